@@ -1,0 +1,5 @@
+import sys
+
+from pixelgate.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Internal ground floor: errors, files, progress and parallel work. Knows nothing of images."""

@@ -1,0 +1,73 @@
+"""Runs a function over coarse tasks on any Beam runner.
+
+An element is a whole shard's worth of work, not an image: Beam's cost per element is what makes
+per-image pipelines slow. Tasks and results travel as files in a scratch folder that all workers
+can reach, so neither the job graph nor the launcher's memory grows with the dataset.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from pixelgate.core import files
+from pixelgate.core.errors import PixelgateError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Beam's DirectRunner would try to download Prism.
+_LOCAL_RUNNER = "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+
+
+def with_default_runner(beam_args: Sequence[str]) -> list[str]:
+    chosen = any(argument.split("=")[0] == "--runner" for argument in beam_args)
+    return list(beam_args) if chosen else [_LOCAL_RUNNER, *beam_args]
+
+
+@dataclasses.dataclass(frozen=True)
+class Workers:
+    """A Beam runner, and the scratch folder shared with its workers."""
+
+    scratch: str
+    beam_args: Sequence[str] = ()
+
+    def map(
+        self, name: str, function: Callable[[Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """Runs one Beam job and yields its results in the order of `tasks`.
+
+        `function` must be importable, and safe to run twice on a task: runners retry.
+        """
+        import apache_beam as beam
+        from apache_beam.options.pipeline_options import PipelineOptions
+
+        folder = files.join(self.scratch, f"{name}-{uuid.uuid4().hex}")
+        paths = []
+        for number, task in enumerate(tasks):
+            paths.append(files.join(folder, str(number)))
+            files.write(paths[-1], pickle.dumps((function, task)))
+        if paths:
+            options = PipelineOptions(with_default_runner(self.beam_args))
+            with beam.Pipeline(options=options) as pipeline:
+                _ = pipeline | "Tasks" >> beam.Create(paths) | name >> beam.Map(_run_task)
+        for path in paths:
+            result = pickle.loads(files.read(f"{path}.result"))
+            if isinstance(result, Exception):
+                raise result
+            yield result
+        files.remove(folder)
+
+
+def _run_task(path: str) -> None:
+    function, task = pickle.loads(files.read(path))
+    result: Any
+    try:
+        result = function(task)
+    except PixelgateError as error:
+        # A retry cannot mend bad data, and Beam would bury the message in its own traceback.
+        result = error
+    files.write(f"{path}.result", pickle.dumps(result))

@@ -1,0 +1,42 @@
+"""Uses all cores for work that releases the GIL, such as decoding."""
+
+from __future__ import annotations
+
+import collections
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in order, but reading only a few items ahead so that memory stays flat."""
+    with ThreadPoolExecutor(CORES) as pool:
+        pending: collections.deque[Future[Result]] = collections.deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * CORES:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def in_groups(
+    items: Iterable[Item], size_of: Callable[[Item], int], most_items: int, most_bytes: int
+) -> Iterator[list[Item]]:
+    """Cuts a stream into lists, each ending as soon as it reaches either bound."""
+    group: list[Item] = []
+    size = 0
+    for item in items:
+        group.append(item)
+        size += size_of(item)
+        if len(group) >= most_items or size >= most_bytes:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

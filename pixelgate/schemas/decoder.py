@@ -1,0 +1,284 @@
+"""Parses and decodes records inside a TensorFlow graph, as the schema describes them.
+
+The graph makes only cheap tests. A record that fails one goes to the gate's own checker, so that
+the error has the same cause and fix as `pixelgate check` would give.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.core.errors import DataError
+from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.schema import ImageSchema
+
+Parsed = dict[str, Any]
+_TF_TYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
+_LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
+_MAGIC = (b"\xff\xd8", b"\x89P", b"GI", b"BM")
+_RECORD = ""  # Where a parsed record keeps its serialized self, for the checker.
+
+
+def make_decoder(schema: ImageSchema) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
+    """Makes a function for `Dataset.map`, from a serialized record to `(image, label)`.
+
+    The image is HWC, in the schema's dtype, with as static a shape as the schema allows. The label
+    is -1 where the schema has none. A record that does not fit raises
+    `tf.errors.InvalidArgumentError` with its cause and fix.
+    """
+    decoder = Decoder(schema)
+    # TensorFlow's parser fails on a feature of another kind before any test could run, so look
+    # for the key, its value's length and its list's tag in the serialized bytes.
+    key = re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", schema.key)
+    right_kind = rf"\C*{key}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[schema.kind]}\C*"
+
+    def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        looks_right = tf.strings.regex_full_match(record, right_kind)
+        parsed = decoder.parse(decoder.guard(looks_right, {_RECORD: record}, record))
+        return decoder.image(parsed), decoder.label(parsed)
+
+    return decode
+
+
+class Decoder:
+    """The steps of decoding, for input pipelines that arrange them for speed."""
+
+    def __init__(self, schema: ImageSchema) -> None:
+        if not schema.shape_is_known:
+            raise DataError(
+                f"The schema gives no shape for {schema.key!r}, and names no features that do; "
+                'set its tag "pixelgate.shape=H,W,C".'
+            )
+        self.schema = schema
+        self._static_shape = [*schema.shape[:2], schema.channels]
+
+    @property
+    def decodes_batches(self) -> bool:
+        """Whether `image` also takes a whole parsed batch, which is several times quicker."""
+        return all(self.schema.shape) and self.schema.storage not in ("encoded", "tensor")
+
+    def parse(self, records: tf.Tensor) -> Parsed:
+        """Parses one record or a batch. A missing feature gets a value that no test passes."""
+        schema = self.schema
+        spec: Parsed = {}
+        for key, kind in schema.feature_kinds.items():
+            if key == schema.shape_list_key or (key == schema.key and kind != "bytes_list"):
+                spec[key] = tf.io.FixedLenSequenceFeature([], _TF_TYPES[kind], allow_missing=True)
+            elif key in (schema.key, schema.label_key, schema.class_name_key, *schema.shape_keys):
+                missing = "" if kind == "bytes_list" else -1
+                spec[key] = tf.io.FixedLenFeature([], _TF_TYPES[kind], missing)
+        if self.decodes_batches and schema.kind != "bytes_list":
+            # A batch of sequences would be padded to the longest, and a short record would pass.
+            spec[schema.key] = tf.io.RaggedFeature(_TF_TYPES[schema.kind])
+        return {**tf.io.parse_example(records, spec), _RECORD: records}
+
+    def label(self, parsed: Parsed) -> tf.Tensor:
+        schema = self.schema
+        if not schema.has_labels:
+            return tf.fill(tf.shape(parsed[_RECORD]), tf.constant(-1, tf.int64))
+        if schema.label_key:
+            label = parsed[schema.label_key]
+        else:
+            matches = parsed[schema.class_name_key or ""][..., None] == tf.constant(schema.classes)
+            label = tf.where(tf.reduce_any(matches, -1), tf.argmax(matches, -1), -1)
+        return self.guard((label >= 0) & (label < len(schema.classes)), parsed, label)
+
+    def image(self, parsed: Parsed) -> tf.Tensor:
+        """The image as HWC, in the schema's dtype."""
+        schema = self.schema
+        content = self._content(parsed)
+        if schema.storage == "encoded":
+            image = decode_image(content, schema.channels, schema.dtype)
+        elif schema.storage == "tensor":
+            image = self._from_tensor(parsed, tf.io.parse_tensor(content, schema.dtype))
+        else:
+            image = self._from_flat(parsed, content)
+        if schema.storage in ("encoded", "tensor"):
+            image = self.guard(self._has_schema_size(tf.shape(image)), parsed, image)
+        if schema.shape[2] is None and schema.storage != "encoded":
+            image = tf.tile(image, [1, 1, tf.where(tf.shape(image)[2] == 1, 3, 1)])[..., :3]
+        batch = parsed[_RECORD].shape if _RECORD in parsed else self._batch_shape(parsed)
+        return tf.ensure_shape(image, [*batch, *self._static_shape])
+
+    def size(self, parsed: Parsed) -> tf.Tensor:
+        """One image's height and width, without decoding it where that can be avoided."""
+        schema = self.schema
+        if all(schema.shape[:2]):
+            return tf.constant(schema.shape[:2])
+        if schema.storage == "tensor":
+            return tf.shape(self.image(parsed))[:2]
+        if schema.storage != "encoded":
+            return tf.stack(self._declared_shape(parsed)[:2])
+        content = self._content(parsed)
+        return tf.case(
+            [
+                (tf.io.is_jpeg(content), lambda: tf.image.extract_jpeg_shape(content)[:2]),
+                (tf.strings.substr(content, 0, 2) == _MAGIC[1], lambda: _png_size(content)),
+            ],
+            default=lambda: tf.shape(self.image(parsed))[:2],
+        )
+
+    def window(self, parsed: Parsed, box: tf.Tensor, shrink: tf.Tensor | None) -> tf.Tensor:
+        """The part of an image at `box` (top, left, height, width).
+
+        Of a JPEG only that part is decoded, and at up to `shrink` times less resolution.
+        """
+
+        def from_whole() -> tf.Tensor:
+            return self.image(parsed)[box[0] : box[0] + box[2], box[1] : box[1] + box[3]]
+
+        if self.schema.storage != "encoded" or self.schema.dtype != "uint8":
+            return from_whole()
+        content = self._content(parsed)
+
+        def from_jpeg(ratio: int) -> Callable[[], tf.Tensor]:
+            return lambda: tf.image.decode_and_crop_jpeg(
+                content, box // ratio, self.schema.channels, ratio
+            )
+
+        halvings = 0 if shrink is None else tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0])
+        branch = tf.where(tf.io.is_jpeg(content), tf.cast(halvings, tf.int32), 4)
+        part = tf.switch_case(branch, [*map(from_jpeg, (1, 2, 4, 8)), from_whole])
+        return tf.ensure_shape(part, [None, None, self.schema.channels])
+
+    def to_unit_range(self, images: tf.Tensor) -> tf.Tensor:
+        """Maps the schema's nominal range to float32 [0, 1]."""
+        low, high = self.schema.value_range or (0, 1)
+        images = tf.cast(images, tf.float32)
+        return (images - low if low else images) / (high - low)
+
+    def guard(self, passed: tf.Tensor, parsed: Parsed, value: Any) -> Any:
+        """Gives `value`, unless a record has not `passed` and the checker agrees."""
+        if _RECORD not in parsed:  # Features that Transform parsed, behind the gate.
+            return value
+
+        def consult_checker() -> tf.Tensor:
+            suspects = tf.reshape(parsed[_RECORD], [-1])
+            verdict = tf.reshape(tf.numpy_function(self._verdict, [suspects], tf.string), [])
+            with tf.control_dependencies([tf.debugging.Assert(verdict == "", [verdict])]):
+                return tf.constant(True)
+
+        checked = tf.cond(tf.reduce_all(passed), lambda: tf.constant(True), consult_checker)
+        with tf.control_dependencies([checked]):
+            return tf.identity(value)
+
+    def _verdict(self, records: np.ndarray) -> bytes:
+        checker = RecordChecker(self.schema)
+        for record in records:
+            for breach in checker.examine(record)[1]:
+                message, fix = breach.explain()
+                # Assert escapes all but ASCII.
+                return f"{breach.code}: {message} Fix: {fix}".replace("×", "x").encode()
+        return b""
+
+    def _batch_shape(self, parsed: Parsed) -> tf.TensorShape:
+        return parsed[self.schema.key].shape[: None if self.schema.kind == "bytes_list" else -1]
+
+    def _content(self, parsed: Parsed) -> Any:
+        content = parsed[self.schema.key]
+        if self.schema.base64:
+            is_text = tf.strings.regex_full_match(content, r"[\w+/=\s-]+")
+            content = self.guard(is_text, parsed, content)
+            # TensorFlow reads only the URL-safe alphabet, on one line.
+            for standard, url_safe in [(r"\+", "-"), ("/", "_"), (r"\s", "")]:
+                content = tf.strings.regex_replace(content, standard, url_safe)
+            content = tf.io.decode_base64(content)
+        if self.schema.storage == "encoded":
+            known = tf.reduce_any(tf.strings.substr(content, 0, 2) == _MAGIC)
+            return self.guard(known, parsed, content)
+        if self.schema.storage == "tensor":
+            start = bytes([0x08, tf.as_dtype(self.schema.dtype).as_datatype_enum])
+            return self.guard(tf.strings.substr(content, 0, 2) == start, parsed, content)
+        return content
+
+    def _declared_shape(self, parsed: Parsed) -> list[Any]:
+        schema = self.schema
+        if schema.shape_list_key and not all(schema.shape):
+            return self._in_hwc_order(tf.cast(parsed[schema.shape_list_key], tf.int32))
+        return [
+            size or tf.cast(parsed[key or ""], tf.int32)
+            for size, key in zip(schema.shape, schema.shape_keys, strict=True)
+        ]
+
+    def _in_hwc_order(self, sizes: tf.Tensor) -> list[Any]:
+        is_grey = tf.size(sizes) == 2
+        if self.schema.layout == "CHW":
+            channels, height, width = tf.unstack(tf.concat([[1], sizes], 0)[-3:], 3)
+            return [height, width, channels]
+        return tf.unstack(tf.cond(is_grey, lambda: tf.concat([sizes, [1]], 0), lambda: sizes[-3:]), 3)
+
+    def _from_tensor(self, parsed: Parsed, tensor: tf.Tensor) -> tf.Tensor:
+        sizes = tf.shape(tensor)
+        if all(self.schema.shape):
+            tensor = self.guard(tf.size(tensor) == np.prod(self.schema.shape), parsed, tensor)
+            stored = [self.schema.shape["HWC".index(axis)] for axis in self.schema.layout]
+            sizes = tf.cond(tf.size(sizes) == 1, lambda: tf.constant(stored), lambda: tf.shape(tensor))
+        return self._as_hwc(tensor, [], self._in_hwc_order(sizes))
+
+    def _from_flat(self, parsed: Parsed, content: Any) -> tf.Tensor:
+        schema = self.schema
+        height, width, channels = shape = self._declared_shape(parsed)
+        if schema.storage == "raw":
+            length, unit = tf.strings.length(content), np.dtype(schema.dtype).itemsize
+        elif isinstance(content, tf.RaggedTensor):
+            length, unit, content = tf.cast(content.row_lengths(), tf.int32), 1, content.values
+        else:
+            length, unit = tf.shape(content)[-1], 1
+        fits = length == height * width * channels * unit
+        for size, key in zip(schema.shape, schema.shape_keys, strict=True):
+            if size and key:
+                fits &= parsed[key] == size
+        content = self.guard(fits, parsed, content)
+        flat = tf.io.decode_raw(content, schema.dtype) if schema.storage == "raw" else content
+        if schema.dtype.startswith("float"):
+            # Integers read as floats are denormal, and TensorFlow would flush them to zero.
+            bits = tf.bitcast(flat, f"int{8 * np.dtype(schema.dtype).itemsize}")
+            denormal = (tf.reduce_max(bits) > 0) & (tf.reduce_max(tf.abs(flat)) == 0)
+            flat = self.guard(tf.reduce_all(tf.math.is_finite(flat)) & ~denormal, parsed, flat)
+        is_batch = (parsed[_RECORD].shape if _RECORD in parsed else self._batch_shape(parsed)).rank
+        return self._as_hwc(flat, [-1] if is_batch else [], shape)
+
+    def _as_hwc(self, flat: tf.Tensor, batch: list[int], shape: list[Any]) -> tf.Tensor:
+        height, width, channels = shape
+        if self.schema.layout == "HWC":
+            return tf.reshape(flat, [*batch, height, width, channels])
+        planes = tf.reshape(flat, [*batch, channels, height, width])
+        return tf.transpose(planes, [0, 2, 3, 1] if batch else [1, 2, 0])
+
+    def _has_schema_size(self, shape: tf.Tensor) -> tf.Tensor:
+        fixed = [shape[axis] == size for axis, size in enumerate(self.schema.shape) if size]
+        return tf.reduce_all([True, *fixed])
+
+
+def decode_image(content: tf.Tensor, channels: int, dtype: str = "uint8") -> tf.Tensor:
+    """Decodes a JPEG, PNG, GIF or BMP. Evaluation and the served model must both use this."""
+    # Only PNG can be decoded to any channel count, so grey is made from colour for the others.
+    is_png = tf.strings.substr(content, 0, 2) == _MAGIC[1]
+
+    def decode(count: int) -> tf.Tensor:
+        return tf.io.decode_image(content, count, dtype, expand_animations=False)
+
+    def from_colour() -> tf.Tensor:
+        colour = decode(3)
+        image = tf.image.rgb_to_grayscale(colour) if channels < 3 else colour
+        opaque = tf.fill(tf.shape(colour[..., :1]), tf.constant(np.iinfo(dtype).max, dtype))
+        return tf.concat([image, opaque], -1)[..., :channels]
+
+    if channels == 3:
+        image = decode(3)
+    elif channels == 2:
+        image = tf.cond(is_png, lambda: tf.gather(decode(4), [0, 3], axis=-1), from_colour)
+    else:
+        is_direct = is_png | tf.io.is_jpeg(content) if channels == 1 else is_png
+        image = tf.cond(is_direct, lambda: decode(channels), from_colour)
+    return tf.ensure_shape(image, [None, None, channels])
+
+
+def _png_size(content: tf.Tensor) -> tf.Tensor:
+    width_height = tf.io.decode_raw(tf.strings.substr(content, 16, 8), tf.int32, little_endian=False)
+    return tf.ensure_shape(width_height[::-1], [2])

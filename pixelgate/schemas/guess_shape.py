@@ -1,0 +1,182 @@
+"""Tells the shape and layout of flat pixel values from the likeness of their neighbours.
+
+Three questions are asked in turn: how long a row is, whether channels alternate within a row, and
+whether the rows form several planes. The answer is certain only if each has a clear winner.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_SAMPLE_VALUES = 1 << 20
+_MIN_SIDE = 5
+_PREDICTOR_ORDER = 5  # Reaches the same channel of the previous pixel, with up to four channels.
+NOISE_ROUGHNESS = 1.7  # Independent values score 2.3 on `roughness`, and photos under 1.
+
+
+class Geometry(NamedTuple):
+    shape: tuple[int, int, int]
+    layout: str
+
+    @property
+    def row(self) -> tuple[int, int]:
+        """The pixels in a stored row, and the values in each of them."""
+        return self.shape[1], self.shape[2] if self.layout == "HWC" else 1
+
+
+def guess_geometry(images: Sequence[np.ndarray]) -> tuple[list[Geometry], bool]:
+    """Ranks the readings of equally long flat images, and says whether the first is certain."""
+    size = images[0].size
+    sample = _finite(np.stack(images[: max(1, _SAMPLE_VALUES // size)]))
+    strides, stride_is_clear = _rank_strides(sample)
+    if not strides:
+        return _by_convention(size), False
+    readings, reading_is_clear = _readings_at(sample, strides[0])
+    for stride in strides[1:3]:
+        readings += _readings_at(sample, stride)[0][:1]
+    if not stride_is_clear:
+        readings = [*readings[:1], *_by_convention(size), *readings[1:]]
+    return list(dict.fromkeys(readings)), stride_is_clear and reading_is_clear
+
+
+def roughness(image: np.ndarray) -> float:
+    """How unlike its neighbours an HWC image's pixel is, in standard deviations."""
+    top, left = (max(0, side // 2 - 96) for side in image.shape[:2])
+    middle = _finite(image[top : top + 192, left : left + 192])
+    if min(middle.shape[:2]) < 2 or not (spread := middle.std()):
+        return math.nan
+    return float(sum(np.abs(np.diff(middle, axis=axis)).mean() for axis in (0, 1)) / spread)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(-1e9, 1e9)
+
+
+def _by_convention(size: int) -> list[Geometry]:
+    """Square readings, for want of evidence."""
+    sides = [(math.isqrt(size // channels), channels) for channels in (3, 1, 4)]
+    squares = [Geometry((side, side, c), "HWC") for side, c in sides if side * side * c == size]
+    return squares or [Geometry((1, size, 1), "HWC")]
+
+
+def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
+    """Ranks row lengths. What the values to its left cannot predict of a pixel, the one above can."""
+    size = sample.shape[1]
+    start = max(0, size - 2 * _SAMPLE_VALUES) // 2
+    sample = sample[:, start : start + 2 * _SAMPLE_VALUES]
+    divisors = {d for low in range(1, math.isqrt(size) + 1) if size % low == 0 for d in (low, size // low)}
+    strides = [d for d in divisors if _PREDICTOR_ORDER < d <= sample.shape[1] // _MIN_SIDE]
+    surprises = _surprises(sample) if strides else sample[:0]
+    if not surprises.size:
+        return [], False
+    length = 1 << (surprises.shape[1] + max(strides) + 8).bit_length()
+    power = sum(np.abs(np.fft.rfft(row, length)) ** 2 for row in surprises)
+    likeness = np.fft.irfft(power, length)
+    likeness /= likeness[0]
+
+    strides.sort(key=lambda stride: (-likeness[stride], stride))
+    best = strides[0]
+    floor = max(0.08, 7 / math.sqrt(surprises.size))
+    if likeness[best] < floor:
+        return [], False
+    # Multiples of a row are alike too, only less so.
+    rival = max((likeness[stride] for stride in strides if stride % best), default=0)
+    # A lag that does not divide the length can win where a header precedes the pixels.
+    outsider = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
+    return strides, bool(likeness[best] > 1.25 * rival and likeness[best] >= outsider)
+
+
+def _surprises(sample: np.ndarray) -> np.ndarray:
+    """What is left of each value after the best linear prediction from those just before it."""
+    sample = sample[sample.std(axis=1) > 0]
+    if not sample.size:
+        return sample
+    sample = (sample - sample.mean(axis=1, keepdims=True)) / sample.std(axis=1, keepdims=True)
+    windows = np.lib.stride_tricks.sliding_window_view(sample, _PREDICTOR_ORDER + 1, axis=1)
+    left = []
+    for image in windows:
+        # One fit an image, since each has its own colour cast. 7 is prime to any channel count.
+        fitted = image[:: 7 if len(image) > 50_000 else 1].astype(np.float64)
+        moments = fitted.T @ fitted
+        weights = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=1e-9)[0]
+        residual = image @ np.append(-weights, 1).astype(np.float32)
+        # Rows wrap round with a jump, which must not outweigh the picture.
+        limit = 3 * residual.std()
+        if limit > 1e-3:
+            left.append(residual.clip(-limit, limit) / limit)
+    return np.array(left)
+
+
+def _readings_at(sample: np.ndarray, stride: int) -> tuple[list[Geometry], bool]:
+    rows = sample.reshape(len(sample), -1, stride)
+    height = rows.shape[1]
+    evidence = _interleaving(rows[:, max(0, height // 2 - 128) :][:, :256])
+    channels = max(evidence, key=evidence.__getitem__, default=1)
+    strength = evidence.get(channels, 0)
+    interleaved = [Geometry((height, stride // channels, channels), "HWC")] if evidence else []
+    planar, planes_are_clear = _planes(rows)
+    if strength > 1.3:
+        return interleaved + planar[:1], strength > 1.5
+    return planar + interleaved, planes_are_clear and strength < 1.2
+
+
+def _interleaving(rows: np.ndarray) -> dict[int, float]:
+    """Evidence that each channel count alternates along a row: about 1 where there is none."""
+    edges = np.diff(rows, axis=1)  # Channels share their edges, but not their brightness.
+    floor = 0.01 * np.abs(edges).mean() + 1e-12
+
+    def steps(lag: int) -> np.ndarray:
+        return np.abs(edges[..., lag:] - edges[..., :-lag])
+
+    def by_phase(profile: np.ndarray, period: int) -> np.ndarray:
+        return np.array([profile[phase::period].mean() for phase in range(period)]) + floor
+
+    def rhythm(profile: np.ndarray, period: int) -> float:
+        phases = by_phase(profile, period) if profile.size >= period else np.ones(1)
+        return float(phases.max() / phases.min())
+
+    nearest = steps(1)
+    across, down = nearest.mean(axis=(0, 1)), nearest.mean(axis=(0, 2))
+    evidence = {}
+    for channels in (3, 4):
+        if rows.shape[2] % channels == 0 and rows.shape[2] >= _MIN_SIDE * channels:
+            # Enlarging and JPEG blocks give a rhythm too, but in both directions.
+            beat = rhythm(across, channels) / max(1, rhythm(down, channels) / 1.15)
+            skip = (nearest.mean() + floor) / (steps(channels).mean() + floor)
+            evidence[channels] = max(beat, float(skip))
+    if rows.shape[2] % 2 == 0 and rows.shape[2] >= 2 * _MIN_SIDE:
+        # Two channels pass for four, unless the very next pair of values is the most alike.
+        pair, four = (by_phase(steps(lag).mean(axis=(0, 1)), 2) for lag in (2, 4))
+        skip = float((nearest.mean() + floor) / pair.mean())
+        if skip > 1.3 and (pair <= four).all():
+            evidence = {2: min(skip, 1.4)}  # Rare enough never to be certain.
+    return evidence
+
+
+def _planes(rows: np.ndarray) -> tuple[list[Geometry], bool]:
+    """Tells one grey image from colour planes stacked on each other, which repeat its detail."""
+    count, height, width = rows.shape
+    grey = Geometry((height, width, 1), "HWC")
+    repeats, seams = {}, {}
+    jumps = np.abs(np.diff(rows, axis=1)).mean(axis=(0, 2)) + 1e-12
+    for planes in (3, 4, 2):
+        if height % planes == 0 and (side := height // planes) >= _MIN_SIDE:
+            reading = Geometry((side, width, planes), "CHW")
+            stacked = rows.reshape(count, planes, side, width)
+            detail = np.diff(np.diff(stacked[:, :2, :256], axis=2), axis=3).reshape(count, 2, -1)
+            energy = np.sqrt(np.square(detail, dtype=float).sum(axis=2).prod(axis=1))
+            shared = np.abs(detail.prod(axis=1, dtype=float).sum(axis=1))[energy > 0]
+            repeats[reading] = float(np.mean(shared / energy[energy > 0])) if shared.size else 0
+            seams[reading] = 2 * jumps[side - 1] / (jumps[side - 2] + jumps[side])
+    if not repeats:
+        return [grey], True
+    # Four planes also repeat as two.
+    best = max(repeats, key=lambda reading: repeats[reading] / (2 if reading.shape[2] == 2 else 1))
+    if repeats[best] > 0.35:
+        return [best, grey], repeats[best] > 0.5 and best.shape[2] != 2
+    return [grey, best], max(repeats.values()) < 0.25 and max(seams.values()) < 2

@@ -1,0 +1,128 @@
+"""Says what records hold: decodes a sample, and reads the shapes and labels of all."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import warnings
+from collections.abc import Sequence
+
+from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError, Finding, listed, merge_findings
+from pixelgate.schemas import conventions, encoded, payload, tfrecord, writer
+from pixelgate.schemas.census import Census, FeatureSummary
+from pixelgate.schemas.check import Tally, read_until_damage
+from pixelgate.schemas.identify import Identification, find_images
+from pixelgate.schemas.protos import Features, parse_tensor, scalar
+from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.sampling import Sample, draw_sample
+from pixelgate.schemas.schema import ImageSchema, common_shape, shape_text
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    """All that was learned of some records."""
+
+    compressions: dict[str, str]  # By file.
+    sample: Sample
+    features: dict[str, FeatureSummary]
+    images: Sequence[Identification]  # The main one first; its best reading has the labels.
+    class_counts: dict[str, int]
+    shape_counts: dict[tuple[int, ...], int]
+    findings: Sequence[Finding]
+
+    @property
+    def schema(self) -> ImageSchema:
+        if not self.images:
+            raise DataError(
+                f"None of the features {listed(sorted(self.features), 12)} holds an image; "
+                "check that these are the records you meant."
+            )
+        return self.images[0].best
+
+    def dependable_schema(self) -> ImageSchema:
+        """The schema, unless it is a guess that nobody has looked at."""
+        if self.sample.damage:
+            raise DataError("The records cannot all be read.", self.sample.damage)
+        schema = self.schema
+        if not self.images[0].certain and not self.images[0].stated:
+            raise DataError("The records need a schema.", [uncertainty(self.images[0])])
+        return schema
+
+
+def infer_schema(records: files.Paths) -> ImageSchema:
+    """Infers the schema of the records in some files, folders or globs.
+
+    Warns where the evidence cannot decide between readings. Raises DataError if a file is damaged
+    or no feature holds an image.
+    """
+    inspection = inspect_records(records)
+    if inspection.sample.damage:
+        raise DataError("The records cannot all be read.", inspection.sample.damage)
+    schema = inspection.schema
+    if not inspection.images[0].certain:
+        warnings.warn(str(uncertainty(inspection.images[0])), stacklevel=2)
+    return schema
+
+
+def uncertainty(image: Identification) -> Finding:
+    readings = " or ".join(reading.describe() for reading in image.readings[:3])
+    return Finding(
+        "uncertain-reading",
+        f"The evidence does not settle what {image.best.key!r} is. It may be {readings}.",
+        "compare them with `pixelgate inspect --html`, save one with --write-schema, correct it "
+        "if need be, and pass it as --schema.",
+    )
+
+
+def inspect_records(records: files.Paths) -> Inspection:
+    paths = tfrecord.find_record_files(records)
+    sample = draw_sample(paths)
+    images = find_images(sample.features)
+    label_key, class_name_key = conventions.label_keys(sample.features)
+    draft = None
+    if images:
+        draft = dataclasses.replace(images[0].best, label_key=label_key, class_name_key=class_name_key)
+    census = Census(draft)
+    with progress.bar("Surveying", sample.total, "records"):
+        for path in paths:
+            census.read(path)
+
+    findings = [*sample.damage, *merge_findings(census.findings, sample.total)]
+    class_counts: dict[str, int] = {}
+    if draft:
+        schema, class_counts = census.complete(draft, sample.total)
+        findings += _ignored_shape_features(schema, sample.features, findings)
+        images[0] = dataclasses.replace(images[0], readings=[schema, *images[0].readings[1:]])
+    return Inspection(
+        compressions={path: kind for path in paths if (kind := tfrecord.compression_of(path))},
+        sample=sample,
+        features=dict(sorted(census.features().items())),
+        images=images,
+        class_counts=class_counts,
+        shape_counts=dict(census.shapes),
+        findings=findings,
+    )
+
+
+def _ignored_shape_features(
+    schema: ImageSchema, samples: Sequence[Features], known: Sequence[Finding]
+) -> list[Finding]:
+    """Reports shape features that the bytes contradict, and that the schema therefore leaves out."""
+    usual = conventions.shape_keys(samples[0], schema.key)
+    if any(each.code == "declared-shape-mismatch" for each in known) or not all(usual[:2]):
+        return []
+    if usual == schema.shape_keys or schema.storage in ("encoded", "tensor") or schema.shape_list_key:
+        return []
+    said = payload.declared_shape(dataclasses.replace(schema, shape_keys=usual), samples[0])
+    real = payload.fill_shape(schema.shape, payload.declared_shape(schema, samples[0]))
+    if all(one in (None, other) for one, other in zip(said, real, strict=True)):
+        return []
+    return [
+        Finding(
+            "declared-shape-mismatch",
+            f"The shape features say {shape_text(said)}, but {schema.key!r} is {shape_text(real)}.",
+            "read with the schema's shape, or write the features from the array as it is stored.",
+            count=len(samples),
+        )
+    ]

@@ -1,0 +1,286 @@
+"""Tests one record against a schema."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pixelgate.core.errors import listed
+from pixelgate.schemas import diagnose, encoded, payload, writer
+from pixelgate.schemas.guess_dtype import fits
+from pixelgate.schemas.protos import Features, NotAnExampleError, parse_example, parse_tensor, scalar
+from pixelgate.schemas.schema import FORMAT_VERSION, ImageSchema, Shape, newer_format, shape_text
+
+_SMALLEST_REAL_PIXEL = 1e-30  # Integers read as floats are far smaller still.
+
+
+class Breach(NamedTuple):
+    code: str
+    # Explaining may inspect the pixels, so it is done for the first breach of a kind only.
+    explain: Callable[[], diagnose.Explanation]
+
+
+def _breach(code: str, message: str, fix: str) -> Breach:
+    return Breach(code, lambda: (message, fix))
+
+
+class RecordChecker:
+    """Finds the breaches of a schema. `decode=False` trusts an encoded image past its header."""
+
+    def __init__(self, schema: ImageSchema, decode: bool = True) -> None:
+        self.schema = schema
+        self._read_encoded = encoded.verify if decode else encoded.read_header
+        self._other_kinds = {k: kind for k, kind in schema.feature_kinds.items() if k != schema.key}
+        self._itemsize = np.dtype(schema.dtype).itemsize
+        self._dtype = schema.dtype.encode()
+        self._class_ids = {name.encode(): number for number, name in enumerate(schema.classes)}
+        self._all_values_pass = schema.dtype == "uint8" and fits(0, 255, schema.value_range or (0, 255))
+
+    def examine(self, record: bytes) -> tuple[Features, list[Breach]]:
+        try:
+            features = parse_example(record)
+        except NotAnExampleError as error:
+            return {}, [_breach(*error.args)]
+        return features, self._breaches(features)
+
+    def _breaches(self, features: Features) -> list[Breach]:
+        version = scalar(features, writer.VERSION_KEY, "int64_list") or FORMAT_VERSION
+        if version > FORMAT_VERSION:
+            return [_breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")]
+        found = list(self._key_breaches(features))
+        if breach := self._image_breach(features):
+            found.append(breach)
+        if self.schema.classes and (breach := self._label_breach(features)):
+            found.append(breach)
+        return found
+
+    def _key_breaches(self, features: Features) -> Iterator[Breach]:
+        for key, kind in self._other_kinds.items():
+            feature = features.get(key)
+            if feature is None:
+                yield _missing(key, features)
+            elif feature.kind != kind and feature.kind != "empty":
+                yield _breach(
+                    "type-mismatch",
+                    f"{key!r} is stored as {feature.kind}, not {kind}.",
+                    f"parse it as {feature.kind} and say so in the schema, or write {kind}.",
+                )
+            elif len(feature.values) != 1 and self._is_single(key):
+                yield _not_single(key, len(feature.values))
+
+    def _is_single(self, key: str) -> bool:
+        return key in (self.schema.label_key, self.schema.class_name_key, *self.schema.shape_keys)
+
+    def _image_breach(self, features: Features) -> Breach | None:
+        schema = self.schema
+        feature = features.get(schema.key)
+        if feature is None or feature.kind == "empty":
+            return _missing(schema.key, features)
+        if feature.kind != schema.kind:
+            if feature.kind == "bytes_list" and feature.values:
+                return self._storage_breach(features, feature.values[0], otherwise="raw")
+            return self._stored_as(features, feature.kind.replace("bytes_list", "raw"))
+        if schema.kind != "bytes_list":
+            return self._flat_breach(features, np.asarray(feature.values))
+        if len(feature.values) != 1:
+            return _not_single(schema.key, len(feature.values))
+        content = payload.unwrap_base64(feature.values[0]) if schema.base64 else feature.values[0]
+        if content is None:
+            return self._storage_breach(features, feature.values[0], otherwise="raw")
+        if schema.storage == "encoded":
+            return self._encoded_breach(features, content)
+        if schema.storage == "tensor":
+            return self._tensor_breach(features, content)
+        return self._flat_breach(features, content)
+
+    def _stored_as(self, features: Features, actual: str, image_format: str | None = None) -> Breach:
+        return Breach(
+            "storage-mismatch",
+            lambda: diagnose.wrong_storage(self.schema, features, actual, image_format),
+        )
+
+    def _storage_breach(self, features: Features, content: bytes, otherwise: str | None) -> Breach | None:
+        if image_format := encoded.sniff_format(content):
+            return self._stored_as(features, "encoded", image_format)
+        if parse_tensor(content) is not None:
+            return self._stored_as(features, "tensor")
+        if payload.unwrap_base64(content) is not None and len(set(content)) > 32:
+            return self._stored_as(features, "base64")
+        return self._stored_as(features, otherwise) if otherwise else None
+
+    def _encoded_breach(self, features: Features, content: bytes) -> Breach | None:
+        key = self.schema.key
+        if content and not encoded.sniff_format(content):
+            return self._storage_breach(features, content, otherwise="raw")
+        try:
+            header = self._read_encoded(content)
+        except encoded.DamagedImageError as error:
+            fix = "write the record again from a sound file; `pixelgate convert` verifies each."
+            return _breach("damaged-image", f"The image in {key!r} {error}.", fix)
+        if header.format not in encoded.TENSORFLOW_FORMATS:
+            return _breach(
+                "unsupported-format",
+                f"{key!r} holds a {header.format.upper()} file, which TensorFlow cannot decode.",
+                "write JPEG or PNG; `pixelgate convert` re-encodes other formats.",
+            )
+        return self._shape_breach(features, header.shape, f"The {header.format.upper()} in {key!r} is")
+
+    def _tensor_breach(self, features: Features, content: bytes) -> Breach | None:
+        schema = self.schema
+        tensor = parse_tensor(content)
+        if tensor is None:
+            return self._storage_breach(features, content, otherwise="raw")
+        if (actual := tensor.dtype.name) != schema.dtype:
+            message = f"The tensor in {schema.key!r} is {actual}, not {schema.dtype}."
+            return _breach("dtype-mismatch", message, diagnose.dtype_fix(schema, actual))
+        shape = payload.as_hwc_shape(tensor.shape, schema.layout)
+        if shape is None:
+            return self._flat_breach(features, tensor.ravel())
+        source = f"Read as {schema.layout}, the tensor in {schema.key!r} is"
+        return self._shape_breach(features, shape, source) or self._value_breach(tensor)
+
+    def _shape_breach(self, features: Features, actual: Shape, source: str) -> Breach | None:
+        """Holds an image's real shape against the schema's and against the record's own."""
+        if not _agrees(self.schema.shape, actual):
+            return Breach("shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source))
+        declared = payload.declared_shape(self.schema, features)
+        if _agrees(declared, actual):
+            return None
+        return _breach(
+            "declared-shape-mismatch",
+            f"{source} {shape_text(actual)}, but the record's shape features say "
+            f"{shape_text(declared)} (height × width × channels).",
+            "take the shape from the decoded image, or write the features from the image as stored.",
+        )
+
+    def _flat_breach(self, features: Features, content: Any) -> Breach | None:
+        schema = self.schema
+        declared = payload.declared_shape(schema, features)
+        shape: Any = payload.fill_shape(schema.shape, declared)
+        is_raw = schema.storage == "raw"
+        if not all(shape):
+            return (is_raw and self._storage_breach(features, content, None)) or _breach(
+                "shape-unknown",
+                f"Neither the schema nor the record gives the whole shape of {schema.key!r}.",
+                "write height, width and channels into each record, or state a fixed shape.",
+            )
+        count = math.prod(shape)
+        if len(content) != count * (self._itemsize if is_raw else 1) or min(shape) < 0:
+            return self._length_breach(features, content, shape)
+        if declared != shape and not _agrees(declared, shape):
+            source = f"By its shape features, {schema.key!r} is"
+            return Breach("shape-mismatch", lambda: diagnose.wrong_shape(schema, declared, source))
+        if not is_raw:
+            return self._value_breach(content)
+        if encoded.sniff_format(content) and _is_sound_image(content):
+            return self._storage_breach(features, content, None)
+        stated = scalar(features, writer.DTYPE_KEY, "bytes_list")
+        if stated and stated != self._dtype and schema.key == writer.IMAGE_KEY:
+            actual = stated.decode(errors="replace")
+            message = f"{writer.DTYPE_KEY!r} says {actual!r}, not {schema.dtype}."
+            fix = f"make {writer.DTYPE_KEY!r}, the bytes and the schema's pixelgate.dtype agree."
+            return _breach("dtype-mismatch", message, fix)
+        return None if self._all_values_pass else self._value_breach(np.frombuffer(content, schema.dtype))
+
+    def _length_breach(self, features: Features, content: Any, shape: Any) -> Breach:
+        schema = self.schema
+        if schema.storage == "raw":
+            if breach := self._storage_breach(features, content, None):
+                return breach
+            if min(shape) > 0 and (actual := diagnose.dtype_by_length(content, math.prod(shape))):
+                return Breach(
+                    "dtype-mismatch",
+                    lambda: diagnose.wrong_dtype_length(schema, content, shape, actual),
+                )
+        return Breach(
+            "shape-mismatch", lambda: diagnose.wrong_length(schema, features, len(content), shape)
+        )
+
+    def _value_breach(self, values: np.ndarray) -> Breach | None:
+        schema = self.schema
+        low, high = float(values.min()), float(values.max())
+        is_finite = math.isfinite(low) and math.isfinite(high)
+        in_range = schema.value_range is None or fits(low, high, schema.value_range)
+        extent = max(-low, high)
+        is_odd = 0 < extent < _SMALLEST_REAL_PIXEL or extent > 2**20
+        if is_finite and in_range and not is_odd:
+            return None
+        if schema.storage == "raw" and (actual := diagnose.same_width_dtype(values)):
+            return Breach("dtype-mismatch", lambda: diagnose.wrong_dtype_values(schema, values, actual))
+        if not is_finite:
+            return _breach(
+                "not-finite",
+                f"{schema.key!r} has {np.sum(~np.isfinite(values)):,} values that are NaN or infinite.",
+                "drop the record, or look for a division by zero in the writer.",
+            )
+        if in_range:
+            return None
+        return Breach("value-out-of-range", lambda: diagnose.wrong_range(schema, low, high))
+
+    def _label_breach(self, features: Features) -> Breach | None:
+        schema = self.schema
+        label = scalar(features, schema.label_key, "int64_list")
+        name = scalar(features, schema.class_name_key, "bytes_list")
+        if label is not None and not 0 <= label < len(schema.classes):
+            count = len(schema.classes)
+            rule = f"the {count:,} classes have the ids 0 to {count - 1:,}"
+            return label_breach(schema.label_key, label, rule)
+        if name is None:
+            return None
+        if name not in self._class_ids:
+            return _breach(
+                "unknown-class",
+                f"The schema does not list the class {name.decode(errors='replace')!r}.",
+                "append it to the schema's class list, so that the other ids stay as they are.",
+            )
+        if label is None or self._class_ids[name] == label:
+            return None
+        return _breach(
+            "class-mismatch",
+            f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
+            f"{schema.classes[label]!r}.",
+            "convert the source again with --schema, which takes its ids from the schema.",
+        )
+
+
+def label_breach(key: str | None, label: int, rule: str) -> Breach:
+    return _breach(
+        "label-out-of-range",
+        f"{key!r} is {label}, but {rule}. tf.one_hot would silently make it all zeros.",
+        "number the labels from 0, drop unlabelled records, or append the missing classes to the "
+        "schema.",
+    )
+
+
+def _agrees(expected: Shape, actual: Shape) -> bool:
+    return expected == actual or all(want in (None, have) for want, have in zip(expected, actual, strict=True))
+
+
+def _is_sound_image(content: bytes) -> bool:
+    """Raw pixels can begin with the bytes that a JPEG does."""
+    try:
+        encoded.verify(content)
+    except encoded.DamagedImageError:
+        return False
+    return True
+
+
+def _missing(key: str, features: Features) -> Breach:
+    return Breach(
+        "missing-key",
+        lambda: (
+            f"The record has no {key!r}; its keys are {listed(sorted(features), 12)}.",
+            "read one of those keys, or write this one into every record.",
+        ),
+    )
+
+
+def _not_single(key: str, count: int) -> Breach:
+    return _breach(
+        "count-mismatch",
+        f"{key!r} holds {count:,} values, not one.",
+        "parse it with tf.io.VarLenFeature, or write one value a record.",
+    )

@@ -1,0 +1,41 @@
+"""Dependencies, which need reasons beside them. All other metadata is in pyproject.toml."""
+
+from setuptools import setup
+
+# Each Python has exactly one TFX release that installs on it.
+OLD_STACK = 'python_version < "3.11"'
+NEW_STACK = 'python_version >= "3.11"'
+
+setup(
+    install_requires=[
+        "apache-beam>=2.59",
+        "charset-normalizer>=3",
+        "google-crc32c>=1.5",
+        "jinja2>=3",
+        "keras>=3.8",
+        "numpy>=1.26",
+        "pillow>=11.3",
+        "protobuf>=3.20.3",
+        "simplejpeg>=1.8",
+        "tensorboard>=2.16",
+        "tensorflow>=2.16",
+        "tensorflow-metadata>=1.16",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "tfx": [
+            f"tfx[kfp]==1.16.0; {OLD_STACK}",
+            # Later Beams drop dill, which TFX 1.16 imports.
+            f"apache-beam[gcp]==2.59.0; {OLD_STACK}",
+            # TFX 1.16 imports pkg_resources.
+            f"setuptools<80; {OLD_STACK}",
+            f"tfx==1.21.0; {NEW_STACK}",
+            'tfx[kfp]==1.21.0; python_version == "3.11"',
+            f"apache-beam[gcp]==2.73.0; {NEW_STACK}",
+        ],
+        "heic": ["pillow-heif>=1"],
+        "pretrained": ["keras-hub>=0.25", "huggingface-hub", "safetensors"],
+        "s3": ["apache-beam[aws]"],
+        "dev": ["import-linter", "mypy", "pypng", "pytest", "ruff"],
+    },
+)
