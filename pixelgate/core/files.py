@@ -86,6 +86,13 @@ def read(path: str, size: int = -1) -> bytes:
         return file.read(size)
 
 
+def read_range(path: str, offset: int, size: int) -> bytes:
+    with open_file(path) as file:
+        file.seek(offset)
+        # Beam's buffer would fetch 16 MB for each small read.
+        return getattr(file, "raw", file).read(size) if is_url(path) else file.read(size)
+
+
 @contextlib.contextmanager
 def create(path: str, scratch: str | None = None) -> Iterator[IO[bytes]]:
     """Opens a file for writing that appears whole or not at all, even if a retry races it.

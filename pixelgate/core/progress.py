@@ -44,6 +44,12 @@ def bar(title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Non
             _current = previous
 
 
+def expect(total: int) -> None:
+    """Gives the open bar a total that was not known when it opened."""
+    if _current is not None:
+        _current.total = total
+
+
 def advance(amount: int = 1, status: str | None = None) -> None:
     """Moves the open bar. On a remote worker there is none, and nothing happens."""
     if _current is not None:

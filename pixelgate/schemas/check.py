@@ -31,6 +31,14 @@ class CheckResult:
     def ok(self) -> bool:
         return not self.findings
 
+    def relative_to(self, folder: str) -> CheckResult:
+        """With file names as they read from inside a dataset's folder."""
+        findings = [
+            dataclasses.replace(each, file=each.file and each.file.removeprefix(files.join(folder, "")))
+            for each in self.findings
+        ]
+        return CheckResult(self.records, findings)
+
     def raise_if_breached(self) -> None:
         if self.findings:
             message = "The records break the schema."

@@ -1,0 +1,78 @@
+"""The first pass over a folder: verifies each file, and re-encodes those that need it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from pixelgate.core import files, progress
+from pixelgate.core.threads import map_in_threads
+from pixelgate.schemas import encoded
+from pixelgate.schemas.encoded import DamagedImageError
+from pixelgate.sources import pictures
+from pixelgate.sources.catalog import Item, Stored
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.spool import digest_of, spool_at
+
+_IMAGE_SUFFIXES = (
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm",
+    ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
+)  # fmt: skip
+_HEAD_BYTES = 64
+
+
+def is_named_as_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def is_image(path: str, size: int) -> bool:
+    """Content decides what is an image; the name only what was meant to be one."""
+    return is_named_as_image(path) or (size > 0 and bool(encoded.sniff_format(files.read(path, _HEAD_BYTES))))
+
+
+def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pictures.Payload]:
+    """The file's content and its payload. Raises DamagedImageError."""
+    if size == files.UNREADABLE:
+        raise DamagedImageError("is a link to nothing, or not a plain file")
+    if size > options.max_file_mb << 20:
+        raise DamagedImageError(f"has {size:,} bytes, past the limit of {options.max_file_mb:,} MB (--max-file-mb)")
+    try:
+        content = files.read(path)
+    except (PermissionError, FileNotFoundError) as error:
+        raise DamagedImageError(f"cannot be read ({error.strerror})") from None
+    if not content:
+        raise DamagedImageError("is empty")
+    if content[:_HEAD_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        raise DamagedImageError("is an HTML or XML page, perhaps the error of a failed download")
+    if content.startswith(b"version https://git-lfs"):
+        raise DamagedImageError("is a Git LFS pointer; run `git lfs pull`")
+    return content, pictures.from_file(content, options)
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    folder: str
+    members: Sequence[files.FileInfo]
+    spool: str
+    options: ConvertOptions
+
+
+def survey(task: Survey) -> list[Item]:
+    def examine(file: files.FileInfo) -> tuple[Item, pictures.Payload | None]:
+        path = files.join(task.folder, file.name)
+        if files.is_junk(file.name) or not is_image(path, file.size):
+            return Item(file.name), None
+        try:
+            content, (payload, payload_type) = read_image(path, file.size, task.options)
+        except DamagedImageError as error:
+            return Item(file.name, problem=f"The file {error}."), None
+        if payload is content:
+            return Item(file.name, Stored(path, 0, len(content), payload_type), digest_of(content)), None
+        return Item(file.name, digest=digest_of(content)), (payload, payload_type)
+
+    items = []
+    with spool_at(task.spool) as put:
+        for item, fresh in map_in_threads(examine, task.members):
+            items.append(item._replace(stored=put(*fresh)) if fresh else item)
+            progress.advance()
+    return items

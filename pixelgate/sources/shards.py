@@ -1,0 +1,106 @@
+"""The second pass of a conversion: splits a catalog's items and writes them as shards."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.threads import in_groups
+from pixelgate.schemas import tfrecord, writer
+from pixelgate.schemas.dataset import shard_path
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.sources import splits
+from pixelgate.sources.catalog import Catalog, Item, Stored
+from pixelgate.sources.job import Job, Written
+from pixelgate.sources.text import tidy
+
+# Small enough to spread over workers, and large enough for object stores to stream well.
+_SHARD_BYTES, _SHARD_RECORDS = 1 << 26, 10_000
+_REJECTIONS_LISTED = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    shard: str
+    scratch: str
+    items: Sequence[tuple[str, Stored, tuple[int, str] | None]]  # Name, payload and label.
+
+
+def write_catalog(
+    catalog: Catalog, job: Job, classes: Sequence[str], origins: dict[str, str],
+    warnings: Sequence[Finding] = (), kept: ImageSchema | None = None,
+) -> Written:  # fmt: skip
+    """`origins` says what became each split; `kept` is the schema of records that are copied."""
+    rejected = accepted_rejections(catalog, job)
+    final = splits.final_names(origins)
+    catalog.rename_splits(final)
+    origins = {final[split]: origin for split, origin in origins.items()}
+    if "eval" not in origins and classes:
+        catalog.hold_out(job.options.eval_fraction)
+        origins["eval"] = f"about {job.options.eval_fraction:.0%} of {origins['train']}"
+        origins["train"] = "the rest"
+    counts = catalog.counts()
+    types: set[writer.PayloadType] = set()
+    total = sum(sum(by_class.values()) for by_class in counts.values())
+    with progress.bar("Writing", total, "images"):
+        for shard_types in job.workers.map("WriteShards", _write_shard, _tasks(catalog, job, classes)):
+            types |= shard_types
+    return Written(
+        kept or writer.describe_written(types, classes),
+        counts,
+        {split: origins[split] for split in counts},
+        catalog.skipped(),
+        rejected,
+        [*warnings, *catalog.duplicates()],
+    )
+
+
+def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
+    """The rejected files, unless there are too many, or nothing else."""
+    rejected = [{"path": tidy(name), "reason": problem} for name, problem in catalog.rejected()]
+    sound = sum(sum(by_class.values()) for by_class in catalog.counts().values())
+    allowed = job.options.max_rejected
+    if allowed is None:
+        allowed = (sound + len(rejected)) // 100
+    if len(rejected) <= allowed and sound:
+        return rejected
+    lines = [f"{each['path']}: {each['reason']}" for each in rejected[:_REJECTIONS_LISTED]]
+    if len(rejected) > len(lines):
+        lines.append(f"... and {len(rejected) - len(lines):,} more, which --json lists.")
+    finding = Finding(
+        "too-many-rejected",
+        "\n".join(lines),
+        "mend or remove them" + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),
+        count=len(rejected),
+    )
+    message = f"{len(rejected):,} of {sound + len(rejected):,} images were rejected; the limit is {allowed:,}."
+    raise DataError(message, [finding], {"rejected": rejected})
+
+
+def _tasks(catalog: Catalog, job: Job, classes: Sequence[str]) -> Iterator[_Task]:
+    labels = {name: (number, name) for number, name in enumerate(classes)}
+
+    def groups(split: str) -> Iterator[list[Item]]:
+        items = catalog.in_order(split)
+        return in_groups(items, lambda item: item.stored.size if item.stored else 0, _SHARD_RECORDS, _SHARD_BYTES)
+
+    for split in catalog.counts():
+        count = sum(1 for _ in groups(split))
+        for number, group in enumerate(groups(split)):
+            items = [(item.name, item.stored, labels.get(item.label or "")) for item in group if item.stored]
+            yield _Task(shard_path(job.out, split, number, count), job.workers.scratch, items)
+
+
+def _write_shard(task: _Task) -> set[writer.PayloadType]:
+    with files.create(task.shard, task.scratch) as shard:
+        for name, stored, label in task.items:
+            record = files.read_range(stored.path, stored.offset, stored.size)
+            if len(record) != stored.size:
+                raise DataError(f"{stored.path} changed during the conversion; run it again.")
+            if stored.type:
+                record = writer.encode_record(record, stored.type, name, label)
+            shard.write(tfrecord.frame(record))
+            progress.advance()
+    return {stored.type for _, stored, _ in task.items if stored.type}

@@ -1,0 +1,25 @@
+"""Text from people's files and file names."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+
+import charset_normalizer
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+
+
+def read_text(path: str) -> str:
+    """Reads a file in any encoding that editors and spreadsheets save."""
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_bytes(files.read(path), cp_isolation=encodings, threshold=1).best()
+    if text is None:
+        raise DataError(f"{path} is not text; save it as UTF-8.")
+    return str(text)
+
+
+def tidy(name: str) -> str:
+    """A name as valid, composed Unicode: macOS and Linux spell the same accent differently."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace")).strip()
