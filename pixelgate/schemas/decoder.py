@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from pixelgate.core.errors import DataError
+from pixelgate.core.threads import CORES
 from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
 
@@ -46,21 +47,21 @@ def make_decoder(schema: ImageSchema) -> Callable[[tf.Tensor], tuple[tf.Tensor, 
 
 
 class Decoder:
-    """The steps of decoding, for input pipelines that arrange them for speed."""
+    """The steps of decoding, for input pipelines that arrange them for speed.
 
-    def __init__(self, schema: ImageSchema) -> None:
+    Guards call back into Python, so a graph that is to be saved must do without them.
+    """
+
+    def __init__(self, schema: ImageSchema, guarded: bool = True) -> None:
         if not schema.shape_is_known:
             raise DataError(
                 f"The schema gives no shape for {schema.key!r}, and names no features that do; "
                 'set its tag "pixelgate.shape=H,W,C".'
             )
         self.schema = schema
+        self._guarded = guarded
+        self.decodes_batches = all(schema.shape) and schema.storage not in ("encoded", "tensor")
         self._static_shape = [*schema.shape[:2], schema.channels]
-
-    @property
-    def decodes_batches(self) -> bool:
-        """Whether `image` also takes a whole parsed batch, which is several times quicker."""
-        return all(self.schema.shape) and self.schema.storage not in ("encoded", "tensor")
 
     def parse(self, records: tf.Tensor) -> Parsed:
         """Parses one record or a batch. A missing feature gets a value that no test passes."""
@@ -68,14 +69,31 @@ class Decoder:
         spec: Parsed = {}
         for key, kind in schema.feature_kinds.items():
             if key == schema.shape_list_key or (key == schema.key and kind != "bytes_list"):
-                spec[key] = tf.io.FixedLenSequenceFeature([], _TF_TYPES[kind], allow_missing=True)
+                spec[key] = tf.io.RaggedFeature(_TF_TYPES[kind])
             elif key in (schema.key, schema.label_key, schema.class_name_key, *schema.shape_keys):
                 missing = "" if kind == "bytes_list" else -1
                 spec[key] = tf.io.FixedLenFeature([], _TF_TYPES[kind], missing)
-        if self.decodes_batches and schema.kind != "bytes_list":
-            # A batch of sequences would be padded to the longest, and a short record would pass.
-            spec[schema.key] = tf.io.RaggedFeature(_TF_TYPES[schema.kind])
         return {**tf.io.parse_example(records, spec), _RECORD: records}
+
+    def adopt(self, features: Parsed) -> Parsed:
+        """Takes a batch that TensorFlow Transform parsed as if `parse` had."""
+        parsed = {
+            key: tf.RaggedTensor.from_sparse(value) if isinstance(value, tf.SparseTensor) else value[:, 0]
+            for key, value in features.items()
+            if key in (self.schema.key, self.schema.shape_list_key, *self.schema.shape_keys)
+        }
+        images = parsed[self.schema.key]
+        count = images.nrows() if isinstance(images, tf.RaggedTensor) else tf.shape(images)[0]
+        return {**parsed, _RECORD: tf.fill([count], "")}
+
+    def each(self, parsed: Parsed, function: Callable[[Parsed], tf.Tensor], dtype: Any) -> tf.Tensor:
+        """Applies `function` to each record of a parsed batch, and stacks the results."""
+        return tf.map_fn(
+            lambda row: function({key: values[row] for key, values in parsed.items()}),
+            tf.range(tf.size(parsed[_RECORD])),
+            fn_output_signature=dtype,
+            parallel_iterations=CORES,
+        )
 
     def label(self, parsed: Parsed) -> tf.Tensor:
         schema = self.schema
@@ -102,8 +120,13 @@ class Decoder:
             image = self.guard(self._has_schema_size(tf.shape(image)), parsed, image)
         if schema.shape[2] is None and schema.storage != "encoded":
             image = tf.tile(image, [1, 1, tf.where(tf.shape(image)[2] == 1, 3, 1)])[..., :3]
-        batch = parsed[_RECORD].shape if _RECORD in parsed else self._batch_shape(parsed)
-        return tf.ensure_shape(image, [*batch, *self._static_shape])
+        return tf.ensure_shape(image, [*parsed[_RECORD].shape, *self._static_shape])
+
+    def images(self, parsed: Parsed) -> tf.Tensor:
+        """A parsed batch's images, which must be of one size: all at once where storage allows."""
+        if self.decodes_batches:
+            return self.image(parsed)
+        return self.each(parsed, self.image, tf.as_dtype(self.schema.dtype))
 
     def size(self, parsed: Parsed) -> tf.Tensor:
         """One image's height and width, without decoding it where that can be avoided."""
@@ -123,7 +146,7 @@ class Decoder:
             default=lambda: tf.shape(self.image(parsed))[:2],
         )
 
-    def window(self, parsed: Parsed, box: tf.Tensor, shrink: tf.Tensor | None) -> tf.Tensor:
+    def window(self, parsed: Parsed, box: tf.Tensor, shrink: tf.Tensor) -> tf.Tensor:
         """The part of an image at `box` (top, left, height, width).
 
         Of a JPEG only that part is decoded, and at up to `shrink` times less resolution.
@@ -141,7 +164,7 @@ class Decoder:
                 content, box // ratio, self.schema.channels, ratio
             )
 
-        halvings = 0 if shrink is None else tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0])
+        halvings = tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0])
         branch = tf.where(tf.io.is_jpeg(content), tf.cast(halvings, tf.int32), 4)
         part = tf.switch_case(branch, [*map(from_jpeg, (1, 2, 4, 8)), from_whole])
         return tf.ensure_shape(part, [None, None, self.schema.channels])
@@ -154,7 +177,7 @@ class Decoder:
 
     def guard(self, passed: tf.Tensor, parsed: Parsed, value: Any) -> Any:
         """Gives `value`, unless a record has not `passed` and the checker agrees."""
-        if _RECORD not in parsed:  # Features that Transform parsed, behind the gate.
+        if not self._guarded:
             return value
 
         def consult_checker() -> tf.Tensor:
@@ -175,9 +198,6 @@ class Decoder:
                 # Assert escapes all but ASCII.
                 return f"{breach.code}: {message} Fix: {fix}".replace("×", "x").encode()
         return b""
-
-    def _batch_shape(self, parsed: Parsed) -> tf.TensorShape:
-        return parsed[self.schema.key].shape[: None if self.schema.kind == "bytes_list" else -1]
 
     def _content(self, parsed: Parsed) -> Any:
         content = parsed[self.schema.key]
@@ -240,8 +260,7 @@ class Decoder:
             bits = tf.bitcast(flat, f"int{8 * np.dtype(schema.dtype).itemsize}")
             denormal = (tf.reduce_max(bits) > 0) & (tf.reduce_max(tf.abs(flat)) == 0)
             flat = self.guard(tf.reduce_all(tf.math.is_finite(flat)) & ~denormal, parsed, flat)
-        is_batch = (parsed[_RECORD].shape if _RECORD in parsed else self._batch_shape(parsed)).rank
-        return self._as_hwc(flat, [-1] if is_batch else [], shape)
+        return self._as_hwc(flat, [-1] * parsed[_RECORD].shape.rank, shape)
 
     def _as_hwc(self, flat: tf.Tensor, batch: list[int], shape: list[Any]) -> tf.Tensor:
         height, width, channels = shape

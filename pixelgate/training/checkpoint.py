@@ -1,0 +1,42 @@
+"""Keeps the state after each epoch, so that a killed run can go on."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pixelgate.core import files
+from pixelgate.training.model_card import Epoch
+
+
+class Checkpoint:
+    """One file, named after all that defines a run, so that no other run resumes from it."""
+
+    def __init__(self, folder: str, identity: object) -> None:
+        digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
+        self._path = files.join(folder, f"{digest}.npz")
+
+    def exists(self) -> bool:
+        return files.is_file(self._path)
+
+    def save(self, variables: Sequence[Any], history: Sequence[Epoch]) -> None:
+        buffer = io.BytesIO()
+        text = json.dumps([dataclasses.asdict(epoch) for epoch in history])
+        np.savez(buffer, *(variable.numpy() for variable in variables), history=text)
+        files.write(self._path, buffer.getvalue())
+
+    def restore(self, variables: Sequence[Any]) -> list[Epoch]:
+        """Gives the epochs already done."""
+        with np.load(io.BytesIO(files.read(self._path))) as saved:
+            for position, variable in enumerate(variables):
+                variable.assign(saved[f"arr_{position}"])
+            return [Epoch(**fields) for fields in json.loads(saved["history"].item())]
+
+    def remove(self) -> None:
+        files.remove(self._path)

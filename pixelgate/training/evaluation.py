@@ -1,0 +1,110 @@
+"""Scores an exported model on whole images, beside the centre crop and ten crops."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError, listed
+from pixelgate.schemas import writer
+from pixelgate.schemas.dataset import open_split
+from pixelgate.schemas.protos import parse_example, scalar
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.eval_input import whole_images
+from pixelgate.training.export import scale_of
+from pixelgate.training.model_card import ModelCard
+from pixelgate.training.record_files import RecordFiles
+from pixelgate.training.results import Evaluation, Score, Specimen
+from pixelgate.training.saved_model import SavedModel
+
+DEFAULT_BATCH_SIZE = 128
+_PIXEL_BUDGET = 1 << 18  # A network's activations are a hundred times its input.
+_MISTAKES_KEPT, _HEAT_MAPS_KEPT = 18, 6
+
+
+def evaluate(
+    model: files.PathLike, dataset: files.PathLike, split: str = "eval", batch_size: int = DEFAULT_BATCH_SIZE
+) -> Evaluation:
+    """Scores one split of a converted dataset. Classes are matched to the model's by name."""
+    return evaluate_records(model, *open_split(dataset, split), batch_size)
+
+
+def evaluate_records(
+    model: files.PathLike,
+    records: files.Paths,
+    schema: ImageSchema,
+    batch_size: int = DEFAULT_BATCH_SIZE,
+    served_only: bool = False,
+) -> Evaluation:
+    saved = SavedModel(model)
+    card = saved.card
+    served = "dense" if card.takes_any_size else "center_crop"
+    modes = [served] if served_only else dict.fromkeys(["center_crop", "ten_crop", served])
+    scores = {mode: Score(card.classes) for mode in modes}
+    mistakes: list[Specimen] = []
+    surest: dict[str, Specimen] = {}
+    source = RecordFiles(records, schema)
+    with progress.bar("Evaluating", source.count(), "images"):
+        for images, labels, serialized in _batches(source, schema, card, batch_size):
+            for mode, score in scores.items():  # The served mode comes last.
+                started = time.perf_counter()
+                probabilities = getattr(saved.endpoints, mode)(images).numpy()
+                score.add(labels, probabilities, time.perf_counter() - started)
+            for specimen in _specimens(card, images.numpy(), labels, probabilities, serialized):
+                if specimen.predicted != specimen.label:
+                    mistakes.append(specimen)
+                elif specimen.label in surest or len(surest) < _HEAT_MAPS_KEPT:
+                    surest[specimen.label] = min(surest.get(specimen.label, specimen), specimen, key=_rank)
+            mistakes = sorted(mistakes, key=_rank)[:_MISTAKES_KEPT]
+            progress.advance(len(labels))
+    heat_maps = [_with_heat(saved, each) for each in surest.values() if hasattr(saved.endpoints, "class_map")]
+    return Evaluation(card, scores, mistakes, heat_maps)
+
+
+def _batches(
+    source: RecordFiles, schema: ImageSchema, card: ModelCard, batch_size: int
+) -> Iterator[tuple[tf.Tensor, np.ndarray, np.ndarray]]:
+    """Images as the model takes them, labels as the model numbers them, and the records."""
+    if not schema.has_labels:
+        raise DataError("The dataset has no labels to score against; use `pixelgate predict`.")
+    if schema.channels != card.channels and {schema.channels, card.channels} != {1, 3}:
+        raise DataError(f"The model takes {card.channels} channels, but the dataset has {schema.channels}.")
+    model_ids = {name: number for number, name in enumerate(card.classes)}
+    to_model_id = np.array([model_ids.get(name, -1) for name in schema.classes])
+    batches = whole_images(source, schema, batch_size, scale_of(card), _PIXEL_BUDGET).prefetch(2)
+    for images, own_labels, serialized in batches:
+        labels = to_model_id[own_labels.numpy()]
+        if (labels < 0).any():
+            raise DataError(
+                f"The dataset has classes that the model does not know "
+                f"({listed(name for name in schema.classes if name not in model_ids)}; the model has "
+                f"{listed(card.classes)}). Classes are matched by name, so rename or remove them."
+            )
+        if schema.channels != card.channels:
+            images = tf.image.rgb_to_grayscale(images) if card.channels == 1 else tf.image.grayscale_to_rgb(images)
+        yield images, labels, serialized.numpy()
+
+
+def _specimens(
+    card: ModelCard, images: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, records: Sequence[bytes]
+) -> Iterator[Specimen]:
+    for image, label, scores, record in zip(images, labels, probabilities, records, strict=True):
+        name = scalar(parse_example(record), writer.FILENAME_KEY, "bytes_list") or b""
+        predicted = card.classes[scores.argmax()]
+        # A copy, since a view would keep its whole batch alive.
+        yield Specimen(name.decode(errors="replace"), image.copy(), card.classes[label], predicted, float(scores.max()))
+
+
+def _rank(specimen: Specimen) -> tuple[float, str]:
+    return -specimen.confidence, specimen.name
+
+
+def _with_heat(saved: SavedModel, specimen: Specimen) -> Specimen:
+    scores = saved.endpoints.class_map(specimen.image[None])[0].numpy()
+    lead = scores[..., saved.card.classes.index(specimen.predicted)] - scores.mean(axis=-1)
+    return dataclasses.replace(specimen, heat=lead)

@@ -1,0 +1,56 @@
+"""What a user may say about training. Whatever is left at None follows from the data."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from pixelgate.core.errors import require
+
+NETWORKS = ("small", "large")
+NORMALIZATIONS = ("dataset", "unit", "centered")
+MIN_CROP_SIZE = 4
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """Each field is the `train` flag of the same name; docs/training.md describes them."""
+
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    crop_size: int | None = None
+    short_side: int | None = None  # 0 keeps every image at its own size.
+    scale_jitter: float | None = None
+    flip: bool | None = None
+    normalization: str | None = None
+    seed: int = 0
+    network: str | None = None
+    pretrained: str | None = None
+    model_fn: str | None = None
+    init_weights: str | None = None
+    train_only: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        prefixes = [self.train_only] if isinstance(self.train_only, str) else self.train_only
+        object.__setattr__(self, "train_only", tuple(prefixes))
+        least = {"epochs": 1, "batch_size": 1, "crop_size": MIN_CROP_SIZE, "short_side": 0, "seed": 0}
+        for name, bound in least.items():
+            value = getattr(self, name)
+            require(value is None or value >= bound, f"--{name.replace('_', '-')} must be {bound} or more.")
+        require(self.seed < 2**31, "--seed must be below 2147483648.")
+        require(self.learning_rate is None or self.learning_rate > 0, "--learning-rate must be above 0.")
+        require(0 <= (self.scale_jitter or 0) <= 1, "--scale-jitter must be from 0 to 1.")
+        require(self.network in (None, *NETWORKS), "--network must be small or large.")
+        require(
+            self.normalization in (None, *NORMALIZATIONS),
+            f"--normalization must be one of {', '.join(NORMALIZATIONS)}.",
+        )
+        require(
+            sum(map(bool, (self.network, self.pretrained, self.model_fn))) < 2,
+            "Give only one of --network, --pretrained and --model-fn.",
+        )
+        require(
+            not (self.short_side and self.crop_size) or self.short_side >= self.crop_size,
+            "--short-side must be at least --crop-size.",
+        )

@@ -1,0 +1,72 @@
+"""Opens TFRecord files for the input functions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.schemas import tfrecord
+from pixelgate.schemas.check import Tally
+from pixelgate.schemas.misreading import misreading
+from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.schema import ImageSchema
+
+Normalization = tuple[Sequence[float], Sequence[float]]  # Mean and standard deviation by channel.
+
+_FIRST_RECORDS = 8
+_OPEN_FILES = 16
+_RECORD_OVERHEAD_BYTES = 400  # What TensorFlow spends on a buffered record, beyond its bytes.
+
+
+class RecordFiles:
+    """Some files, whose first records are checked at once, so that a wrong schema fails early."""
+
+    def __init__(self, records: files.Paths, schema: ImageSchema) -> None:
+        self.paths = tfrecord.find_record_files(records)
+        first = list(itertools.islice(tfrecord.read_records(self.paths[0]), _FIRST_RECORDS))
+        _require_fit(self.paths[0], first, schema)
+        self._record_bytes = sum(map(len, first)) // len(first) + _RECORD_OVERHEAD_BYTES
+        kinds = [tfrecord.compression_of(path) or "none" for path in self.paths]
+        self._compressions = ["" if kind == "none" else kind.upper() for kind in kinds]
+
+    def records_in(self, size: int) -> int:
+        """About how many records fit in `size` bytes of memory."""
+        return max(1, size // self._record_bytes)
+
+    def count(self) -> int:
+        return sum(1 for path in self.paths for _ in tfrecord.read_records(path))
+
+    def in_order(self) -> tf.data.Dataset:
+        return self._files().flat_map(tf.data.TFRecordDataset)
+
+    def mixed(self, seed: int) -> tf.data.Dataset:
+        shuffled = self._files().shuffle(len(self.paths), seed)
+        return shuffled.interleave(tf.data.TFRecordDataset, min(_OPEN_FILES, len(self.paths)))
+
+    def _files(self) -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices((self.paths, self._compressions))
+
+
+def normalize(images: tf.Tensor, normalization: Normalization | None) -> tf.Tensor:
+    if normalization is None:
+        return images
+    mean, deviation = (tf.constant(each, tf.float32) for each in normalization)
+    return (images - mean) / deviation
+
+
+def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> None:
+    checker, tally = RecordChecker(schema, decode=False), Tally(path)
+    examined = list(map(checker.examine, records))
+    for index, (_, breaches) in enumerate(examined):
+        for breach in breaches:
+            tally.add(breach, index)
+    findings = tally.findings(len(records))
+    if not findings and (whole_file := misreading(schema, [features for features, _ in examined])):
+        tally.add(whole_file, 0, len(records))
+        findings = tally.findings(len(records))
+    if findings:
+        raise DataError("The first records do not fit the schema.", findings)
