@@ -24,6 +24,11 @@ class FeatureSummary:
     fewest_values: int
     most_values: int
 
+    @property
+    def values(self) -> str:
+        """How many values a record has, such as "1" or "3 to 12"."""
+        return " to ".join(f"{count:,}" for count in sorted({self.fewest_values, self.most_values}))
+
 
 class Census:
     """Counts the features, shapes and labels of every record, in bounded memory."""

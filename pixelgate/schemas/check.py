@@ -31,6 +31,9 @@ class CheckResult:
     def ok(self) -> bool:
         return not self.findings
 
+    def to_json(self) -> dict[str, Any]:
+        return {"records": self.records, "findings": [each.to_json() for each in self.findings]}
+
     def relative_to(self, folder: str) -> CheckResult:
         """With file names as they read from inside a dataset's folder."""
         findings = [

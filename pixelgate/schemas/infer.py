@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
-from pixelgate.schemas import conventions, encoded, payload, tfrecord, writer
+from pixelgate.schemas import conventions, encoded, payload, snippet, tfrecord, writer
 from pixelgate.schemas.census import Census, FeatureSummary
 from pixelgate.schemas.check import Tally, read_until_damage
 from pixelgate.schemas.identify import Identification, find_images
@@ -40,6 +40,9 @@ class Inspection:
             )
         return self.images[0].best
 
+    def parse_function(self) -> str:
+        return snippet.parse_function(self.schema, next(iter(self.compressions.values())))
+
     def dependable_schema(self) -> ImageSchema:
         """The schema, unless it is a guess that nobody has looked at."""
         if self.sample.damage:
@@ -63,6 +66,17 @@ def infer_schema(records: files.Paths) -> ImageSchema:
     if not inspection.images[0].certain:
         warnings.warn(str(uncertainty(inspection.images[0])), stacklevel=2)
     return schema
+
+
+def reader_schema(assumed: ImageSchema, paths: Sequence[str]) -> ImageSchema:
+    """A reader that leaves a size open takes it from the record's shape features."""
+    if assumed.shape_is_known:
+        return assumed
+    first = draw_sample(paths[:1]).features[0]
+    keys = conventions.shape_keys(first, assumed.key)
+    if any(keys):
+        return dataclasses.replace(assumed, shape_keys=keys)
+    return dataclasses.replace(assumed, shape_list_key=conventions.shape_list_key(first, assumed.key))
 
 
 def uncertainty(image: Identification) -> Finding:

@@ -128,7 +128,7 @@ def _paths_shown_inside(unpacked: str, archive: str) -> Iterator[None]:
             dataclasses.replace(each, file=each.file and each.file.replace(unpacked, archive))
             for each in error.findings
         ]
-        raise DataError(error.message.replace(unpacked, archive), findings, error.details) from None
+        raise type(error)(error.message.replace(unpacked, archive), findings, error.details) from None
 
 
 def _warnings(written: Written) -> Iterator[Finding]:

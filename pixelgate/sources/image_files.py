@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.threads import map_in_threads
@@ -47,6 +47,27 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pi
     if content.startswith(b"version https://git-lfs"):
         raise DamagedImageError("is a Git LFS pointer; run `git lfs pull`")
     return content, pictures.from_file(content, options)
+
+
+def prepared_images(
+    paths: Iterable[tuple[str, bool]], rejected: list[dict[str, str]]
+) -> Iterator[tuple[str, bytes]]:
+    """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them."""
+
+    def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
+        path, was_named = found
+        size = files.info(path).size
+        try:
+            return path, read_image(path, size, ConvertOptions())[1][0] if was_named or is_image(path, size) else None
+        except DamagedImageError as error:
+            return path, error
+
+    for path, result in map_in_threads(prepare, paths):
+        progress.advance()
+        if isinstance(result, DamagedImageError):
+            rejected.append({"path": path, "reason": f"The file {result}."})
+        elif result is not None:
+            yield path, result
 
 
 @dataclasses.dataclass(frozen=True)

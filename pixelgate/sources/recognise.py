@@ -17,6 +17,10 @@ from pixelgate.sources import archives, cifar, image_files, label_files
 _ENOUGH_IMAGES = 2000
 
 
+class NoSourceError(DataError):
+    """The source is missing, empty or of no known kind."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     kind: str  # "cifar", "images", "records" or "archive".
@@ -25,15 +29,15 @@ class Source:
 
 
 def recognise(path: str, shown_as: str | None = None) -> Source:
-    """Raises DataError for a source that is missing, empty or of no known kind."""
+    """`shown_as` names the archive that `path` was unpacked from."""
     shown = shown_as or path
     if files.is_folder(path):
         return _recognise_folder(path, shown)
     if shown_as:
-        raise DataError(f"The source {shown} is empty.")
+        raise NoSourceError(f"The source {shown} is empty.")
     if not files.is_file(path):
         if not any(character in path for character in "*?["):
-            raise DataError(f"The source {shown} does not exist.")
+            raise NoSourceError(f"The source {shown} does not exist.")
         records = tfrecord.find_record_files(path)
         return Source("records", posixpath.dirname(posixpath.commonprefix(records)), records)
     if tfrecord.is_record_file(path):
@@ -41,8 +45,8 @@ def recognise(path: str, shown_as: str | None = None) -> Source:
     if archives.is_archive(path):
         return Source("archive", path)
     if cifar.is_batch(path) or image_files.is_image(path, files.info(path).size):
-        raise DataError(f"The source {shown} is a single batch or image; name its folder instead.")
-    raise DataError(f"The source {shown} is not a folder, a zip or tar archive, or a TFRecord file.")
+        raise NoSourceError(f"The source {shown} is a single batch or image; name its folder instead.")
+    raise NoSourceError(f"The source {shown} is not a folder, a zip or tar archive, or a TFRecord file.")
 
 
 def _recognise_folder(folder: str, shown: str) -> Source:
@@ -67,7 +71,7 @@ def _recognise_folder(folder: str, shown: str) -> Source:
             break
     if len(cifar_folders) > 1:
         names = listed(sorted(os.path.basename(each) for each in cifar_folders))
-        raise DataError(f"The source {shown} holds several CIFAR sets ({names}); name one of them.")
+        raise NoSourceError(f"The source {shown} holds several CIFAR sets ({names}); name one of them.")
     if cifar_folders:
         return Source("cifar", cifar_folders.pop())
     # A few previews beside the shards do not make an image folder.
@@ -78,10 +82,10 @@ def _recognise_folder(folder: str, shown: str) -> Source:
     if len(packed) == 1 and folder == shown:
         return Source("archive", packed[0])
     if packed:
-        raise DataError(f"The source {shown} holds only archives; name one, or unpack them.")
+        raise NoSourceError(f"The source {shown} holds only archives; name one, or unpack them.")
     if not seen:
-        raise DataError(f"The source {shown} is empty.")
-    raise DataError(f"The source {shown} holds no images, CIFAR batches or TFRecords.")
+        raise NoSourceError(f"The source {shown} is empty.")
+    raise NoSourceError(f"The source {shown} holds no images, CIFAR batches or TFRecords.")
 
 
 def fingerprint(path: str) -> str:

@@ -18,17 +18,17 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.eval_input import whole_images
 from pixelgate.training.export import scale_of
 from pixelgate.training.model_card import ModelCard
+from pixelgate.training.options import EVAL_BATCH_SIZE
 from pixelgate.training.record_files import RecordFiles
 from pixelgate.training.results import Evaluation, Score, Specimen
 from pixelgate.training.saved_model import SavedModel
 
-DEFAULT_BATCH_SIZE = 128
 _PIXEL_BUDGET = 1 << 18  # A network's activations are a hundred times its input.
 _MISTAKES_KEPT, _HEAT_MAPS_KEPT = 18, 6
 
 
 def evaluate(
-    model: files.PathLike, dataset: files.PathLike, split: str = "eval", batch_size: int = DEFAULT_BATCH_SIZE
+    model: files.PathLike, dataset: files.PathLike, split: str = "eval", batch_size: int = EVAL_BATCH_SIZE
 ) -> Evaluation:
     """Scores one split of a converted dataset. Classes are matched to the model's by name."""
     return evaluate_records(model, *open_split(dataset, split), batch_size)
@@ -38,7 +38,7 @@ def evaluate_records(
     model: files.PathLike,
     records: files.Paths,
     schema: ImageSchema,
-    batch_size: int = DEFAULT_BATCH_SIZE,
+    batch_size: int = EVAL_BATCH_SIZE,
     served_only: bool = False,
 ) -> Evaluation:
     saved = SavedModel(model)

@@ -10,6 +10,7 @@ from pixelgate.core.errors import require
 NETWORKS = ("small", "large")
 NORMALIZATIONS = ("dataset", "unit", "centered")
 MIN_CROP_SIZE = 4
+EVAL_BATCH_SIZE = 128
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -107,7 +107,7 @@ def train_and_export(
         )  # fmt: skip
 
     data = [(path, files.info(path)) for path in source.paths]
-    checkpoint = Checkpoint(checkpoint_dir, (options, recipe, schema, data))
+    checkpoint = Checkpoint(checkpoint_dir, (options, recipe, schema, data, network.model.count_params()))
     if not options.init_weights and not checkpoint.exists():
         _initialise(network, recipe, crops_for(0))
     steps = recipe.epochs * recipe.steps_per_epoch

@@ -1,0 +1,162 @@
+"""The command line's grammar. It imports nothing slow, so that help and usage errors are instant."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeVar
+
+from pixelgate import __version__
+from pixelgate.core.errors import UsageError, require
+from pixelgate.schemas.schema import DTYPES, LAYOUTS, STORAGES
+from pixelgate.sources import options as converting
+from pixelgate.training import options as training
+
+Options = TypeVar("Options")
+
+_SOURCE = "CIFAR, an image folder or TFRecords, or a zip or tar of one"
+_RECORDS = "TFRecord files, folders or globs"
+_BEAM_COMMANDS = ("run", "convert", "check", "compile")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """All that follows `--` becomes `beam_args`."""
+    cut = argv.index("--") if "--" in argv else len(argv)
+    arguments = _parser().parse_args(argv[:cut])
+    arguments.beam_args = list(argv[cut + 1 :])
+    require(
+        not arguments.beam_args or arguments.command in _BEAM_COMMANDS,
+        f"{arguments.command} takes no Beam options after --.",
+    )
+    return arguments
+
+
+def options_from(arguments: argparse.Namespace, kind: type[Options]) -> Options:
+    """Fills an options dataclass from the flags of the same names that were given."""
+    values = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in values.items() if value is not None})
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="pixelgate", description="Typed, checked image TFRecords for TensorFlow and TFX.")
+    parser.add_argument("--version", action="version", version=f"pixelgate {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, does: str) -> Any:
+        epilog = "Beam options follow --." if name in _BEAM_COMMANDS else None
+        each = commands.add_parser(name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog, allow_abbrev=False)
+        each.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        each.add_argument("--verbose", action="store_true", help="show the libraries' logs")
+        return each
+
+    run = command("run", "run the whole TFX pipeline")
+    run.add_argument("source", help=_SOURCE)
+    run.add_argument("--out", required=True, metavar="DIR", help="where everything goes")
+    _add_pipeline_flags(run)
+
+    convert = command("convert", "turn a source into typed TFRecords")
+    convert.add_argument("source", help=_SOURCE)
+    convert.add_argument("out", help="a new folder, or a dataset to replace")
+    _add_convert_flags(convert)
+
+    inspect = command("inspect", "say what records hold")
+    inspect.add_argument("records", nargs="+", help=f"{_RECORDS}; or an image folder")
+    inspect.add_argument("--html", metavar="FILE", help="write a page with pictures")
+    inspect.add_argument("--write-schema", metavar="FILE", help="save the best reading as a schema")
+
+    _add_check_flags(command("check", "enforce a schema, or test what your reader assumes"))
+
+    train = command("train", "fit a classifier and export it")
+    train.add_argument("dataset", help="the output of convert")
+    train.add_argument("out", help="gets model/ and logs/")
+    _add_train_flags(train)
+
+    evaluate = command("evaluate", "score a model on a split")
+    evaluate.add_argument("model", help="a model that train or run exported")
+    evaluate.add_argument("dataset", help="the output of convert")
+    evaluate.add_argument("--split", default="eval", help="(default: %(default)s)")
+    evaluate.add_argument("--batch-size", type=int, default=training.EVAL_BATCH_SIZE, metavar="N", help="the most images at once")
+    evaluate.add_argument("--html", metavar="FILE", help="the report (default: MODEL-SPLIT.html, beside the model)")
+
+    predict = command("predict", "label image files or folders")
+    predict.add_argument("model", help="a model that train or run exported")
+    predict.add_argument("images", nargs="+", metavar="image", help="files, folders or globs")
+
+    _add_compile_flags(command("compile", "write a Kubeflow pipeline spec"))
+    return parser
+
+
+def _add_convert_flags(parser: Any) -> None:
+    defaults = converting.ConvertOptions()
+    add = parser.add_argument_group("conversion").add_argument
+    add("--schema", metavar="FILE", help="a curated schema to enforce, whose class order is used")
+    add("--storage", choices=converting.STORAGES, help="auto keeps JPEG and PNG files, and CIFAR raw")
+    add("--dtype", choices=converting.RAW_DTYPES, help="of raw pixels; floats are scaled to [0, 1]")
+    add("--max-size", type=int, metavar="N", help="shrink images to a longer side of N")
+    add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
+    add("--label-column", metavar="NAME", help="the column of a CSV or JSON Lines file to use")
+    add("--eval-fraction", type=float, metavar="F", help=f"held out where there is no eval split (default: {defaults.eval_fraction})")
+    add("--max-rejected", type=int, metavar="N", help="broken images allowed (default: 1%% of all)")
+    add("--max-pixels", type=int, metavar="N", help=f"in one image (default: {defaults.max_pixels})")
+    add("--max-file-mb", type=int, metavar="N", help=f"of one image (default: {defaults.max_file_mb})")
+    add("--max-expansion", type=int, metavar="N", help=f"times an archive's size (default: {defaults.max_expansion})")
+
+
+def _add_train_flags(parser: Any) -> None:
+    add = parser.add_argument_group("training", "What is not given follows from the data.").add_argument
+    add("--epochs", type=int, metavar="N")
+    add("--batch-size", type=int, metavar="N")
+    add("--learning-rate", type=float, metavar="R", help="the peak rate")
+    add("--crop-size", type=int, metavar="N", help="the side of the square training crops")
+    add("--short-side", type=int, metavar="N", help="rescale to this first; 0 keeps each image's size")
+    add("--scale-jitter", type=float, metavar="F", help="vary that scale by up to this share")
+    add("--flip", action=argparse.BooleanOptionalAction, help="mirror in training and evaluation")
+    add("--normalization", choices=training.NORMALIZATIONS, help="the dataset's statistics, [0, 1] or [-0.5, 0.5]")
+    add("--seed", type=int, metavar="N")
+    add("--network", choices=training.NETWORKS, help="the size of the built-in network")
+    add("--pretrained", metavar="NAME", help="a hub name such as timm/resnet18.a1_in1k, or a folder")
+    add("--model-fn", metavar="MODULE:FUNCTION", help="your function that returns a Keras model")
+    add("--init-weights", metavar="PATH", help="a Keras weights file, or a pixelgate model")
+    add("--train-only", action="append", metavar="PREFIX", help="fit only layers whose names start so; repeatable")
+
+
+def _add_pipeline_flags(parser: Any) -> None:
+    _add_convert_flags(parser)
+    _add_train_flags(parser)
+    add = parser.add_argument_group("blessing").add_argument
+    add("--min-top1", type=float, default=0.0, metavar="F", help="push only at this dense top-1 or more")
+    add("--baseline", metavar="MODEL", help="push only a model that beats this one")
+
+
+def _add_check_flags(parser: Any) -> None:
+    parser.add_argument("records", nargs="+", help=_RECORDS)
+    parser.add_argument("--schema", metavar="FILE", help="the schema to enforce")
+    add = parser.add_argument_group("what your reader assumes, in place of --schema").add_argument
+    add("--key", help="the image's feature")
+    add("--dtype", type=lambda name: name.lower().rpartition(".")[2], choices=DTYPES)
+    add("--shape", metavar="H,W,C", help="with ? for a size that varies")
+    add("--storage", type=str.lower, choices=STORAGES, help="(default: raw, as for decode_raw)")
+    add("--layout", type=str.upper, choices=LAYOUTS, help="(default: HWC)")
+    add("--range", metavar="LOW,HIGH", help="the nominal range of the values")
+    add("--compression", type=str.lower, choices=("none", "gzip", "zlib"))
+
+
+def _add_compile_flags(parser: Any) -> None:
+    parser.add_argument("source", help="the default source, as the cluster sees it")
+    parser.add_argument("--out", required=True, metavar="FILE", help="the YAML file to write")
+    parser.add_argument("--image", required=True, help="a container image with pixelgate[tfx]")
+    parser.add_argument("--pipeline-root", required=True, metavar="URI", help="where artifacts go")
+    add = parser.add_argument_group("cluster").add_argument
+    add("--push-destination", metavar="DIR", help="(default: serving/ on the volume, or under the root)")
+    add("--volume", metavar="CLAIM:PATH", help="a PersistentVolumeClaim and where to mount it")
+    add("--cpus", type=float, metavar="N", help="the Trainer's CPU limit")
+    add("--memory-gb", type=float, metavar="N", help="the Trainer's memory limit")
+    add("--gpus", type=int, metavar="N", help="the Trainer's GPUs")
+    add("--gpu-type", metavar="NAME", help="(default: nvidia.com/gpu; on Vertex AI, such as NVIDIA_TESLA_T4)")
+    _add_pipeline_flags(parser)

@@ -1,0 +1,112 @@
+"""`run` and `compile`. Each checks its arguments before importing TFX."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import os
+from typing import Any
+
+from pixelgate.cli.arguments import options_from
+from pixelgate.cli.data_commands import warn
+from pixelgate.cli.terminal import Outcome, Terminal
+from pixelgate.core import files, progress
+from pixelgate.core.errors import listed, require
+from pixelgate.core.extras import require_tfx
+from pixelgate.reports import text
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.recognise import NoSourceError, recognise
+from pixelgate.training.model_card import find_model
+from pixelgate.training.options import TrainOptions
+
+_LOG, _ROOT, _STORE, _SERVING, _REPORT = _RUN_ENTRIES = (
+    "pixelgate.log", "pipeline", "metadata.sqlite", "serving", "report.html",
+)  # fmt: skip
+
+
+def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
+    settings = _settings(arguments)
+    if arguments.baseline:
+        settings["baseline"] = files.absolute(find_model(arguments.baseline))
+    source, out = files.absolute(arguments.source), files.absolute(arguments.out)
+    files.use_beam_options(arguments.beam_args)
+    recognise(source)
+    _require_usable(out, source)
+    require_tfx()
+    is_new = not os.path.exists(out)
+    os.makedirs(out, exist_ok=True)
+    terminal.log_to(files.join(out, _LOG))
+    progress.say("Loading TFX")
+    from pixelgate.pipeline.definition import create_pipeline
+    from pixelgate.pipeline.local import run_locally
+
+    paths = {"serving_dir": files.join(out, _SERVING), "metadata_path": files.join(out, _STORE)}
+    try:
+        result = run_locally(create_pipeline(source, files.join(out, _ROOT), **paths, **settings))
+    except NoSourceError:  # Of an archive, this shows only once it is unpacked.
+        if is_new:
+            files.remove(out)
+        raise
+    report = files.join(out, _REPORT)
+    files.write(report, files.read(result.report))
+
+    parts = [text.metrics(result.metrics, result.eval_examples)]
+    if result.manifest:
+        warn(result.manifest)
+        parts.insert(0, text.conversion(result.manifest))
+    parts.append(f"{'Pushed' if result.pushed else 'Not pushed'}: {result.verdict}.")
+    rows = [("Model:", result.model), ("Report:", report), ("Schema:", result.schema), ("TensorBoard:", result.logs)]
+    fields = {**dataclasses.asdict(result), "report": report}
+    fields["dataset"] = fields.pop("manifest")
+    return Outcome(fields, "\n\n".join([*parts, text.table([(name, os.path.relpath(path)) for name, path in rows])]))
+
+
+def _require_usable(out: str, source: str) -> None:
+    require(not files.is_url(out) and not os.path.isfile(out), f"--out must be a local folder, and {out} is not.")
+    require(not set(out) & set("*?[#"), f"TFX misreads *, ?, [ and # in a path, as in {out}; name another --out.")
+    require(
+        not files.contains(os.path.realpath(source), os.path.realpath(out)),
+        f"The output {out} lies inside the source; name another --out.",
+    )
+    taken = [name for name in _RUN_ENTRIES if os.path.lexists(files.join(out, name))]
+    require(not taken or _LOG in taken, f"{out} has {listed(taken)}, which pixelgate did not write; name another --out.")
+
+
+def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
+    settings = _settings(arguments)
+    volume = tuple(arguments.volume.split(":", 1)) if arguments.volume else None
+    require(
+        volume is None or (len(volume) == 2 and volume[0] and volume[1].startswith("/")),
+        "--volume is a claim and an absolute mount path, such as photos:/data.",
+    )
+    destination = arguments.push_destination or files.join(volume[1] if volume else arguments.pipeline_root, _SERVING)
+    if destination.startswith(("minio://", "s3://")):
+        progress.say(
+            f"Warning: the Pusher cannot write to {destination}; give --volume, or set "
+            "push_destination when you submit."
+        )
+    from pixelgate.pipeline import TrainerResources, compile_pipeline
+
+    resources = options_from(arguments, TrainerResources)
+    from pixelgate.pipeline import create_pipeline
+
+    pipeline = create_pipeline(arguments.source, arguments.pipeline_root, serving_dir=destination, **settings)
+    spec = compile_pipeline(pipeline, arguments.out, image=arguments.image, volume=volume, resources=resources)
+    return Outcome({"spec": spec}, f"Wrote {spec}")
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `create_pipeline` that both commands take."""
+    require(arguments.min_top1 >= 0, "--min-top1 must be 0 or more.")
+    settings = {
+        "convert_options": options_from(arguments, ConvertOptions),
+        "train_options": options_from(arguments, TrainOptions),
+        "schema": arguments.schema,
+        "min_top1": arguments.min_top1,
+        "baseline": arguments.baseline,
+        "beam_args": arguments.beam_args,
+    }
+    if arguments.schema:
+        ImageSchema.load(arguments.schema)
+    return settings

@@ -1,0 +1,56 @@
+"""What the components share: their one common parameter, and access to artifacts."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from tfx.types import artifact_utils
+from tfx.types.component_spec import ExecutionParameter
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.schemas.schema import ImageSchema, read_schema_text
+from pixelgate.schemas.tfrecord import find_record_files
+
+Artifacts = dict[str, list[Any]]
+Parameters = dict[str, Any]
+Curated = files.PathLike | ImageSchema | None
+
+# TFX's cache does not see code, so every component has pixelgate's version as a parameter.
+VERSIONED = {"version": ExecutionParameter(type=str)}
+
+
+def curated_text(curated: Curated) -> str | None:
+    """A curated schema travels as its text, so that an edit to the file defeats the cache."""
+    if curated is None or isinstance(curated, ImageSchema):
+        return curated and curated.to_text()
+    text = read_schema_text(curated)
+    ImageSchema.from_text(text, os.fspath(curated))
+    return text
+
+
+def single(artifacts: Artifacts, key: str) -> Any:
+    return artifact_utils.get_single_instance(artifacts[key])
+
+
+def record_files(examples: list[Any], split: str | None = None) -> list[str]:
+    """The shards of one split, or of all."""
+    folders = [
+        artifact_utils.get_split_uri([artifact], name)
+        for artifact in examples
+        for name in artifact_utils.decode_split_names(artifact.split_names)
+        if split in (None, name)
+    ]
+    if not folders:
+        raise DataError(f"The examples have no {split!r} split; add one, or let pixelgate hold one out.")
+    return find_record_files(folders)
+
+
+def schema_text(artifact: Any) -> str:
+    """A Schema artifact's folder holds one file, of any name."""
+    return read_schema_text(files.join(artifact.uri, next(files.walk(artifact.uri)).name))
+
+
+def read_schema(artifact: Any) -> ImageSchema:
+    return ImageSchema.from_text(schema_text(artifact), artifact.uri)

@@ -1,0 +1,97 @@
+"""ImageExampleGen: any source to an `Examples` artifact."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from typing import Any
+
+from tfx import types
+from tfx.dsl.components.base import base_beam_component, base_beam_executor, base_driver, executor_spec
+from tfx.orchestration.portable import base_driver as portable_driver
+from tfx.proto.orchestration import driver_output_pb2
+from tfx.types import artifact_utils, standard_artifacts
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from pixelgate import __version__
+from pixelgate.components.common import VERSIONED, Artifacts, Curated, Parameters, curated_text, single
+from pixelgate.core import files
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.sources.conversion import write_dataset
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.recognise import fingerprint, recognise
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = {
+        **VERSIONED,
+        "source": ExecutionParameter(type=str),
+        "options": ExecutionParameter(type=str),
+        "curated": ExecutionParameter(type=str, optional=True),
+    }
+    INPUTS: dict[str, Any] = {}
+    OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
+
+
+class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
+    """Puts the state of the source into the cache key. Each base serves one kind of runner."""
+
+    def __init__(self, metadata_handle: Any) -> None:
+        base_driver.BaseDriver.__init__(self, metadata_handle)
+        portable_driver.BaseDriver.__init__(self, metadata_handle)
+
+    def resolve_exec_properties(self, exec_properties: Parameters, *_: Any, **__: Any) -> Parameters:
+        source = files.absolute(exec_properties["source"])
+        recognise(source)  # For its clear refusal of a missing source.
+        return {**exec_properties, "fingerprint": fingerprint(source)}
+
+    def run(self, execution_info: Any) -> Any:
+        output = driver_output_pb2.DriverOutput()
+        resolved = self.resolve_exec_properties(execution_info.exec_properties)
+        output.exec_properties["fingerprint"].string_value = resolved["fingerprint"]
+        return output
+
+
+class Executor(base_beam_executor.BaseBeamExecutor):
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
+        examples = single(output_dict, "examples")
+        text = exec_properties.get("curated")
+        files.use_beam_options(self._beam_pipeline_args)
+        manifest = write_dataset(
+            recognise(files.absolute(exec_properties["source"])),
+            files.absolute(examples.uri),
+            ConvertOptions(**json.loads(exec_properties["options"])),
+            ImageSchema.from_text(text) if text else None,
+            self._beam_pipeline_args,
+            keep_records=True,
+        )
+        examples.split_names = artifact_utils.encode_split_names(list(manifest.splits))
+
+
+class ImageExampleGen(base_beam_component.BaseBeamComponent):
+    """Converts CIFAR, an image folder or TFRecords, recognised when the component runs.
+
+    Args:
+        source: A path, a URL or a RuntimeParameter.
+        options: Storage, limits and the like.
+        curated: A schema or its file, which gives the order of the classes. Records that it
+            describes are split and sharded, but otherwise left as they are.
+
+    Outputs:
+        examples: The splits train, eval and, if the source has all three, test.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    DRIVER_CLASS = Driver
+
+    def __init__(self, source: Any, options: ConvertOptions | None = None, curated: Curated = None) -> None:
+        spec = Spec(
+            version=__version__,
+            source=os.fspath(source) if isinstance(source, os.PathLike) else source,
+            options=json.dumps(dataclasses.asdict(options or ConvertOptions())),
+            curated=curated_text(curated),
+            examples=types.Channel(type=standard_artifacts.Examples),
+        )
+        super().__init__(spec=spec)

@@ -1,0 +1,34 @@
+"""The `run_fn` for the stock Trainer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pixelgate.components.transform import read_moments
+from pixelgate.core import files
+from pixelgate.schemas import tfrecord
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.options import TrainOptions
+from pixelgate.training.trainer import train_and_export
+
+
+def run_fn(fn_args: Any) -> None:
+    """`custom_config` may hold `options`, the fields of TrainOptions, and a `checkpoint_dir`.
+
+    A killed run resumes only from a `checkpoint_dir`, since each attempt gets new output folders.
+    """
+    config = fn_args.custom_config or {}
+    moments = None
+    if fn_args.transform_graph_path:
+        record = next(tfrecord.read_records(tfrecord.find_record_files(fn_args.train_files)[0]))
+        moments = read_moments(fn_args.transform_graph_path, record)
+    train_and_export(
+        fn_args.train_files,
+        fn_args.eval_files,
+        ImageSchema.load(fn_args.schema_path),
+        TrainOptions(**config.get("options", {})),
+        model_dir=fn_args.serving_model_dir,
+        log_dir=fn_args.model_run_dir,
+        checkpoint_dir=config.get("checkpoint_dir") or files.join(fn_args.model_run_dir, "checkpoints"),
+        moments=moments,
+    )

@@ -1,0 +1,105 @@
+"""The pipeline that every runner runs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from tfx.components import Pusher, Trainer
+from tfx.orchestration import metadata, pipeline
+from tfx.proto import pusher_pb2
+
+from pixelgate import __version__
+from pixelgate.components import DenseEvaluator, ImageExampleGen, ImageSchemaGen, ImageTransform, SchemaGate
+from pixelgate.components.common import Curated
+from pixelgate.core import files
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.recognise import fingerprint
+from pixelgate.training.options import TrainOptions
+
+
+def create_pipeline(
+    source: Any,
+    pipeline_root: files.PathLike,
+    *,
+    pipeline_name: str = "pixelgate",
+    serving_dir: files.PathLike | None = None,
+    metadata_path: files.PathLike | None = None,
+    schema: Curated = None,
+    convert_options: ConvertOptions | None = None,
+    train_options: TrainOptions | None = None,
+    min_top1: float = 0,
+    baseline: files.PathLike | None = None,
+    enable_cache: bool = True,
+    beam_args: Sequence[str] = (),
+) -> pipeline.Pipeline:
+    """ImageExampleGen, ImageSchemaGen, SchemaGate, Transform, Trainer, DenseEvaluator and Pusher.
+
+    Args:
+        source: CIFAR, an image folder or TFRecords. It need not exist until the pipeline runs.
+        pipeline_root: Where the artifacts go.
+        pipeline_name: The name in ML Metadata and in Kubeflow.
+        serving_dir: Where blessed models are pushed. By default `serving` under the root.
+        metadata_path: The SQLite store. By default `metadata.sqlite` under the root.
+        schema: A curated schema or its file, to enforce in place of an inferred one.
+        convert_options: As for `convert`.
+        train_options: As for `train`.
+        min_top1: The least dense top-1 that is pushed.
+        baseline: The path of a model that must be beaten.
+        enable_cache: Whether a step whose inputs have not changed is skipped.
+        beam_args: Beam's pipeline options, for conversion, the gate and Transform.
+    """
+    root = files.absolute(pipeline_root)
+    options = train_options or TrainOptions()
+
+    example_gen = ImageExampleGen(source, convert_options, curated=schema)
+    examples = example_gen.outputs["examples"]
+    schema_gen = ImageSchemaGen(examples, curated=schema)
+    gate = SchemaGate(examples, schema_gen.outputs["schema"], report_dir=files.join(root, "SchemaGate"))
+    gated = gate.outputs["schema"]
+    transform = ImageTransform(examples, gated).with_id("Transform")
+    trainer = Trainer(
+        examples=examples,
+        schema=gated,
+        transform_graph=transform.outputs["transform_graph"],
+        run_fn="pixelgate.components.trainer.run_fn",
+        custom_config={
+            "options": dataclasses.asdict(options),
+            "checkpoint_dir": files.join(root, "Trainer", "checkpoints"),
+            "cache_key": [__version__, *_fingerprints(options)],
+        },
+    )
+    model = trainer.outputs["model"]
+    evaluator = DenseEvaluator(examples, model, gated, min_top1, baseline)
+    pusher = Pusher(
+        model=model,
+        model_blessing=evaluator.outputs["blessing"],
+        push_destination=push_destination(files.absolute(serving_dir or files.join(root, "serving"))),
+    )
+    store = files.absolute(metadata_path or files.join(root, "metadata.sqlite"))
+    return pipeline.Pipeline(
+        pipeline_name=pipeline_name,
+        pipeline_root=root,
+        components=[example_gen, schema_gen, gate, transform, trainer, evaluator, pusher],
+        metadata_connection_config=None if files.is_url(store) else metadata.sqlite_metadata_connection_config(store),
+        enable_cache=enable_cache,
+        beam_pipeline_args=list(beam_args),
+    )
+
+
+def push_destination(folder: str) -> Any:
+    return pusher_pb2.PushDestination(filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=folder))
+
+
+def _fingerprints(options: TrainOptions) -> list[str]:
+    """Of the user's own code and weights, whose changes TFX's cache would not see."""
+    paths = [options.init_weights, options.pretrained]
+    if options.model_fn:
+        module = options.model_fn.partition(":")[0] if ":" in options.model_fn else options.model_fn.rpartition(".")[0]
+        with contextlib.suppress(ImportError, ValueError):
+            paths.append(getattr(importlib.util.find_spec(module), "origin", None))
+    return [fingerprint(path) for path in paths if path and os.path.exists(path)]

@@ -1,0 +1,111 @@
+"""Compiles the pipeline to a Kubeflow Pipelines v2 spec, for Vertex AI and open-source Kubeflow.
+
+TFX's own compiler does the work. What it cannot express is then added to its output, and
+`kubeflow_task` undoes each addition before TFX's executor sees it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import tempfile
+from typing import Any
+
+import yaml
+
+from pixelgate.core import files
+from pixelgate.core.errors import require
+from pixelgate.core.extras import require_module
+
+_ENTRY_POINT = ["python", "-m", "pixelgate.pipeline.kubeflow_task"]
+UI_OUTPUTS = {"report": "system.HTML", "metrics": "system.Metrics"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainerResources:
+    """Limits for the Trainer's container."""
+
+    cpus: float | None = None
+    memory_gb: float | None = None
+    gpus: int = 0
+    gpu_type: str = "nvidia.com/gpu"  # On Vertex AI, a name such as NVIDIA_TESLA_T4.
+
+    def __post_init__(self) -> None:
+        require(
+            all(limit is None or limit > 0 for limit in (self.cpus, self.memory_gb)) and self.gpus >= 0,
+            "--cpus and --memory-gb must be above 0, and --gpus 0 or more.",
+        )
+
+    def to_spec(self) -> dict[str, Any]:
+        accelerator = self.gpus and {"type": self.gpu_type, "count": str(self.gpus)}
+        limits = {"cpuLimit": self.cpus, "memoryLimit": self.memory_gb, "accelerator": accelerator}
+        return {name: limit for name, limit in limits.items() if limit}
+
+
+def compile_pipeline(
+    pipeline: Any,
+    out: files.PathLike,
+    *,
+    image: str,
+    volume: tuple[str, str] | None = None,
+    resources: TrainerResources | None = None,
+) -> str:
+    """Writes the YAML spec of a pipeline from `create_pipeline`, and gives its path.
+
+    The source, the epochs and the push destination become run-time parameters, whose defaults are
+    what the pipeline was created with.
+
+    Args:
+        pipeline: From `create_pipeline`.
+        out: The file to write.
+        image: A container image with pixelgate[tfx] in it.
+        volume: A PersistentVolumeClaim's name and its mount path, for a source or a push
+            destination that is no bucket. Vertex AI has no such volumes.
+        resources: The Trainer's CPUs, memory and GPUs.
+    """
+    spec = _stock_spec(pipeline, image)
+    spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
+    tasks = spec["root"]["dag"]["tasks"]
+
+    def constant(task: str, name: str) -> Any:
+        return tasks[task]["inputs"]["parameters"][name]["runtimeValue"]["constant"]
+
+    epochs = json.loads(constant("Trainer", "custom_config"))["options"]["epochs"] or 0
+    destination = json.loads(constant("Pusher", "push_destination"))["filesystem"]["base_directory"]
+    _expose(spec, "ImageExampleGen", "source", "STRING", constant("ImageExampleGen", "source"))
+    _expose(spec, "Trainer", "epochs", "NUMBER_INTEGER", epochs)
+    _expose(spec, "Pusher", "push_destination", "STRING", destination)
+
+    # No driver runs on Kubeflow to notice that the source has changed.
+    tasks["ImageExampleGen"]["cachingOptions"] = {"enableCache": False}
+    spec["components"]["DenseEvaluator"]["outputDefinitions"]["artifacts"].update(
+        {name: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}} for name, title in UI_OUTPUTS.items()}
+    )
+    executors = spec["deploymentSpec"]["executors"]
+    if limits := (resources or TrainerResources()).to_spec():
+        executors[spec["components"]["Trainer"]["executorLabel"]]["container"]["resources"] = limits
+    documents = [spec]
+    if volume:
+        mount = {"pvcMount": [{"constant": volume[0], "mountPath": volume[1]}]}
+        mounts = {label: json.loads(json.dumps(mount)) for label in executors}
+        documents.append({"platforms": {"kubernetes": {"deploymentSpec": {"executors": mounts}}}})
+    files.write(os.fspath(out), yaml.safe_dump_all(documents))
+    return os.fspath(out)
+
+
+def _stock_spec(pipeline: Any, image: str) -> dict[str, Any]:
+    require_module("kfp", "Compiling for Kubeflow", "TFX offers it on Python 3.10 and 3.11 only.")
+    from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
+
+    config = stock.KubeflowV2DagRunnerConfig(default_image=image, default_commands=_ENTRY_POINT, use_pipeline_spec_2_1=True)
+    with tempfile.TemporaryDirectory() as unused:
+        return stock.KubeflowV2DagRunner(config, unused).run(pipeline, write_out=False)["pipelineSpec"]
+
+
+def _expose(spec: dict[str, Any], task: str, name: str, kind: str, default: Any) -> None:
+    """Feeds a task's parameter from a pipeline parameter of the same name."""
+    inputs = spec["root"].setdefault("inputDefinitions", {}).setdefault("parameters", {})
+    inputs[name] = {"parameterType": kind, "defaultValue": default, "isOptional": True}
+    spec["components"][task]["inputDefinitions"]["parameters"][name] = {"parameterType": kind}
+    spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"][name] = {"componentInputParameter": name}

@@ -1,0 +1,113 @@
+"""The entry point of each Kubeflow task: TFX's own, bridged to open-source Kubeflow.
+
+TFX expects Vertex AI. The open-source launcher differs in that it drops the type of each input,
+adds an output for its logs, and stages artifacts in local folders instead of leaving them in the
+bucket. It also deals in plain parameters, and in outputs that its UI can show.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pixelgate.core import files, progress
+from pixelgate.core.environment import prepare_tensorflow
+from pixelgate.core.errors import PixelgateError
+from pixelgate.pipeline.kubeflow import UI_OUTPUTS
+
+_STAGED_SCHEMES = ("gs", "minio", "s3")
+_Json = dict[str, Any]
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for name in ("executor_class_path", "json_serialized_invocation_args", "json_serialized_inputs_spec_args"):
+        parser.add_argument(f"--{name}", required=True)
+    arguments, beam_args = parser.parse_known_args(argv)
+    invocation = json.loads(arguments.json_serialized_invocation_args)
+    output_file = invocation["outputs"]["outputFile"]
+    outputs = invocation["outputs"]["artifacts"]
+    outputs.pop("executor-logs", None)
+    _restore_input_types(invocation, json.loads(arguments.json_serialized_inputs_spec_args))
+    # Vertex AI's output file lies beside the artifacts; the open-source launcher's is local.
+    is_staged = not files.is_url(output_file) and not output_file.startswith("/gcs/")
+    uris = _stage(invocation) if is_staged else {}
+    for_ui = {name: outputs.pop(name)["artifacts"][0] for name in UI_OUTPUTS if name in outputs}
+    for artifact in _artifacts(outputs):
+        if not files.is_url(artifact["uri"]):
+            os.makedirs(artifact["uri"], exist_ok=True)
+    _fold_parameters(invocation["inputs"]["parameterValues"], is_staged)
+    arguments.json_serialized_invocation_args = json.dumps(invocation)
+
+    prepare_tensorflow()
+    from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_run_executor
+
+    try:
+        with progress.shown_on(sys.stderr):
+            kubeflow_v2_run_executor.main((arguments, beam_args))
+    except PixelgateError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+
+    result = json.loads(files.read(output_file))
+    if for_ui:
+        result["artifacts"].update(_fill_ui_outputs(for_ui, outputs["evaluation"]["artifacts"][0]["uri"]))
+    for artifact in _artifacts(result["artifacts"]):
+        artifact["uri"] = uris.get(artifact["uri"], artifact["uri"])
+    files.write(output_file, json.dumps(result))
+    return 0
+
+
+def _artifacts(by_key: _Json) -> Iterator[_Json]:
+    return (artifact for each in by_key.values() for artifact in each.get("artifacts", []))
+
+
+def _restore_input_types(invocation: _Json, inputs_spec: _Json) -> None:
+    for key, each in invocation["inputs"].get("artifacts", {}).items():
+        for artifact in each.get("artifacts", []):
+            artifact["type"] = inputs_spec["artifacts"][key]["artifactType"]
+
+
+def _stage(invocation: _Json) -> dict[str, str]:
+    """Points each artifact at the folder where the launcher keeps it, and gives the way back."""
+    root = os.environ.get("ARTIFACT_LOCAL_PATH", "")  # The launcher's own setting.
+    uris = {}
+    for side in ("inputs", "outputs"):
+        for artifact in _artifacts(invocation[side].get("artifacts", {})):
+            scheme, _, rest = artifact["uri"].partition("://")
+            if scheme in _STAGED_SCHEMES:
+                local = f"{root}/{'gcs' if scheme == 'gs' else scheme}/{rest}"
+                uris[local], artifact["uri"] = artifact["uri"], local
+    return uris
+
+
+def _fold_parameters(parameters: _Json, is_staged: bool) -> None:
+    """Turns the plain run-time parameters into those that the stock components take."""
+    if "epochs" in parameters:
+        config = json.loads(parameters["custom_config"])
+        config["options"]["epochs"] = int(parameters.pop("epochs")) or None
+        if is_staged and files.is_url(config["checkpoint_dir"]):
+            del config["checkpoint_dir"]  # Only the launcher can reach the pipeline root.
+        parameters["custom_config"] = json.dumps(config)
+    if is_staged and files.is_url(parameters.get("report_dir", "")):
+        del parameters["report_dir"]
+    if "push_destination" in parameters:
+        parameters["push_destination"] = json.dumps({"filesystem": {"base_directory": parameters["push_destination"]}})
+
+
+def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
+    from pixelgate.components.evaluator import METRICS_FILE
+    from pixelgate.reports.model_report import REPORT_FILE
+
+    files.write(for_ui["report"]["uri"], files.read(files.join(evaluation, REPORT_FILE)))
+    metrics = json.loads(files.read(files.join(evaluation, METRICS_FILE)))["metrics"]
+    for_ui["metrics"]["metadata"] = {f"{mode}_{top}": metrics[mode][top] for mode in metrics for top in ("top1", "top5")}
+    return {name: {"artifacts": [artifact]} for name, artifact in for_ui.items()}
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

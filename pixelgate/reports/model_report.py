@@ -1,0 +1,20 @@
+"""Gathers what the model's page shows of its dataset."""
+
+from __future__ import annotations
+
+from pixelgate.core import files
+from pixelgate.reports.model_page import model_page
+from pixelgate.schemas.dataset import Manifest, split_folder
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.crop_samples import sample_crops
+from pixelgate.training.results import Evaluation
+
+REPORT_FILE = "report.html"
+
+
+def model_report(
+    evaluation: Evaluation, dataset: str, schema: ImageSchema, verdict: tuple[bool, str] | None = None
+) -> str:
+    train = split_folder(dataset, "train")
+    crops = sample_crops(train, schema, evaluation.card.recipe) if files.is_folder(train) else []
+    return model_page(evaluation, schema, Manifest.find(dataset), crops, verdict)

@@ -1,0 +1,80 @@
+"""Results as terminal text."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from pixelgate.core.errors import listed
+from pixelgate.schemas.dataset import Manifest
+from pixelgate.schemas.identify import Identification
+from pixelgate.schemas.infer import Inspection
+
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Names from people's files must not be able to steer a terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def conversion(manifest: Manifest) -> str:
+    written = sum(manifest.splits.values())
+    rows = [(split, f"{count:,} images", f"from {manifest.split_origins[split]}") for split, count in manifest.splits.items()]
+    classes = f"{len(manifest.classes):,} classes: {listed(manifest.classes, 10)}" if manifest.classes else "No labels."
+    return (
+        f"{manifest.found:,} found: {written:,} written, {len(manifest.rejected):,} rejected, "
+        f"{manifest.skipped:,} skipped.\n{table(rows)}\n{classes}"
+    )
+
+
+def metrics(by_mode: dict[str, dict[str, Any]], examples: int) -> str:
+    rows = [(f"{examples:,} images", "top-1", "95% interval", "top-5", "time")]
+    for mode, score in by_mode.items():
+        low, high = score["top1_interval"]
+        rows.append((mode, f"{score['top1']:.4f}", f"{low:.4f} to {high:.4f}", f"{score['top5']:.4f}", f"{score['seconds']:.1f} s"))
+    return table(rows)
+
+
+def inspection_headline(found: Inspection) -> str:
+    compressions = " and ".join(sorted(set(found.compressions.values())))
+    files = f"{len(found.compressions):,} file{'s' * (len(found.compressions) != 1)}"
+    return (
+        f"{found.sample.total:,} records in {files} (compression: {compressions}). "
+        f"Decoded a sample of {len(found.sample.features):,}; read the shapes and labels of all."
+    )
+
+
+def inspection(found: Inspection) -> str:
+    rows = [("feature", "kind", "values", "records")]
+    rows += [(repr(key), each.kind, each.values, f"{each.records:,}") for key, each in found.features.items()]
+    parts = [inspection_headline(found), table(rows), *map(_image, found.images)]
+    if not found.images:
+        parts.append("No feature holds an image.")
+    elif (schema := found.schema).has_labels:
+        key = schema.label_key or schema.class_name_key
+        parts.append(f"Label {key!r}: {len(schema.classes):,} classes, {listed(schema.classes, 10)}")
+    parts += map(str, found.findings)
+    if found.images:
+        parts.append("To read them:\n\n" + textwrap.indent(found.parse_function().rstrip(), "    "))
+    return "\n\n".join(parts)
+
+
+def _image(image: Identification) -> str:
+    best = image.best
+    lines = [f"Image {best.key!r}: {best.describe()} ({'certain' if image.certain else 'NOT certain'})"]
+    if best.value_range:
+        lines.append("  nominal range [{:g}, {:g}], which the input functions map to [0, 1]".format(*best.value_range))
+    else:
+        lines.append("  its values fit no usual range, so the input functions leave them as they are")
+    if not image.certain:
+        lines += [f"  or {reading.describe()}" for reading in image.readings[1:]]
+        lines.append("  The evidence cannot decide; --html shows each reading as a picture.")
+    return "\n".join(lines)
