@@ -42,7 +42,9 @@ def draw(shape: str, chance: random.Random) -> Image.Image:
 
     def corners(*radii: float) -> list[tuple[float, float]]:
         angles = (turn + math.tau * step / len(radii) for step in range(len(radii)))
-        return [(x + r * math.cos(a), y + r * math.sin(a)) for r, a in zip(radii, angles, strict=True)]
+        return [
+            (x + r * math.cos(a), y + r * math.sin(a)) for r, a in zip(radii, angles, strict=True)
+        ]
 
     if shape == "ring":
         pen.circle((x, y), radius, outline=ink, width=round(radius / 3))

@@ -39,18 +39,28 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def options_from(arguments: argparse.Namespace, kind: type[Options]) -> Options:
     """Fills an options dataclass from the flags of the same names that were given."""
-    values = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    values = {
+        field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(kind)
+    }  # type: ignore[arg-type]
     return kind(**{name: value for name, value in values.items() if value is not None})
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="pixelgate", description="Typed, checked image TFRecords for TensorFlow and TFX.")
+    parser = _Parser(
+        prog="pixelgate", description="Typed, checked image TFRecords for TensorFlow and TFX."
+    )
     parser.add_argument("--version", action="version", version=f"pixelgate {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, does: str) -> Any:
         epilog = "Beam options follow --." if name in _BEAM_COMMANDS else None
-        each = commands.add_parser(name, help=does, description=f"{does[0].upper()}{does[1:]}.", epilog=epilog, allow_abbrev=False)
+        each = commands.add_parser(
+            name,
+            help=does,
+            description=f"{does[0].upper()}{does[1:]}.",
+            epilog=epilog,
+            allow_abbrev=False,
+        )
         each.add_argument("--json", action="store_true", help="print the result as one JSON object")
         each.add_argument("--verbose", action="store_true", help="show the libraries' logs")
         return each
@@ -81,8 +91,16 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("model", help="a model that train or run exported")
     evaluate.add_argument("dataset", help="the output of convert")
     evaluate.add_argument("--split", default="eval", help="(default: %(default)s)")
-    evaluate.add_argument("--batch-size", type=int, default=training.EVAL_BATCH_SIZE, metavar="N", help="the most images at once")
-    evaluate.add_argument("--html", metavar="FILE", help="the report (default: MODEL-SPLIT.html, beside the model)")
+    evaluate.add_argument(
+        "--batch-size",
+        type=int,
+        default=training.EVAL_BATCH_SIZE,
+        metavar="N",
+        help="the most images at once",
+    )
+    evaluate.add_argument(
+        "--html", metavar="FILE", help="the report (default: MODEL-SPLIT.html, beside the model)"
+    )
 
     predict = command("predict", "label image files or folders")
     predict.add_argument("model", help="a model that train or run exported")
@@ -96,41 +114,86 @@ def _add_convert_flags(parser: Any) -> None:
     defaults = converting.ConvertOptions()
     add = parser.add_argument_group("conversion").add_argument
     add("--schema", metavar="FILE", help="a curated schema to enforce, whose class order is used")
-    add("--storage", choices=converting.STORAGES, help="auto keeps JPEG and PNG files, and CIFAR raw")
+    add(
+        "--storage",
+        choices=converting.STORAGES,
+        help="auto keeps JPEG and PNG files, and CIFAR raw",
+    )
     add("--dtype", choices=converting.RAW_DTYPES, help="of raw pixels; floats are scaled to [0, 1]")
     add("--max-size", type=int, metavar="N", help="shrink images to a longer side of N")
     add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
     add("--label-column", metavar="NAME", help="the column of a CSV or JSON Lines file to use")
-    add("--eval-fraction", type=float, metavar="F", help=f"held out where there is no eval split (default: {defaults.eval_fraction})")
+    add(
+        "--eval-fraction",
+        type=float,
+        metavar="F",
+        help=f"held out where there is no eval split (default: {defaults.eval_fraction})",
+    )
     add("--max-rejected", type=int, metavar="N", help="broken images allowed (default: 1%% of all)")
-    add("--max-pixels", type=int, metavar="N", help=f"in one image (default: {defaults.max_pixels})")
-    add("--max-file-mb", type=int, metavar="N", help=f"of one image (default: {defaults.max_file_mb})")
-    add("--max-expansion", type=int, metavar="N", help=f"times an archive's size (default: {defaults.max_expansion})")
+    add(
+        "--max-pixels", type=int, metavar="N", help=f"in one image (default: {defaults.max_pixels})"
+    )
+    add(
+        "--max-file-mb",
+        type=int,
+        metavar="N",
+        help=f"of one image (default: {defaults.max_file_mb})",
+    )
+    add(
+        "--max-expansion",
+        type=int,
+        metavar="N",
+        help=f"times an archive's size (default: {defaults.max_expansion})",
+    )
 
 
 def _add_train_flags(parser: Any) -> None:
-    add = parser.add_argument_group("training", "What is not given follows from the data.").add_argument
+    add = parser.add_argument_group(
+        "training", "What is not given follows from the data."
+    ).add_argument
     add("--epochs", type=int, metavar="N")
     add("--batch-size", type=int, metavar="N")
     add("--learning-rate", type=float, metavar="R", help="the peak rate")
     add("--crop-size", type=int, metavar="N", help="the side of the square training crops")
-    add("--short-side", type=int, metavar="N", help="rescale to this first; 0 keeps each image's size")
+    add(
+        "--short-side",
+        type=int,
+        metavar="N",
+        help="rescale to this first; 0 keeps each image's size",
+    )
     add("--scale-jitter", type=float, metavar="F", help="vary that scale by up to this share")
     add("--flip", action=argparse.BooleanOptionalAction, help="mirror in training and evaluation")
-    add("--normalization", choices=training.NORMALIZATIONS, help="the dataset's statistics, [0, 1] or [-0.5, 0.5]")
+    add(
+        "--normalization",
+        choices=training.NORMALIZATIONS,
+        help="the dataset's statistics, [0, 1] or [-0.5, 0.5]",
+    )
     add("--seed", type=int, metavar="N")
     add("--network", choices=training.NETWORKS, help="the size of the built-in network")
-    add("--pretrained", metavar="NAME", help="a hub name such as timm/resnet18.a1_in1k, or a folder")
+    add(
+        "--pretrained", metavar="NAME", help="a hub name such as timm/resnet18.a1_in1k, or a folder"
+    )
     add("--model-fn", metavar="MODULE:FUNCTION", help="your function that returns a Keras model")
     add("--init-weights", metavar="PATH", help="a Keras weights file, or a pixelgate model")
-    add("--train-only", action="append", metavar="PREFIX", help="fit only layers whose names start so; repeatable")
+    add(
+        "--train-only",
+        action="append",
+        metavar="PREFIX",
+        help="fit only layers whose names start so; repeatable",
+    )
 
 
 def _add_pipeline_flags(parser: Any) -> None:
     _add_convert_flags(parser)
     _add_train_flags(parser)
     add = parser.add_argument_group("blessing").add_argument
-    add("--min-top1", type=float, default=0.0, metavar="F", help="push only at this dense top-1 or more")
+    add(
+        "--min-top1",
+        type=float,
+        default=0.0,
+        metavar="F",
+        help="push only at this dense top-1 or more",
+    )
     add("--baseline", metavar="MODEL", help="push only a model that beats this one")
 
 
@@ -153,10 +216,18 @@ def _add_compile_flags(parser: Any) -> None:
     parser.add_argument("--image", required=True, help="a container image with pixelgate[tfx]")
     parser.add_argument("--pipeline-root", required=True, metavar="URI", help="where artifacts go")
     add = parser.add_argument_group("cluster").add_argument
-    add("--push-destination", metavar="DIR", help="(default: serving/ on the volume, or under the root)")
+    add(
+        "--push-destination",
+        metavar="DIR",
+        help="(default: serving/ on the volume, or under the root)",
+    )
     add("--volume", metavar="CLAIM:PATH", help="a PersistentVolumeClaim and where to mount it")
     add("--cpus", type=float, metavar="N", help="the Trainer's CPU limit")
     add("--memory-gb", type=float, metavar="N", help="the Trainer's memory limit")
     add("--gpus", type=int, metavar="N", help="the Trainer's GPUs")
-    add("--gpu-type", metavar="NAME", help="(default: nvidia.com/gpu; on Vertex AI, such as NVIDIA_TESLA_T4)")
+    add(
+        "--gpu-type",
+        metavar="NAME",
+        help="(default: nvidia.com/gpu; on Vertex AI, such as NVIDIA_TESLA_T4)",
+    )
     _add_pipeline_flags(parser)

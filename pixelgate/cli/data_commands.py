@@ -31,9 +31,17 @@ _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
 
 def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     options = options_from(arguments, sources.ConvertOptions)
-    manifest = sources.convert(arguments.source, arguments.out, options, schema=arguments.schema, beam_args=arguments.beam_args)
+    manifest = sources.convert(
+        arguments.source,
+        arguments.out,
+        options,
+        schema=arguments.schema,
+        beam_args=arguments.beam_args,
+    )
     warn(manifest)
-    return Outcome(dataclasses.asdict(manifest), f"{text.conversion(manifest)}\nWrote {arguments.out}")
+    return Outcome(
+        dataclasses.asdict(manifest), f"{text.conversion(manifest)}\nWrote {arguments.out}"
+    )
 
 
 def warn(manifest: Manifest) -> None:
@@ -50,13 +58,22 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         write_output(arguments.html, inspection_page(found))
         lines.append(f"Wrote {arguments.html}")
     if arguments.write_schema:
-        doubt = "" if found.images and found.images[0].certain else "# A guess: `pixelgate inspect` was not certain.\n"
+        doubt = (
+            ""
+            if found.images and found.images[0].certain
+            else "# A guess: `pixelgate inspect` was not certain.\n"
+        )
         write_output(arguments.write_schema, doubt + found.schema.to_text())
         lines.append(f"Wrote {arguments.write_schema}")
         if doubt:
             progress.say(text.printable(f"Warning: {uncertainty(found.images[0])}"))
     images = [
-        {**_reading(image.best, image.certain), "alternatives": [_reading(each, False) for each in image.readings[1:] if not image.certain]}
+        {
+            **_reading(image.best, image.certain),
+            "alternatives": [
+                _reading(each, False) for each in image.readings[1:] if not image.certain
+            ],
+        }
         for image in found.images
     ]
     fields = {
@@ -70,34 +87,53 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         "parse_function": found.parse_function() if images else None,
         "findings": [each.to_json() for each in found.findings],
     }
-    return Outcome(fields, "\n\n".join(lines), "The records cannot all be read." if found.sample.damage else None)
+    return Outcome(
+        fields,
+        "\n\n".join(lines),
+        "The records cannot all be read." if found.sample.damage else None,
+    )
 
 
 def write_output(path: str, content: str) -> None:
     """Replaces an earlier page or schema, but never a file of another kind that a slip named."""
-    is_ours = not files.is_file(path) or not files.info(path).size or b"pixelgate" in files.read(path, 1 << 22)
-    require(is_ours and not files.is_folder(path), f"{path} exists, and pixelgate did not write it; name another file.")
+    is_ours = (
+        not files.is_file(path)
+        or not files.info(path).size
+        or b"pixelgate" in files.read(path, 1 << 22)
+    )
+    require(
+        is_ours and not files.is_folder(path),
+        f"{path} exists, and pixelgate did not write it; name another file.",
+    )
     files.write(path, content)
 
 
 def _inspect_anything(paths: Sequence[str]) -> Inspection:
     """A folder of images is shown as the records that `convert` would make of it."""
     try:
-        is_source = len(paths) == 1 and files.is_folder(paths[0]) and recognise(paths[0]).kind != "records"
+        is_source = (
+            len(paths) == 1 and files.is_folder(paths[0]) and recognise(paths[0]).kind != "records"
+        )
     except DataError:
         is_source = False
     if not is_source:
         return inspect_records(paths)
     with tempfile.TemporaryDirectory() as scratch:
         dataset = os.path.join(scratch, "dataset")
-        manifest = sources.convert(paths[0], dataset, sources.ConvertOptions(max_rejected=sys.maxsize))
+        manifest = sources.convert(
+            paths[0], dataset, sources.ConvertOptions(max_rejected=sys.maxsize)
+        )
         found = inspect_records(dataset)
     return dataclasses.replace(found, findings=[*found.findings, *manifest.warnings])
 
 
 def _reading(schema: ImageSchema, certain: bool) -> dict[str, Any]:
     names = ("key", "storage", "dtype", "shape", "layout", "base64", "value_range")
-    return {**{name: getattr(schema, name) for name in names}, "certain": certain, "alternatives": []}
+    return {
+        **{name: getattr(schema, name) for name in names},
+        "certain": certain,
+        "alternatives": [],
+    }
 
 
 def check(arguments: argparse.Namespace, _: Terminal) -> Outcome:
@@ -106,20 +142,34 @@ def check(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     paths = find_record_files(arguments.records)
     schema = reader_schema(assumed, paths) if assumed else ImageSchema.load(arguments.schema)
     with _workers(arguments.beam_args) as workers:
-        result = check_files([files.absolute(path) for path in paths] if workers else paths, schema, workers)
+        result = check_files(
+            [files.absolute(path) for path in paths] if workers else paths, schema, workers
+        )
     if arguments.compression:
-        result = CheckResult(result.records, [*check_compression(paths, arguments.compression), *result.findings])
+        result = CheckResult(
+            result.records, [*check_compression(paths, arguments.compression), *result.findings]
+        )
     if result.ok:
         return Outcome(result.to_json(), f"All {result.records:,} records fit {schema.describe()}.")
-    return Outcome(result.to_json(), "\n".join(map(str, result.findings)), f"The records do not fit {schema.describe()}.")
+    return Outcome(
+        result.to_json(),
+        "\n".join(map(str, result.findings)),
+        f"The records do not fit {schema.describe()}.",
+    )
 
 
 def _assumed_schema(arguments: argparse.Namespace) -> ImageSchema | None:
     given = [name for name in _READER_FLAGS if getattr(arguments, name)]
-    require(not (arguments.schema and given), "Give either --schema or --key, --dtype and --shape, not both.")
+    require(
+        not (arguments.schema and given),
+        "Give either --schema or --key, --dtype and --shape, not both.",
+    )
     if arguments.schema:
         return None
-    require(arguments.key and arguments.dtype and arguments.shape, "Give --schema, or all of --key, --dtype and --shape.")
+    require(
+        arguments.key and arguments.dtype and arguments.shape,
+        "Give --schema, or all of --key, --dtype and --shape.",
+    )
     return ImageSchema(
         key=arguments.key,
         storage=arguments.storage or "raw",
@@ -138,7 +188,10 @@ def _workers(beam_args: Sequence[str]) -> Iterator[Workers | None]:
         return
     from apache_beam.options.pipeline_options import PipelineOptions
 
-    shared = PipelineOptions(list(beam_args)).get_all_options().get("temp_location") or tempfile.gettempdir()
+    shared = (
+        PipelineOptions(list(beam_args)).get_all_options().get("temp_location")
+        or tempfile.gettempdir()
+    )
     workers = Workers(files.join(shared, f"pixelgate-{uuid.uuid4().hex}"), beam_args)
     try:
         yield workers

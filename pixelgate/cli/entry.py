@@ -39,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         outcome = _execute(arguments.parse(argv))
         code = DataError.exit_code if outcome.failure else 0
     except PixelgateError as error:
-        findings = {"findings": [each.to_json() for each in error.findings]} if error.findings else {}
+        findings = (
+            {"findings": [each.to_json() for each in error.findings]} if error.findings else {}
+        )
         outcome, code = Outcome({**error.details, **findings}, "", str(error)), error.exit_code
     except KeyboardInterrupt:
         outcome, code = Outcome({}, "", "Interrupted."), _INTERRUPTED
@@ -47,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     with contextlib.suppress(BrokenPipeError):
         if "--json" in argv:
             failure: dict[str, Any] = {"error": outcome.failure} if outcome.failure else {}
-            print(json.dumps({"version": __version__, "ok": not code, **failure, **outcome.fields}), flush=True)
+            print(
+                json.dumps({"version": __version__, "ok": not code, **failure, **outcome.fields}),
+                flush=True,
+            )
         elif outcome.text:
             text = printable(outcome.text).encode(sys.stdout.encoding, "backslashreplace")
             print(text.decode(sys.stdout.encoding), flush=True)
@@ -76,10 +81,19 @@ def _explained(error: Exception, terminal: Terminal) -> PixelgateError:
         return DataError(breach[1].replace("\\'", "'") + " `pixelgate check` finds the record.")
     if isinstance(error, OSError) and error.strerror and not isinstance(error, ConnectionError):
         kind = DataError if isinstance(error, FileNotFoundError) else PixelgateError
-        return kind(f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}.")
-    if type(error).__name__ in ("DataLossError", "InvalidArgumentError") and "Iterator" in str(error):
-        return DataError("A record cannot be read; `pixelgate check` names its file, cause and fix.")
+        return kind(
+            f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
+        )
+    if type(error).__name__ in ("DataLossError", "InvalidArgumentError") and "Iterator" in str(
+        error
+    ):
+        return DataError(
+            "A record cannot be read; `pixelgate check` names its file, cause and fix."
+        )
     traceback.print_exc()
     terminal.keep_log()
     cause = " ".join(str(error).split())[:400]
-    return PixelgateError(f"{type(error).__name__}: {cause}" + (f"\nThe details are in {terminal.log}." if terminal.log else ""))
+    return PixelgateError(
+        f"{type(error).__name__}: {cause}"
+        + (f"\nThe details are in {terminal.log}." if terminal.log else "")
+    )

@@ -38,7 +38,11 @@ def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     report = arguments.html or f"{model}-{arguments.split}.html"
     write_output(report, model_report(evaluation, arguments.dataset, schema))
     lines = [text.metrics(evaluation.metrics, evaluation.eval_examples), f"Report: {report}"]
-    fields = {"eval_examples": evaluation.eval_examples, "metrics": evaluation.metrics, "report": report}
+    fields = {
+        "eval_examples": evaluation.eval_examples,
+        "metrics": evaluation.metrics,
+        "report": report,
+    }
     return Outcome(fields, "\n".join(lines))
 
 
@@ -50,11 +54,27 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     model, predictions = SavedModel(folder), []
     rejected: list[dict[str, str]] = []
     with progress.bar("Predicting", len(paths), "files"):
-        for group in in_groups(prepared_images(paths, rejected), lambda each: len(each[1]), _PREDICT_IMAGES, _PREDICT_BYTES):
+        for group in in_groups(
+            prepared_images(paths, rejected),
+            lambda each: len(each[1]),
+            _PREDICT_IMAGES,
+            _PREDICT_BYTES,
+        ):
             answers = model.predict([content for _, content in group])
-            predictions += [{"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)]
+            predictions += [
+                {"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)
+            ]
     if not predictions and not rejected:
         raise DataError(f"There is no image in {', '.join(arguments.images)}.")
     rows = [(each["path"], each["class_name"], f"{each['score']:.3f}") for each in predictions]
-    failure = "\n".join([f"{len(rejected):,} files could not be read.", *(f"{each['path']}: {each['reason']}" for each in rejected)])
-    return Outcome({"predictions": predictions, "rejected": rejected}, text.table(rows), failure if rejected else None)
+    failure = "\n".join(
+        [
+            f"{len(rejected):,} files could not be read.",
+            *(f"{each['path']}: {each['reason']}" for each in rejected),
+        ]
+    )
+    return Outcome(
+        {"predictions": predictions, "rejected": rejected},
+        text.table(rows),
+        failure if rejected else None,
+    )

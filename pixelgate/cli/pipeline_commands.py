@@ -56,21 +56,38 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
         warn(result.manifest)
         parts.insert(0, text.conversion(result.manifest))
     parts.append(f"{'Pushed' if result.pushed else 'Not pushed'}: {result.verdict}.")
-    rows = [("Model:", result.model), ("Report:", report), ("Schema:", result.schema), ("TensorBoard:", result.logs)]
+    rows = [
+        ("Model:", result.model),
+        ("Report:", report),
+        ("Schema:", result.schema),
+        ("TensorBoard:", result.logs),
+    ]
     fields = {**dataclasses.asdict(result), "report": report}
     fields["dataset"] = fields.pop("manifest")
-    return Outcome(fields, "\n\n".join([*parts, text.table([(name, os.path.relpath(path)) for name, path in rows])]))
+    return Outcome(
+        fields,
+        "\n\n".join([*parts, text.table([(name, os.path.relpath(path)) for name, path in rows])]),
+    )
 
 
 def _require_usable(out: str, source: str) -> None:
-    require(not files.is_url(out) and not os.path.isfile(out), f"--out must be a local folder, and {out} is not.")
-    require(not set(out) & set("*?[#"), f"TFX misreads *, ?, [ and # in a path, as in {out}; name another --out.")
+    require(
+        not files.is_url(out) and not os.path.isfile(out),
+        f"--out must be a local folder, and {out} is not.",
+    )
+    require(
+        not set(out) & set("*?[#"),
+        f"TFX misreads *, ?, [ and # in a path, as in {out}; name another --out.",
+    )
     require(
         not files.contains(os.path.realpath(source), os.path.realpath(out)),
         f"The output {out} lies inside the source; name another --out.",
     )
     taken = [name for name in _RUN_ENTRIES if os.path.lexists(files.join(out, name))]
-    require(not taken or _LOG in taken, f"{out} has {listed(taken)}, which pixelgate did not write; name another --out.")
+    require(
+        not taken or _LOG in taken,
+        f"{out} has {listed(taken)}, which pixelgate did not write; name another --out.",
+    )
 
 
 def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
@@ -80,7 +97,9 @@ def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         volume is None or (len(volume) == 2 and volume[0] and volume[1].startswith("/")),
         "--volume is a claim and an absolute mount path, such as photos:/data.",
     )
-    destination = arguments.push_destination or files.join(volume[1] if volume else arguments.pipeline_root, _SERVING)
+    destination = arguments.push_destination or files.join(
+        volume[1] if volume else arguments.pipeline_root, _SERVING
+    )
     if destination.startswith(("minio://", "s3://")):
         progress.say(
             f"Warning: the Pusher cannot write to {destination}; give --volume, or set "
@@ -91,8 +110,12 @@ def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     resources = options_from(arguments, TrainerResources)
     from pixelgate.pipeline import create_pipeline
 
-    pipeline = create_pipeline(arguments.source, arguments.pipeline_root, serving_dir=destination, **settings)
-    spec = compile_pipeline(pipeline, arguments.out, image=arguments.image, volume=volume, resources=resources)
+    pipeline = create_pipeline(
+        arguments.source, arguments.pipeline_root, serving_dir=destination, **settings
+    )
+    spec = compile_pipeline(
+        pipeline, arguments.out, image=arguments.image, volume=volume, resources=resources
+    )
     return Outcome({"spec": spec}, f"Wrote {spec}")
 
 

@@ -43,7 +43,9 @@ def record_files(examples: list[Any], split: str | None = None) -> list[str]:
         if split in (None, name)
     ]
     if not folders:
-        raise DataError(f"The examples have no {split!r} split; add one, or let pixelgate hold one out.")
+        raise DataError(
+            f"The examples have no {split!r} split; add one, or let pixelgate hold one out."
+        )
     return find_record_files(folders)
 
 

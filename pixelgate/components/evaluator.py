@@ -11,7 +11,14 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components.common import VERSIONED, Artifacts, Parameters, read_schema, record_files, single
+from pixelgate.components.common import (
+    VERSIONED,
+    Artifacts,
+    Parameters,
+    read_schema,
+    record_files,
+    single,
+)
 from pixelgate.core import files
 from pixelgate.core.errors import require
 from pixelgate.reports.model_report import REPORT_FILE, model_report
@@ -40,7 +47,9 @@ class Spec(types.ComponentSpec):
 
 
 class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
         model, schema = single(input_dict, "model"), read_schema(single(input_dict, "schema"))
         records = record_files(input_dict["examples"], "eval")
         evaluation = evaluate_records(model.uri, records, schema)
@@ -50,7 +59,11 @@ class Executor(base_executor.BaseExecutor):
         blessed, reason = verdict = judge(evaluation, exec_properties["min_top1"], baseline)
 
         out = single(output_dict, "evaluation").uri
-        summary = {"eval_examples": evaluation.eval_examples, "metrics": evaluation.metrics, "verdict": reason}
+        summary = {
+            "eval_examples": evaluation.eval_examples,
+            "metrics": evaluation.metrics,
+            "verdict": reason,
+        }
         files.write(files.join(out, METRICS_FILE), json.dumps(summary, indent=1))
         page = model_report(evaluation, input_dict["examples"][0].uri, schema, verdict)
         files.write(files.join(out, REPORT_FILE), page)

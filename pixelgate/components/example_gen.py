@@ -8,14 +8,26 @@ import os
 from typing import Any
 
 from tfx import types
-from tfx.dsl.components.base import base_beam_component, base_beam_executor, base_driver, executor_spec
+from tfx.dsl.components.base import (
+    base_beam_component,
+    base_beam_executor,
+    base_driver,
+    executor_spec,
+)
 from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components.common import VERSIONED, Artifacts, Curated, Parameters, curated_text, single
+from pixelgate.components.common import (
+    VERSIONED,
+    Artifacts,
+    Curated,
+    Parameters,
+    curated_text,
+    single,
+)
 from pixelgate.core import files
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.conversion import write_dataset
@@ -41,7 +53,9 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
         base_driver.BaseDriver.__init__(self, metadata_handle)
         portable_driver.BaseDriver.__init__(self, metadata_handle)
 
-    def resolve_exec_properties(self, exec_properties: Parameters, *_: Any, **__: Any) -> Parameters:
+    def resolve_exec_properties(
+        self, exec_properties: Parameters, *_: Any, **__: Any
+    ) -> Parameters:
         source = files.absolute(exec_properties["source"])
         recognise(source)  # For its clear refusal of a missing source.
         return {**exec_properties, "fingerprint": fingerprint(source)}
@@ -54,7 +68,9 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
         examples = single(output_dict, "examples")
         text = exec_properties.get("curated")
         files.use_beam_options(self._beam_pipeline_args)
@@ -86,7 +102,9 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     DRIVER_CLASS = Driver
 
-    def __init__(self, source: Any, options: ConvertOptions | None = None, curated: Curated = None) -> None:
+    def __init__(
+        self, source: Any, options: ConvertOptions | None = None, curated: Curated = None
+    ) -> None:
         spec = Spec(
             version=__version__,
             source=os.fspath(source) if isinstance(source, os.PathLike) else source,

@@ -11,7 +11,15 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components.common import VERSIONED, Artifacts, Parameters, read_schema, record_files, schema_text, single
+from pixelgate.components.common import (
+    VERSIONED,
+    Artifacts,
+    Parameters,
+    read_schema,
+    record_files,
+    schema_text,
+    single,
+)
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.schemas.check import check_files
@@ -30,15 +38,22 @@ class Spec(types.ComponentSpec):
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
-        given, out = single(input_dict, "input_schema"), files.absolute(single(output_dict, "schema").uri)
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
+        given, out = (
+            single(input_dict, "input_schema"),
+            files.absolute(single(output_dict, "schema").uri),
+        )
         files.use_beam_options(self._beam_pipeline_args)
         workers = Workers(files.join(out, ".scratch"), self._beam_pipeline_args)
         result = check_files(record_files(input_dict["examples"]), read_schema(given), workers)
         files.remove(workers.scratch)
         # TFX deletes a failed component's outputs, so the findings need a folder of their own.
         if report_dir := exec_properties.get("report_dir"):
-            files.write(files.join(report_dir, FINDINGS_FILE), json.dumps(result.to_json(), indent=1))
+            files.write(
+                files.join(report_dir, FINDINGS_FILE), json.dumps(result.to_json(), indent=1)
+            )
         result.raise_if_breached()
         files.write(files.join(out, SCHEMA_FILE), schema_text(given))
 
@@ -61,7 +76,10 @@ class SchemaGate(base_beam_component.BaseBeamComponent):
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(
-        self, examples: types.BaseChannel, input_schema: types.BaseChannel, report_dir: files.PathLike | None = None
+        self,
+        examples: types.BaseChannel,
+        input_schema: types.BaseChannel,
+        report_dir: files.PathLike | None = None,
     ) -> None:
         spec = Spec(
             version=__version__,

@@ -10,7 +10,15 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components.common import VERSIONED, Artifacts, Curated, Parameters, curated_text, record_files, single
+from pixelgate.components.common import (
+    VERSIONED,
+    Artifacts,
+    Curated,
+    Parameters,
+    curated_text,
+    record_files,
+    single,
+)
 from pixelgate.core import files
 from pixelgate.schemas.dataset import Manifest
 from pixelgate.schemas.infer import inspect_records
@@ -24,7 +32,9 @@ class Spec(types.ComponentSpec):
 
 
 class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
         path = files.join(single(output_dict, "schema").uri, SCHEMA_FILE)
         if text := exec_properties.get("curated"):
             files.write(path, text)
@@ -52,4 +62,8 @@ class ImageSchemaGen(base_component.BaseComponent):
 
     def __init__(self, examples: types.BaseChannel, curated: Curated = None) -> None:
         schema = types.Channel(type=standard_artifacts.Schema)
-        super().__init__(spec=Spec(version=__version__, curated=curated_text(curated), examples=examples, schema=schema))
+        super().__init__(
+            spec=Spec(
+                version=__version__, curated=curated_text(curated), examples=examples, schema=schema
+            )
+        )

@@ -29,6 +29,7 @@ def run_fn(fn_args: Any) -> None:
         TrainOptions(**config.get("options", {})),
         model_dir=fn_args.serving_model_dir,
         log_dir=fn_args.model_run_dir,
-        checkpoint_dir=config.get("checkpoint_dir") or files.join(fn_args.model_run_dir, "checkpoints"),
+        checkpoint_dir=config.get("checkpoint_dir")
+        or files.join(fn_args.model_run_dir, "checkpoints"),
         moments=moments,
     )

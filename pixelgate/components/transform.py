@@ -34,12 +34,16 @@ def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, str]) -> d
 def read_moments(transform_graph: str, record: bytes) -> Normalization:
     """Runs the graph on any one record, since it gives the same moments for all."""
     output = tft.TFTransformOutput(transform_graph)
-    moments = output.transform_raw_features(tf.io.parse_example([record], output.raw_feature_spec()))
+    moments = output.transform_raw_features(
+        tf.io.parse_example([record], output.raw_feature_spec())
+    )
     return moments["mean"][0].numpy().tolist(), moments["deviation"][0].numpy().tolist()
 
 
 class Executor(stock.Executor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters) -> None:
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
         # A preprocessing_fn is not shown the schema, and an inferred one is unknown until now.
         config = json.dumps({"schema": schema_text(single(input_dict, "schema"))})
         super().Do(input_dict, output_dict, {**exec_properties, "custom_config": config})

@@ -14,7 +14,13 @@ from tfx.orchestration import metadata, pipeline
 from tfx.proto import pusher_pb2
 
 from pixelgate import __version__
-from pixelgate.components import DenseEvaluator, ImageExampleGen, ImageSchemaGen, ImageTransform, SchemaGate
+from pixelgate.components import (
+    DenseEvaluator,
+    ImageExampleGen,
+    ImageSchemaGen,
+    ImageTransform,
+    SchemaGate,
+)
 from pixelgate.components.common import Curated
 from pixelgate.core import files
 from pixelgate.sources.options import ConvertOptions
@@ -59,7 +65,9 @@ def create_pipeline(
     example_gen = ImageExampleGen(source, convert_options, curated=schema)
     examples = example_gen.outputs["examples"]
     schema_gen = ImageSchemaGen(examples, curated=schema)
-    gate = SchemaGate(examples, schema_gen.outputs["schema"], report_dir=files.join(root, "SchemaGate"))
+    gate = SchemaGate(
+        examples, schema_gen.outputs["schema"], report_dir=files.join(root, "SchemaGate")
+    )
     gated = gate.outputs["schema"]
     transform = ImageTransform(examples, gated).with_id("Transform")
     trainer = Trainer(
@@ -78,28 +86,38 @@ def create_pipeline(
     pusher = Pusher(
         model=model,
         model_blessing=evaluator.outputs["blessing"],
-        push_destination=push_destination(files.absolute(serving_dir or files.join(root, "serving"))),
+        push_destination=push_destination(
+            files.absolute(serving_dir or files.join(root, "serving"))
+        ),
     )
     store = files.absolute(metadata_path or files.join(root, "metadata.sqlite"))
     return pipeline.Pipeline(
         pipeline_name=pipeline_name,
         pipeline_root=root,
         components=[example_gen, schema_gen, gate, transform, trainer, evaluator, pusher],
-        metadata_connection_config=None if files.is_url(store) else metadata.sqlite_metadata_connection_config(store),
+        metadata_connection_config=None
+        if files.is_url(store)
+        else metadata.sqlite_metadata_connection_config(store),
         enable_cache=enable_cache,
         beam_pipeline_args=list(beam_args),
     )
 
 
 def push_destination(folder: str) -> Any:
-    return pusher_pb2.PushDestination(filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=folder))
+    return pusher_pb2.PushDestination(
+        filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=folder)
+    )
 
 
 def _fingerprints(options: TrainOptions) -> list[str]:
     """Of the user's own code and weights, whose changes TFX's cache would not see."""
     paths = [options.init_weights, options.pretrained]
     if options.model_fn:
-        module = options.model_fn.partition(":")[0] if ":" in options.model_fn else options.model_fn.rpartition(".")[0]
+        module = (
+            options.model_fn.partition(":")[0]
+            if ":" in options.model_fn
+            else options.model_fn.rpartition(".")[0]
+        )
         with contextlib.suppress(ImportError, ValueError):
             paths.append(getattr(importlib.util.find_spec(module), "origin", None))
     return [fingerprint(path) for path in paths if path and os.path.exists(path)]

@@ -33,7 +33,8 @@ class TrainerResources:
 
     def __post_init__(self) -> None:
         require(
-            all(limit is None or limit > 0 for limit in (self.cpus, self.memory_gb)) and self.gpus >= 0,
+            all(limit is None or limit > 0 for limit in (self.cpus, self.memory_gb))
+            and self.gpus >= 0,
             "--cpus and --memory-gb must be above 0, and --gpus 0 or more.",
         )
 
@@ -80,7 +81,10 @@ def compile_pipeline(
     # No driver runs on Kubeflow to notice that the source has changed.
     tasks["ImageExampleGen"]["cachingOptions"] = {"enableCache": False}
     spec["components"]["DenseEvaluator"]["outputDefinitions"]["artifacts"].update(
-        {name: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}} for name, title in UI_OUTPUTS.items()}
+        {
+            name: {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
+            for name, title in UI_OUTPUTS.items()
+        }
     )
     executors = spec["deploymentSpec"]["executors"]
     if limits := (resources or TrainerResources()).to_spec():
@@ -98,9 +102,13 @@ def _stock_spec(pipeline: Any, image: str) -> dict[str, Any]:
     require_module("kfp", "Compiling for Kubeflow", "TFX offers it on Python 3.10 and 3.11 only.")
     from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
 
-    config = stock.KubeflowV2DagRunnerConfig(default_image=image, default_commands=_ENTRY_POINT, use_pipeline_spec_2_1=True)
+    config = stock.KubeflowV2DagRunnerConfig(
+        default_image=image, default_commands=_ENTRY_POINT, use_pipeline_spec_2_1=True
+    )
     with tempfile.TemporaryDirectory() as unused:
-        return stock.KubeflowV2DagRunner(config, unused).run(pipeline, write_out=False)["pipelineSpec"]
+        return stock.KubeflowV2DagRunner(config, unused).run(pipeline, write_out=False)[
+            "pipelineSpec"
+        ]
 
 
 def _expose(spec: dict[str, Any], task: str, name: str, kind: str, default: Any) -> None:
@@ -108,4 +116,6 @@ def _expose(spec: dict[str, Any], task: str, name: str, kind: str, default: Any)
     inputs = spec["root"].setdefault("inputDefinitions", {}).setdefault("parameters", {})
     inputs[name] = {"parameterType": kind, "defaultValue": default, "isOptional": True}
     spec["components"][task]["inputDefinitions"]["parameters"][name] = {"parameterType": kind}
-    spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"][name] = {"componentInputParameter": name}
+    spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"][name] = {
+        "componentInputParameter": name
+    }

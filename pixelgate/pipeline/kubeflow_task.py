@@ -25,7 +25,11 @@ _Json = dict[str, Any]
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    for name in ("executor_class_path", "json_serialized_invocation_args", "json_serialized_inputs_spec_args"):
+    for name in (
+        "executor_class_path",
+        "json_serialized_invocation_args",
+        "json_serialized_inputs_spec_args",
+    ):
         parser.add_argument(f"--{name}", required=True)
     arguments, beam_args = parser.parse_known_args(argv)
     invocation = json.loads(arguments.json_serialized_invocation_args)
@@ -55,7 +59,9 @@ def main(argv: Sequence[str]) -> int:
 
     result = json.loads(files.read(output_file))
     if for_ui:
-        result["artifacts"].update(_fill_ui_outputs(for_ui, outputs["evaluation"]["artifacts"][0]["uri"]))
+        result["artifacts"].update(
+            _fill_ui_outputs(for_ui, outputs["evaluation"]["artifacts"][0]["uri"])
+        )
     for artifact in _artifacts(result["artifacts"]):
         artifact["uri"] = uris.get(artifact["uri"], artifact["uri"])
     files.write(output_file, json.dumps(result))
@@ -96,7 +102,9 @@ def _fold_parameters(parameters: _Json, is_staged: bool) -> None:
     if is_staged and files.is_url(parameters.get("report_dir", "")):
         del parameters["report_dir"]
     if "push_destination" in parameters:
-        parameters["push_destination"] = json.dumps({"filesystem": {"base_directory": parameters["push_destination"]}})
+        parameters["push_destination"] = json.dumps(
+            {"filesystem": {"base_directory": parameters["push_destination"]}}
+        )
 
 
 def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
@@ -105,7 +113,9 @@ def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
 
     files.write(for_ui["report"]["uri"], files.read(files.join(evaluation, REPORT_FILE)))
     metrics = json.loads(files.read(files.join(evaluation, METRICS_FILE)))["metrics"]
-    for_ui["metrics"]["metadata"] = {f"{mode}_{top}": metrics[mode][top] for mode in metrics for top in ("top1", "top5")}
+    for_ui["metrics"]["metadata"] = {
+        f"{mode}_{top}": metrics[mode][top] for mode in metrics for top in ("top1", "top5")
+    }
     return {name: {"artifacts": [artifact]} for name, artifact in for_ui.items()}
 
 

@@ -74,7 +74,9 @@ def _last_run(store: Any) -> tuple[dict[tuple[str, str], Any], list[str]]:
             cached.append(step)
         for event in store.get_events_by_execution_ids([execution.id]):
             if event.type == mlmd.Event.OUTPUT:
-                outputs[step, event.path.steps[0].key] = store.get_artifacts_by_id([event.artifact_id])[0]
+                outputs[step, event.path.steps[0].key] = store.get_artifacts_by_id(
+                    [event.artifact_id]
+                )[0]
     return outputs, cached
 
 
@@ -90,7 +92,9 @@ class _StepLines(logging.Handler):
         elif record.msg == "A cached execution %d is used.":
             self._is_cached = True
         elif record.msg == "Component %s is finished." and isinstance(record.args, tuple):
-            outcome = "cached" if self._is_cached else f"{time.perf_counter() - self._started:.1f} s"
+            outcome = (
+                "cached" if self._is_cached else f"{time.perf_counter() - self._started:.1f} s"
+            )
             progress.say(f"{record.args[0]:<16} {outcome}")
 
 

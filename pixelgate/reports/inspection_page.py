@@ -49,7 +49,9 @@ def _pictures(schema: ImageSchema, samples: Sequence[Features]) -> Iterator[tupl
     """The thumbnail and class of each record that can be read so."""
     for features in samples:
         with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-            pixels = payload.rescale(payload.read_pixels(schema, features), schema.value_range, "float32")
+            pixels = payload.rescale(
+                payload.read_pixels(schema, features), schema.value_range, "float32"
+            )
             yield pages.thumbnail(pixels), payload.read_class_name(schema, features)
 
 
@@ -66,6 +68,9 @@ def _size_bars(shapes: dict[tuple[int, ...], int]) -> list[tuple[str, int]]:
         sides[min(shape[:2])] += count
     width = (max(sides) - min(sides)) // _SIZE_BARS + 1
     return [
-        (f"short side {start}–{start + width - 1}", sum(sides[side] for side in range(start, start + width)))
+        (
+            f"short side {start}–{start + width - 1}",
+            sum(sides[side] for side in range(start, start + width)),
+        )
         for start in range(min(sides), max(sides) + 1, width)
     ]

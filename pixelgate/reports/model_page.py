@@ -38,7 +38,11 @@ def model_page(
         verdict=verdict,
         curves={"Loss": {"training crops": [epoch.loss for epoch in history]}, "Top-1": accuracy},
         confusion=_confusion(evaluation.served),
-        heat_maps=[(each, pages.overlay(each.image, each.heat)) for each in evaluation.heat_maps if each.heat is not None],
+        heat_maps=[
+            (each, pages.overlay(each.image, each.heat))
+            for each in evaluation.heat_maps
+            if each.heat is not None
+        ],
     )
 
 

@@ -13,7 +13,10 @@ REPORT_FILE = "report.html"
 
 
 def model_report(
-    evaluation: Evaluation, dataset: str, schema: ImageSchema, verdict: tuple[bool, str] | None = None
+    evaluation: Evaluation,
+    dataset: str,
+    schema: ImageSchema,
+    verdict: tuple[bool, str] | None = None,
 ) -> str:
     train = split_folder(dataset, "train")
     crops = sample_crops(train, schema, evaluation.card.recipe) if files.is_folder(train) else []

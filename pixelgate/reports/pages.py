@@ -44,7 +44,9 @@ def thumbnail(pixels: np.ndarray) -> str:
 def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """Lays a coarse map of scores over an image in grey."""
     height, width, _ = pixels.shape
-    smooth = np.asarray(Image.fromarray(heat.astype(np.float32)).resize((width, height), Image.Resampling.BICUBIC))
+    smooth = np.asarray(
+        Image.fromarray(heat.astype(np.float32)).resize((width, height), Image.Resampling.BICUBIC)
+    )
     level = (smooth - smooth.min()) / (np.ptp(smooth) or 1)
     stops = np.linspace(0, 1, len(_HEAT_COLOURS))
     colours = np.stack([np.interp(level, stops, channel) for channel in _HEAT_COLOURS.T], axis=-1)
@@ -52,6 +54,8 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
 
 
 def _as_colour(pixels: np.ndarray) -> np.ndarray:
-    pixels = np.nan_to_num(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], posinf=0, neginf=0)
+    pixels = np.nan_to_num(
+        pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], posinf=0, neginf=0
+    )
     low, high = min(0, pixels.min()), max(1, pixels.max())
     return (pixels - low) / (high - low)

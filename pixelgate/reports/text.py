@@ -27,8 +27,15 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def conversion(manifest: Manifest) -> str:
     written = sum(manifest.splits.values())
-    rows = [(split, f"{count:,} images", f"from {manifest.split_origins[split]}") for split, count in manifest.splits.items()]
-    classes = f"{len(manifest.classes):,} classes: {listed(manifest.classes, 10)}" if manifest.classes else "No labels."
+    rows = [
+        (split, f"{count:,} images", f"from {manifest.split_origins[split]}")
+        for split, count in manifest.splits.items()
+    ]
+    classes = (
+        f"{len(manifest.classes):,} classes: {listed(manifest.classes, 10)}"
+        if manifest.classes
+        else "No labels."
+    )
     return (
         f"{manifest.found:,} found: {written:,} written, {len(manifest.rejected):,} rejected, "
         f"{manifest.skipped:,} skipped.\n{table(rows)}\n{classes}"
@@ -39,7 +46,15 @@ def metrics(by_mode: dict[str, dict[str, Any]], examples: int) -> str:
     rows = [(f"{examples:,} images", "top-1", "95% interval", "top-5", "time")]
     for mode, score in by_mode.items():
         low, high = score["top1_interval"]
-        rows.append((mode, f"{score['top1']:.4f}", f"{low:.4f} to {high:.4f}", f"{score['top5']:.4f}", f"{score['seconds']:.1f} s"))
+        rows.append(
+            (
+                mode,
+                f"{score['top1']:.4f}",
+                f"{low:.4f} to {high:.4f}",
+                f"{score['top5']:.4f}",
+                f"{score['seconds']:.1f} s",
+            )
+        )
     return table(rows)
 
 
@@ -54,13 +69,18 @@ def inspection_headline(found: Inspection) -> str:
 
 def inspection(found: Inspection) -> str:
     rows = [("feature", "kind", "values", "records")]
-    rows += [(repr(key), each.kind, each.values, f"{each.records:,}") for key, each in found.features.items()]
+    rows += [
+        (repr(key), each.kind, each.values, f"{each.records:,}")
+        for key, each in found.features.items()
+    ]
     parts = [inspection_headline(found), table(rows), *map(_image, found.images)]
     if not found.images:
         parts.append("No feature holds an image.")
     elif (schema := found.schema).has_labels:
         key = schema.label_key or schema.class_name_key
-        parts.append(f"Label {key!r}: {len(schema.classes):,} classes, {listed(schema.classes, 10)}")
+        parts.append(
+            f"Label {key!r}: {len(schema.classes):,} classes, {listed(schema.classes, 10)}"
+        )
     parts += map(str, found.findings)
     if found.images:
         parts.append("To read them:\n\n" + textwrap.indent(found.parse_function().rstrip(), "    "))
@@ -69,11 +89,19 @@ def inspection(found: Inspection) -> str:
 
 def _image(image: Identification) -> str:
     best = image.best
-    lines = [f"Image {best.key!r}: {best.describe()} ({'certain' if image.certain else 'NOT certain'})"]
+    lines = [
+        f"Image {best.key!r}: {best.describe()} ({'certain' if image.certain else 'NOT certain'})"
+    ]
     if best.value_range:
-        lines.append("  nominal range [{:g}, {:g}], which the input functions map to [0, 1]".format(*best.value_range))
+        lines.append(
+            "  nominal range [{:g}, {:g}], which the input functions map to [0, 1]".format(
+                *best.value_range
+            )
+        )
     else:
-        lines.append("  its values fit no usual range, so the input functions leave them as they are")
+        lines.append(
+            "  its values fit no usual range, so the input functions leave them as they are"
+        )
     if not image.certain:
         lines += [f"  or {reading.describe()}" for reading in image.readings[1:]]
         lines.append("  The evidence cannot decide; --html shows each reading as a picture.")

@@ -45,7 +45,11 @@ class Census:
             schema.storage == "tensor" and not all(schema.shape)
         ):  # fmt: skip
             # The sample's shape may not be that of all records.
-            channels = schema.shape[2] if schema.storage != "encoded" and not schema.shape_keys[2] else None
+            channels = (
+                schema.shape[2]
+                if schema.storage != "encoded" and not schema.shape_keys[2]
+                else None
+            )
             self._schema = dataclasses.replace(schema, shape=(None, None, channels))
         # Any id from 0 is fine here, since the class list is yet to be made.
         self._checker = RecordChecker(self._schema, decode=False)
@@ -87,7 +91,13 @@ class Census:
     def _count_label(self, features: Features) -> list[Breach]:
         label = scalar(features, self._schema.label_key, "int64_list")
         if label is not None and not 0 <= label < MAX_CLASSES:
-            return [label_breach(self._schema.label_key, label, f"class ids run from 0, and stay below {MAX_CLASSES:,}")]
+            return [
+                label_breach(
+                    self._schema.label_key,
+                    label,
+                    f"class ids run from 0, and stay below {MAX_CLASSES:,}",
+                )
+            ]
         pair = label, scalar(features, self._schema.class_name_key, "bytes_list")
         if pair != (None, None) and (pair in self._labels or len(self._labels) < MAX_CLASSES):
             self._labels[pair] += 1
@@ -101,7 +111,9 @@ class Census:
 
     def complete(self, draft: ImageSchema, total: int) -> tuple[ImageSchema, dict[str, int]]:
         """The draft with the shape and classes of all records, and each class's count."""
-        height, width, channels = (None if k in self._false_shape_keys else k for k in draft.shape_keys)
+        height, width, channels = (
+            None if k in self._false_shape_keys else k for k in draft.shape_keys
+        )
         classes, counts, names_hold = _class_list(self._labels)
         schema = dataclasses.replace(
             draft,

@@ -37,7 +37,9 @@ class CheckResult:
     def relative_to(self, folder: str) -> CheckResult:
         """With file names as they read from inside a dataset's folder."""
         findings = [
-            dataclasses.replace(each, file=each.file and each.file.removeprefix(files.join(folder, "")))
+            dataclasses.replace(
+                each, file=each.file and each.file.removeprefix(files.join(folder, ""))
+            )
             for each in self.findings
         ]
         return CheckResult(self.records, findings)
@@ -53,7 +55,9 @@ def check_records(records: files.Paths, schema: ImageSchema) -> CheckResult:
     return check_files(tfrecord.find_record_files(records), schema)
 
 
-def check_files(paths: Sequence[str], schema: ImageSchema, workers: Workers | None = None) -> CheckResult:
+def check_files(
+    paths: Sequence[str], schema: ImageSchema, workers: Workers | None = None
+) -> CheckResult:
     """Checks file by file: on Beam if `workers` is given, and otherwise in this process."""
     check = functools.partial(_check_file, schema)
     with progress.bar("Checking", None, "records"):

@@ -78,7 +78,9 @@ class Decoder:
     def adopt(self, features: Parsed) -> Parsed:
         """Takes a batch that TensorFlow Transform parsed as if `parse` had."""
         parsed = {
-            key: tf.RaggedTensor.from_sparse(value) if isinstance(value, tf.SparseTensor) else value[:, 0]
+            key: tf.RaggedTensor.from_sparse(value)
+            if isinstance(value, tf.SparseTensor)
+            else value[:, 0]
             for key, value in features.items()
             if key in (self.schema.key, self.schema.shape_list_key, *self.schema.shape_keys)
         }
@@ -86,7 +88,9 @@ class Decoder:
         count = images.nrows() if isinstance(images, tf.RaggedTensor) else tf.shape(images)[0]
         return {**parsed, _RECORD: tf.fill([count], "")}
 
-    def each(self, parsed: Parsed, function: Callable[[Parsed], tf.Tensor], dtype: Any) -> tf.Tensor:
+    def each(
+        self, parsed: Parsed, function: Callable[[Parsed], tf.Tensor], dtype: Any
+    ) -> tf.Tensor:
         """Applies `function` to each record of a parsed batch, and stacks the results."""
         return tf.map_fn(
             lambda row: function({key: values[row] for key, values in parsed.items()}),
@@ -230,14 +234,18 @@ class Decoder:
         if self.schema.layout == "CHW":
             channels, height, width = tf.unstack(tf.concat([[1], sizes], 0)[-3:], 3)
             return [height, width, channels]
-        return tf.unstack(tf.cond(is_grey, lambda: tf.concat([sizes, [1]], 0), lambda: sizes[-3:]), 3)
+        return tf.unstack(
+            tf.cond(is_grey, lambda: tf.concat([sizes, [1]], 0), lambda: sizes[-3:]), 3
+        )
 
     def _from_tensor(self, parsed: Parsed, tensor: tf.Tensor) -> tf.Tensor:
         sizes = tf.shape(tensor)
         if all(self.schema.shape):
             tensor = self.guard(tf.size(tensor) == np.prod(self.schema.shape), parsed, tensor)
             stored = [self.schema.shape["HWC".index(axis)] for axis in self.schema.layout]
-            sizes = tf.cond(tf.size(sizes) == 1, lambda: tf.constant(stored), lambda: tf.shape(tensor))
+            sizes = tf.cond(
+                tf.size(sizes) == 1, lambda: tf.constant(stored), lambda: tf.shape(tensor)
+            )
         return self._as_hwc(tensor, [], self._in_hwc_order(sizes))
 
     def _from_flat(self, parsed: Parsed, content: Any) -> tf.Tensor:
@@ -299,5 +307,7 @@ def decode_image(content: tf.Tensor, channels: int, dtype: str = "uint8") -> tf.
 
 
 def _png_size(content: tf.Tensor) -> tf.Tensor:
-    width_height = tf.io.decode_raw(tf.strings.substr(content, 16, 8), tf.int32, little_endian=False)
+    width_height = tf.io.decode_raw(
+        tf.strings.substr(content, 16, 8), tf.int32, little_endian=False
+    )
     return tf.ensure_shape(width_height[::-1], [2])

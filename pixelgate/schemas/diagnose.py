@@ -9,11 +9,12 @@ import numpy as np
 
 from pixelgate.schemas.guess_dtype import plausible_dtypes
 from pixelgate.schemas.identify import identify
-from pixelgate.schemas.protos import Features
+from pixelgate.schemas.protos import Feature, Features
 from pixelgate.schemas.schema import ImageSchema, Shape, shape_text
 
 Explanation = tuple[str, str]  # The message and the fix.
 
+_FAR_BEYOND_ANY_PIXEL = 1e15
 _HOLDS = {
     "raw": "raw bytes",
     "encoded": "an encoded image",
@@ -66,7 +67,9 @@ def dtype_by_length(content: bytes, values: int) -> str | None:
     return next((each for each in plausible_dtypes([content]) if _width(each) == width), None)
 
 
-def wrong_dtype_length(schema: ImageSchema, content: bytes, shape: Shape, actual: str) -> Explanation:
+def wrong_dtype_length(
+    schema: ImageSchema, content: bytes, shape: Shape, actual: str
+) -> Explanation:
     needed = math.prod(size or 1 for size in shape) * _width(schema.dtype)
     default = ", NumPy's default" if actual in ("float64", "int64") else ""
     return (
@@ -78,16 +81,24 @@ def wrong_dtype_length(schema: ImageSchema, content: bytes, shape: Shape, actual
 
 
 def wrong_dtype_values(schema: ImageSchema, values: np.ndarray, actual: str) -> Explanation:
-    return (
+    message = (
         f"{schema.key!r} has the right length for {schema.dtype}, but read so its values lie in "
-        f"{_span(values)}. It is {actual}, with values in {_span(values.view(actual))}.",
-        dtype_fix(schema, actual),
+        f"{_span(values)}. It is {actual}, with values in {_span(values.view(actual))}."
     )
+    if _width(actual) != values.itemsize:
+        found = identify("", [{"": Feature("bytes_list", (values.tobytes(),))}])
+        if found and found.certain:
+            return f"{message} Its shape is {shape_text(found.best.shape)}.", reading_fix(
+                schema, found.best
+            )
+    return message, dtype_fix(schema, actual)
 
 
-def same_width_dtype(values: np.ndarray) -> str | None:
-    """The other type of equal width that these values' bytes really are, if that is clear."""
+def dtype_by_values(values: np.ndarray, extent: float) -> str | None:
+    """The other type that these values' bytes really are, if that is clear."""
     actual = plausible_dtypes([values.tobytes()])
+    if extent > _FAR_BEYOND_ANY_PIXEL and actual[0] != values.dtype.name:
+        return actual[0]
     is_other = len(actual) == 1 and np.dtype(actual[0]).kind != values.dtype.kind
     return actual[0] if is_other and _width(actual[0]) == values.itemsize else None
 
@@ -95,7 +106,9 @@ def same_width_dtype(values: np.ndarray) -> str | None:
 def dtype_fix(schema: ImageSchema, actual: str) -> str:
     if schema.storage == "tensor":
         return f"tf.io.parse_tensor(x, tf.{actual}), or cast to {schema.dtype} before serializing."
-    return f"tf.io.decode_raw(x, tf.{actual}), or call .astype(np.{schema.dtype}) before .tobytes()."
+    return (
+        f"tf.io.decode_raw(x, tf.{actual}), or call .astype(np.{schema.dtype}) before .tobytes()."
+    )
 
 
 def wrong_length(schema: ImageSchema, features: Features, length: int, shape: Shape) -> Explanation:
@@ -170,7 +183,10 @@ def wrong_range(schema: ImageSchema, low: float, high: float) -> Explanation:
             f"do not divide by {top:g} again (in a schema: pixelgate.range=0,1), or write the "
             "values unscaled."
         )
-    return message, "state the real range in the schema's pixelgate.range, or rescale before writing."
+    return (
+        message,
+        "state the real range in the schema's pixelgate.range, or rescale before writing.",
+    )
 
 
 def _row(schema: ImageSchema) -> tuple[int | None, int]:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -73,9 +74,7 @@ def verify(content: bytes, max_pixels: int = MAX_PIXELS) -> Header:
     if header.format == "jpeg" and _passes_strict_jpeg(content):
         return header
     if header.format == "png":
-        # Pillow checks a PNG's checksums only here, and TensorFlow fails on a wrong one.
-        with opened(content) as image:
-            image.verify()
+        _verify_png_chunks(content)
     with opened(content) as image:
         image.load()
     return header
@@ -86,6 +85,19 @@ def require_within(height: int, width: int, max_pixels: int) -> None:
         raise DamagedImageError(
             f"has {height:,}×{width:,} pixels, past the limit of {max_pixels:,} (--max-pixels)"
         )
+
+
+def _verify_png_chunks(content: bytes) -> None:
+    """Pillow overlooks a wrong checksum or a missing end, and TensorFlow then fails on it."""
+    start, kind = 8, b""
+    while kind != b"IEND":
+        end = start + 8 + int.from_bytes(content[start : start + 4], "big")
+        kind = content[start + 4 : start + 8]
+        if end + 4 > len(content):
+            raise DamagedImageError("is damaged (it is cut short)")
+        if zlib.crc32(content[start + 4 : end]).to_bytes(4, "big") != content[end : end + 4]:
+            raise DamagedImageError("is damaged (a chunk fails its checksum)")
+        start = end + 4
 
 
 def _passes_strict_jpeg(content: bytes) -> bool:

@@ -35,7 +35,9 @@ def plausible_dtypes(payloads: Sequence[bytes]) -> list[str]:
     is_dull = int(octets.max()) - int(octets.min()) < 32
     for dtype in ("int64", "int32", "float64", "float32"):
         if np.dtype(dtype).itemsize in widths and _believable(octets.view(dtype)):
-            return ["uint8", dtype] if is_dull and dtype.startswith("float") else [dtype]
+            if dtype.startswith("int"):
+                return [dtype]
+            return ["uint8", dtype] if is_dull else [_narrowest_float(octets, dtype)]
     return _one_or_two_bytes(octets)
 
 
@@ -47,7 +49,7 @@ def _middle(payload: bytes, size: int) -> bytes:
 
 def _believable(values: np.ndarray) -> bool:
     if values.dtype.kind == "i":
-        return bool(np.mean((values > -(2**16)) & (values < 2**16)) > 0.999)
+        return bool(np.mean(((values > -(2**16)) & (values < 2**16))[values != 0]) > 0.999)
     with np.errstate(invalid="ignore"):
         sizes = np.abs(values[values != 0].astype(np.float64))
     finite = sizes[np.isfinite(sizes)]
@@ -58,25 +60,53 @@ def _believable(values: np.ndarray) -> bool:
     return bool(0.02 < top < 1e5 and np.mean(finite > top / 1000) > 0.85)
 
 
+def _narrowest_float(octets: np.ndarray, dtype: str) -> str:
+    """Floats side by side can pass for a wider one, but a real one's low bytes are no number."""
+    width = np.dtype(dtype).itemsize
+    for narrow in [size for size in (2, 4) if size < width]:
+        lanes = octets.view(f"<f{narrow}").reshape(-1, width // narrow)
+        if not np.isfinite(lanes).all() or not all(map(_believable, lanes.T)):
+            continue
+        lowest, highest = np.abs(lanes[:, 0]), np.abs(lanes[:, -1])
+        is_varied = len(np.unique(lowest)) > 16 or np.isin(lowest, lanes[:, 1]).mean() > 0.5
+        if is_varied and lowest.max() / 8 < highest.max():
+            return f"float{8 * narrow}"
+    return dtype
+
+
 def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
-    wide = "float16" if _believable(octets.view("float16")) else "uint16"
+    if octets.size < 32:
+        return ["uint8"]
+    if np.array_equal(
+        octets[::2], octets[1::2]
+    ):  # uint8 times 257, unless there is little to go on.
+        return ["uint16"] if len(np.unique(octets)) > 12 else ["uint8", "uint16"]
+    wide = ["float16" if _believable(octets.view("float16")) else "uint16"]
     words = octets.view("int16")
-    if wide == "uint16" and words.min() < 0 and np.abs(words.astype(int)).max() < 2**13:
-        wide = "int16"
-    if np.array_equal(octets[::2], octets[1::2]):
-        return ["uint16"] if octets.min() < octets.max() else ["uint8", "uint16"]
+    if (
+        wide == ["uint16"]
+        and -(2**12) < words.min() < 0 < words.max() < 2**13
+        and octets[::2].any()
+    ):
+        wide = ["int16", "uint16"]
+
     # In uint8, neighbouring bytes play the same part. In a wider type, one is far rougher.
-    first, second = _lane_roughness(octets, 0), _lane_roughness(octets, 1)
-    contrast = (max(first, second) + 0.01) / (min(first, second) + 0.01)
-    if contrast > 2 or (wide == "float16" and contrast > 1.3):
-        return [wide]
-    return ["uint8"] if contrast < 1.3 and wide != "float16" else ["uint8", wide]
+    contrast = _contrast(octets, lag=4)
+    is_busy = np.count_nonzero(octets[4:] != octets[:-4]) > 200
+    if is_busy and contrast > (1.3 if wide == ["float16"] else 2):
+        return wide
+    if contrast > 1.3:
+        return [*wide, "uint8"] if contrast > 1.6 else ["uint8", *wide]
+    # Four bytes on lies another channel of 16-bit colour, which may be as unlike as noise.
+    first, second = octets[::4].astype(float), octets[1::4].astype(float)
+    are_unrelated = np.cov(first, second)[0, 1] < 0.3 * first.std() * second.std()
+    if are_unrelated and max(_contrast(octets, lag=6), _contrast(octets, lag=8)) > 2:
+        return [*wide, "uint8"]
+    return ["uint8", *wide] if wide == ["float16"] else ["uint8"]
 
 
-def _lane_roughness(octets: np.ndarray, lane: int) -> float:
-    """How much every fourth byte differs from its like in the next pixel, wherever that is."""
-    if octets.size < 16:
-        return 0
-    starts = np.arange(lane, octets.size - 8, 4)
-    here = octets[starts].astype(np.int16)
-    return min(float(np.abs(octets[starts + lag] - here).mean()) for lag in (2, 4, 6, 8))
+def _contrast(octets: np.ndarray, lag: int) -> float:
+    """How much more one of two neighbouring bytes changes over `lag` bytes than the other."""
+    changes = np.abs(octets[lag:].astype(np.int16) - octets[:-lag])
+    calm, rough = sorted(float(changes[lane::4].mean()) + 0.01 for lane in (0, 1))
+    return rough / calm

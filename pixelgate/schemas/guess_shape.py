@@ -15,7 +15,10 @@ import numpy as np
 _SAMPLE_VALUES = 1 << 20
 _MIN_SIDE = 5
 _PREDICTOR_ORDER = 5  # Reaches the same channel of the previous pixel, with up to four channels.
-NOISE_ROUGHNESS = 1.7  # Independent values score 2.3 on `roughness`, and photos under 1.
+_ABSENT, _CLEAR = 1.12, 1.25  # Bounds on the evidence that channels alternate.
+_LEAST_DETAIL = 150  # Corners and texture; flat drawings line up in too many ways.
+_TALLEST = 32  # Rows, over values in a row. Beyond this the stride is likelier a texture's.
+NOISE_ROUGHNESS = 1.7  # Independent values score 2.3 or more on `roughness`, and photos under 1.
 
 
 class Geometry(NamedTuple):
@@ -49,6 +52,8 @@ def roughness(image: np.ndarray) -> float:
     middle = _finite(image[top : top + 192, left : left + 192])
     if min(middle.shape[:2]) < 2 or not (spread := middle.std()):
         return math.nan
+    # Colour counts by its differences, which only the right reading makes small.
+    middle[..., 1:3] = np.diff(middle[..., :3], axis=2)
     return float(sum(np.abs(np.diff(middle, axis=axis)).mean() for axis in (0, 1)) / spread)
 
 
@@ -69,7 +74,9 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
     size = sample.shape[1]
     start = max(0, size - 2 * _SAMPLE_VALUES) // 2
     sample = sample[:, start : start + 2 * _SAMPLE_VALUES]
-    divisors = {d for low in range(1, math.isqrt(size) + 1) if size % low == 0 for d in (low, size // low)}
+    divisors = {
+        d for low in range(1, math.isqrt(size) + 1) if size % low == 0 for d in (low, size // low)
+    }
     strides = [d for d in divisors if _PREDICTOR_ORDER < d <= sample.shape[1] // _MIN_SIDE]
     surprises = _surprises(sample) if strides else sample[:0]
     if not surprises.size:
@@ -88,7 +95,9 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
     rival = max((likeness[stride] for stride in strides if stride % best), default=0)
     # A lag that does not divide the length can win where a header precedes the pixels.
     outsider = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
-    return strides, bool(likeness[best] > 1.25 * rival and likeness[best] >= outsider)
+    # Stripes and ramps are as alike at any distance.
+    fades = likeness[best] > 1.05 * max((likeness[stride] for stride in strides[1:]), default=0)
+    return strides, bool(likeness[best] > 1.25 * rival and likeness[best] >= outsider and fades)
 
 
 def _surprises(sample: np.ndarray) -> np.ndarray:
@@ -115,47 +124,63 @@ def _surprises(sample: np.ndarray) -> np.ndarray:
 def _readings_at(sample: np.ndarray, stride: int) -> tuple[list[Geometry], bool]:
     rows = sample.reshape(len(sample), -1, stride)
     height = rows.shape[1]
-    evidence = _interleaving(rows[:, max(0, height // 2 - 128) :][:, :256])
+    middle = rows[:, max(0, height // 2 - 128) :][:, :256]
+    # Channels share their edges, but not their brightness.
+    detail = np.abs(np.diff(np.diff(middle, axis=1), axis=2))
+    evidence = {
+        channels: max(_colour_cast(middle, channels), _shared_edges(detail, channels))
+        for channels in (3, 4, 2)
+        if stride % channels == 0 and stride >= 3 * channels
+    }
     channels = max(evidence, key=evidence.__getitem__, default=1)
     strength = evidence.get(channels, 0)
     interleaved = [Geometry((height, stride // channels, channels), "HWC")] if evidence else []
     planar, planes_are_clear = _planes(rows)
-    if strength > 1.3:
-        return interleaved + planar[:1], strength > 1.5
-    return planar + interleaved, planes_are_clear and strength < 1.2
+    is_telling = np.count_nonzero(detail > 1e-4 * detail.max()) >= _LEAST_DETAIL
+    is_telling &= height < _TALLEST * stride
+    if strength > (_ABSENT + _CLEAR) / 2:
+        return interleaved + planar[:1], is_telling and strength > _CLEAR and channels != 2
+    return planar + interleaved, is_telling and planes_are_clear and strength < _ABSENT
 
 
-def _interleaving(rows: np.ndarray) -> dict[int, float]:
-    """Evidence that each channel count alternates along a row: about 1 where there is none."""
-    edges = np.diff(rows, axis=1)  # Channels share their edges, but not their brightness.
-    floor = 0.01 * np.abs(edges).mean() + 1e-12
+def _colour_cast(rows: np.ndarray, channels: int) -> float:
+    """How much more alike values are one pixel apart than at the distances on either side.
 
-    def steps(lag: int) -> np.ndarray:
-        return np.abs(edges[..., lag:] - edges[..., :-lag])
+    Within one channel, likeness only falls with distance, and this is at most 1.
+    """
+    lags = (channels - 1, channels, channels + 1, 4)
+    nearer, pixel, farther, four = (
+        np.abs(rows[..., lag:] - rows[..., :-lag]).mean() for lag in lags
+    )
+    if channels == 2 and four < pixel:
+        return 0
+    bonus = 2 if channels == 2 else 1  # Two channels would also pass for four.
+    return float(min(nearer, farther) / (pixel + 1e-12)) ** bonus
 
-    def by_phase(profile: np.ndarray, period: int) -> np.ndarray:
-        return np.array([profile[phase::period].mean() for phase in range(period)]) + floor
 
-    def rhythm(profile: np.ndarray, period: int) -> float:
-        phases = by_phase(profile, period) if profile.size >= period else np.ones(1)
-        return float(phases.max() / phases.min())
+def _shared_edges(detail: np.ndarray, channels: int) -> float:
+    """How much less detail lies between red, green and blue than between pixels.
 
-    nearest = steps(1)
-    across, down = nearest.mean(axis=(0, 1)), nearest.mean(axis=(0, 2))
-    evidence = {}
-    for channels in (3, 4):
-        if rows.shape[2] % channels == 0 and rows.shape[2] >= _MIN_SIDE * channels:
-            # Enlarging and JPEG blocks give a rhythm too, but in both directions.
-            beat = rhythm(across, channels) / max(1, rhythm(down, channels) / 1.15)
-            skip = (nearest.mean() + floor) / (steps(channels).mean() + floor)
-            evidence[channels] = max(beat, float(skip))
-    if rows.shape[2] % 2 == 0 and rows.shape[2] >= 2 * _MIN_SIDE:
-        # Two channels pass for four, unless the very next pair of values is the most alike.
-        pair, four = (by_phase(steps(lag).mean(axis=(0, 1)), 2) for lag in (2, 4))
-        skip = float((nearest.mean() + floor) / pair.mean())
-        if skip > 1.3 and (pair <= four).all():
-            evidence = {2: min(skip, 1.4)}  # Rare enough never to be certain.
-    return evidence
+    This finds colour that is all but grey, which has no cast.
+    """
+    if channels == 2:
+        return 0
+
+    def rhythm(profile: np.ndarray) -> float:
+        pixels = profile[: profile.size // channels * channels].reshape(-1, channels)
+        within, between = pixels[:, :2].max(axis=1), pixels[:, 2:].min(axis=1)
+        busy = pixels.max(axis=1) > 0.05 * profile.max()
+        # A few strong edges can fall in step by chance, so most columns must agree.
+        wins = np.count_nonzero((between > within)[busy])
+        if wins < 0.7 * busy.sum() or not wins:
+            return 1
+        phases = pixels.mean(axis=0)
+        ratio = phases[2:].min() / (phases[:2].max() + 0.01 * phases.max())
+        return float(ratio if wins >= 5 or ratio > 20 else min(ratio, _CLEAR))
+
+    across, down = rhythm(detail.mean(axis=(0, 1))), rhythm(detail.mean(axis=(0, 2)))
+    # Enlarging a picture gives it a rhythm too, but in both directions.
+    return (across / down if down > _CLEAR else across) ** 0.5
 
 
 def _planes(rows: np.ndarray) -> tuple[list[Geometry], bool]:

@@ -19,6 +19,7 @@ from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape
 
 _MIN_VALUES = 36  # Anything shorter is a name, a box or an id.
 _MOST_READINGS = 5
+_CLEARLY = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,11 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
     if schema.storage == "encoded":
         return _identify_encoded(schema, samples)
     found = _identify_arrays(schema, samples)
-    if not found.certain and not found.stated and _is_text(payload.stored_content(schema, samples[0])):
+    if (
+        not found.certain
+        and not found.stated
+        and _is_text(payload.stored_content(schema, samples[0]))
+    ):
         return None
     readings = [_with_range(reading, samples) for reading in dict.fromkeys(found.readings)]
     return dataclasses.replace(found, readings=readings[:_MOST_READINGS])
@@ -76,7 +81,9 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
 
 def _storage_of(key: str, kind: str, samples: Sequence[Features]) -> ImageSchema:
     if kind != "bytes_list":
-        return ImageSchema(key=key, storage=kind, dtype="float32" if kind == "float_list" else "int64")
+        return ImageSchema(
+            key=key, storage=kind, dtype="float32" if kind == "float_list" else "int64"
+        )
     contents = [each for features in samples if (each := scalar(features, key, kind))]
     base64 = _most(contents, payload.unwrap_base64)
     if base64:
@@ -102,7 +109,11 @@ def _is_stored_as(schema: ImageSchema, features: Features) -> bool:
     if schema.storage == "tensor":
         content = parse_tensor(content)
         return content is not None and content.size >= _MIN_VALUES and content.dtype == schema.dtype
-    return len(content) >= _MIN_VALUES or writer.VERSION_KEY in features and schema.key == writer.IMAGE_KEY
+    return (
+        len(content) >= _MIN_VALUES
+        or writer.VERSION_KEY in features
+        and schema.key == writer.IMAGE_KEY
+    )
 
 
 def _is_text(content: Any) -> bool:
@@ -148,7 +159,9 @@ def _identify_encoded(schema: ImageSchema, samples: Sequence[Features]) -> Ident
 def _identify_arrays(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
     dtypes = [schema.dtype]
     if schema.storage == "raw":
-        dtypes = plausible_dtypes(_typical([payload.stored_content(schema, each) for each in samples]))
+        dtypes = plausible_dtypes(
+            _typical([payload.stored_content(schema, each) for each in samples])
+        )
     typed = [dataclasses.replace(schema, dtype=dtype, value_range=None) for dtype in dtypes]
     guessed = [_from_pixels(each, samples) for each in typed]
     stated = [(found, blind) for each, blind in zip(typed, guessed, strict=True)
@@ -162,11 +175,13 @@ def _identify_arrays(schema: ImageSchema, samples: Sequence[Features]) -> Identi
     stated = [pair for pair in stated if pair[0].best.shape_keys[2]] or stated
     found, blind = stated[0]
     readings = [each.best for each, _ in stated] + [*found.readings]
-    if blind.certain and _contradicts(blind.best, found.best):
+    if blind.certain and _contradicts(blind.best, found.best, samples):
         if schema.storage == "tensor":  # Its reader has no choice but to use its own shape.
             return Identification([*readings, blind.best], certain=False, stated=True)
         return Identification([blind.best, *readings], certain=len(typed) == 1)
-    return Identification(readings, found.certain and len(stated) == 1, stated=True)
+    # Two channels that nobody stated are more often one channel of a wider type.
+    is_odd = found.best.channels == 2 and found.best.shape_keys[0] and not found.best.shape_keys[2]
+    return Identification(readings, found.certain and not is_odd and len(stated) == 1, stated=True)
 
 
 def _stands(guess: Identification, samples: Sequence[Features]) -> bool:
@@ -180,7 +195,11 @@ def _stands(guess: Identification, samples: Sequence[Features]) -> bool:
 def _typical(contents: Sequence[Any]) -> Sequence[Any]:
     """Leaves out strays, where most are of one length."""
     length, count = collections.Counter(map(len, contents)).most_common(1)[0]
-    return [each for each in contents if len(each) == length] if count > 0.8 * len(contents) else contents
+    return (
+        [each for each in contents if len(each) == length]
+        if count > 0.8 * len(contents)
+        else contents
+    )
 
 
 def _flat_values(schema: ImageSchema, features: Features) -> np.ndarray:
@@ -195,15 +214,22 @@ def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identifica
     if len({image.size for image in images}) > 1:
         return Identification([schema], certain=False)
     geometries, certain = guess_geometry(images)
-    readings = [dataclasses.replace(schema, shape=shape, layout=layout) for shape, layout in geometries]
+    readings = [
+        dataclasses.replace(schema, shape=shape, layout=layout) for shape, layout in geometries
+    ]
     return Identification(readings, certain)
 
 
-def _contradicts(blind: ImageSchema, stated: ImageSchema) -> bool:
+def _contradicts(blind: ImageSchema, stated: ImageSchema, samples: Sequence[Features]) -> bool:
     if not all(stated.shape) or stated.channels not in (1, 3, 4):
         return False
     rows = {Geometry(each.shape, each.layout).row for each in (blind, stated)}  # type: ignore[arg-type]
-    return len(rows) > 1
+    return len(rows) > 1 and is_smoother(blind, stated, samples)
+
+
+def is_smoother(reading: ImageSchema, other: ImageSchema, samples: Sequence[Features]) -> bool:
+    """Whether the pictures are clearly smoother under `reading`."""
+    return _mean_roughness(reading, samples) < _CLEARLY * _mean_roughness(other, samples)
 
 
 def _from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identification | None:
@@ -224,10 +250,11 @@ def _from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identif
             ]  # fmt: skip
     scores = {each: _mean_roughness(each, samples) for each in options}
     # The statement stands unless another reading is clearly smoother.
-    ranked = sorted(options, key=lambda each: scores[each] * (0.88 if each is stated else 1))
+    ranked = sorted(options, key=lambda each: scores[each] * (_CLEARLY if each is stated else 1))
     best, score = ranked[0], scores[ranked[0]]
     certain = score < NOISE_ROUGHNESS and all(
-        score < (0.9 if other.layout != best.layout else 1) * scores[other] for other in ranked[1:]
+        score < (_CLEARLY if other.layout != best.layout else 1) * scores[other]
+        for other in ranked[1:]
     )
     return Identification(ranked, certain, stated=True)
 
@@ -238,10 +265,14 @@ def _stated_reading(schema: ImageSchema, samples: Sequence[Features]) -> ImageSc
     if schema.storage == "tensor":
         ways += [schema, dataclasses.replace(schema, layout="CHW")]
     if key := conventions.shape_list_key(samples[0], schema.key):
-        ways += [dataclasses.replace(schema, shape_list_key=key, layout=each) for each in ("HWC", "CHW")]
+        ways += [
+            dataclasses.replace(schema, shape_list_key=key, layout=each) for each in ("HWC", "CHW")
+        ]
     height, width, channels = conventions.shape_keys(samples[0], schema.key)
     if height and width and schema.storage != "tensor":
-        ways += [dataclasses.replace(schema, shape_keys=(height, width, channels))] if channels else []
+        ways += (
+            [dataclasses.replace(schema, shape_keys=(height, width, channels))] if channels else []
+        )
         ways += [
             dataclasses.replace(schema, shape_keys=(height, width, None), shape=(None, None, count))
             for count in range(1, payload.MAX_CHANNELS + 1)

@@ -76,7 +76,9 @@ def reader_schema(assumed: ImageSchema, paths: Sequence[str]) -> ImageSchema:
     keys = conventions.shape_keys(first, assumed.key)
     if any(keys):
         return dataclasses.replace(assumed, shape_keys=keys)
-    return dataclasses.replace(assumed, shape_list_key=conventions.shape_list_key(first, assumed.key))
+    return dataclasses.replace(
+        assumed, shape_list_key=conventions.shape_list_key(first, assumed.key)
+    )
 
 
 def uncertainty(image: Identification) -> Finding:
@@ -96,7 +98,9 @@ def inspect_records(records: files.Paths) -> Inspection:
     label_key, class_name_key = conventions.label_keys(sample.features)
     draft = None
     if images:
-        draft = dataclasses.replace(images[0].best, label_key=label_key, class_name_key=class_name_key)
+        draft = dataclasses.replace(
+            images[0].best, label_key=label_key, class_name_key=class_name_key
+        )
     census = Census(draft)
     with progress.bar("Surveying", sample.total, "records"):
         for path in paths:
@@ -126,7 +130,11 @@ def _ignored_shape_features(
     usual = conventions.shape_keys(samples[0], schema.key)
     if any(each.code == "declared-shape-mismatch" for each in known) or not all(usual[:2]):
         return []
-    if usual == schema.shape_keys or schema.storage in ("encoded", "tensor") or schema.shape_list_key:
+    if (
+        usual == schema.shape_keys
+        or schema.storage in ("encoded", "tensor")
+        or schema.shape_list_key
+    ):
         return []
     said = payload.declared_shape(dataclasses.replace(schema, shape_keys=usual), samples[0])
     real = payload.fill_shape(schema.shape, payload.declared_shape(schema, samples[0]))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixelgate.schemas import diagnose, payload, writer
-from pixelgate.schemas.identify import identify
+from pixelgate.schemas.identify import identify, is_smoother
 from pixelgate.schemas.protos import Features
 from pixelgate.schemas.record_check import Breach
 from pixelgate.schemas.schema import ImageSchema
@@ -33,8 +33,15 @@ def misreading(schema: ImageSchema, samples: Sequence[Features]) -> Breach | Non
         found = identify(schema.key, samples)
         if not found or not found.certain or found.best.storage != schema.storage:
             return None
+        # Stripes and ramps have several tidy readings. Only a scrambled picture is an alarm.
+        if schema.dtype in (found.best.dtype, "uint8") and not is_smoother(
+            found.best, schema, samples
+        ):
+            return None
         shape = [size and real for size, real in zip(schema.shape, found.best.shape, strict=True)]
-        actual = found.best if all(schema.shape) else dataclasses.replace(found.best, shape=tuple(shape))  # type: ignore[arg-type]
+        actual = (
+            found.best if all(schema.shape) else dataclasses.replace(found.best, shape=tuple(shape))
+        )  # type: ignore[arg-type]
     verdict = diagnose.wrong_reading(schema, actual)
     return Breach(verdict[0], lambda: verdict[1:]) if verdict else None
 
@@ -73,10 +80,16 @@ def planar_strays(schema: ImageSchema, records: Sequence[Features]) -> list[tupl
     contents = [payload.stored_content(schema, features) for features in records]
     if schema.storage == "raw":
         unit = np.dtype(schema.dtype).itemsize
-        pieces = [each[at * unit : (at + length) * unit] for each in contents for at in (start, start + plane)]
+        pieces = [
+            each[at * unit : (at + length) * unit]
+            for each in contents
+            for at in (start, start + plane)
+        ]
         strips = np.frombuffer(b"".join(pieces), schema.dtype)
     else:
-        strips = np.array([each[at : at + length] for each in contents for at in (start, start + plane)])
+        strips = np.array(
+            [each[at : at + length] for each in contents for at in (start, start + plane)]
+        )
     strips = strips.astype(np.float32).reshape(len(records), 2, length)
     detail = strips[..., schema.channels :] - strips[..., : -schema.channels]
     shared = np.einsum("ij,ij->i", detail[:, 0], detail[:, 1])

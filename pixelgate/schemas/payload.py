@@ -97,7 +97,9 @@ def _decode(content: bytes, dtype: str) -> np.ndarray:
     height, width, channels = encoded.read_header(content).shape
     encoded.require_within(height, width, encoded.MAX_PIXELS)
     with encoded.opened(content) as image:
-        mode = image.mode if image.mode.startswith("I") else ("L", "LA", "RGB", "RGBA")[channels - 1]
+        mode = (
+            image.mode if image.mode.startswith("I") else ("L", "LA", "RGB", "RGBA")[channels - 1]
+        )
         pixels = np.asarray(image.convert(mode)).reshape(height, width, channels)
     top = 255 if pixels.dtype == np.uint8 else 65535
     return rescale(pixels, (0, top), dtype)

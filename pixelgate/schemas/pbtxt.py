@@ -19,7 +19,11 @@ from pixelgate.schemas.schema import (
 
 _PREFIX = "pixelgate."
 _CLASSES = "classes"
-_TYPES = {"bytes_list": schema_pb2.BYTES, "int64_list": schema_pb2.INT, "float_list": schema_pb2.FLOAT}
+_TYPES = {
+    "bytes_list": schema_pb2.BYTES,
+    "int64_list": schema_pb2.INT,
+    "float_list": schema_pb2.FLOAT,
+}
 _KINDS = {feature_type: kind for kind, feature_type in _TYPES.items()}
 _ROLES = ("height", "width", "channels", "shape", "label", "class_name")
 _IMAGE_TAGS = ("storage", "dtype", "shape", "layout", "base64", "range")
@@ -107,7 +111,9 @@ def _from_proto(proto: Any) -> ImageSchema:
         shape_list_key=roles.get("shape"),
         label_key=roles.get("label"),
         class_name_key=roles.get("class_name"),
-        classes=next((tuple(each.value) for each in proto.string_domain if each.name == _CLASSES), ()),
+        classes=next(
+            (tuple(each.value) for each in proto.string_domain if each.name == _CLASSES), ()
+        ),
         other_features=tuple(others),
     )
 

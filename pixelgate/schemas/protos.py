@@ -112,7 +112,7 @@ _parse_small_entry = functools.lru_cache(maxsize=4096)(_parse)
 
 def parse_tensor(payload: bytes) -> np.ndarray | None:
     """Reads the output of `tf.io.serialize_tensor`, or gives None for any other bytes."""
-    if payload[:1] != b"\x08":
+    if payload[:3:2] != b"\x08\x12":
         return None
     try:
         tensor = _Tensor.FromString(payload)
@@ -126,4 +126,6 @@ def parse_tensor(payload: bytes) -> np.ndarray | None:
 def scalar(features: Features, key: str | None, kind: str) -> Any:
     """The one value under `key`, or None where the feature is absent or of another form."""
     feature = features.get(key) if key else None
-    return feature.values[0] if feature and feature.kind == kind and len(feature.values) == 1 else None
+    return (
+        feature.values[0] if feature and feature.kind == kind and len(feature.values) == 1 else None
+    )

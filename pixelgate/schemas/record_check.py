@@ -11,7 +11,13 @@ import numpy as np
 from pixelgate.core.errors import listed
 from pixelgate.schemas import diagnose, encoded, payload, writer
 from pixelgate.schemas.guess_dtype import fits
-from pixelgate.schemas.protos import Features, NotAnExampleError, parse_example, parse_tensor, scalar
+from pixelgate.schemas.protos import (
+    Features,
+    NotAnExampleError,
+    parse_example,
+    parse_tensor,
+    scalar,
+)
 from pixelgate.schemas.schema import FORMAT_VERSION, ImageSchema, Shape, newer_format, shape_text
 
 _SMALLEST_REAL_PIXEL = 1e-30  # Integers read as floats are far smaller still.
@@ -37,7 +43,9 @@ class RecordChecker:
         self._itemsize = np.dtype(schema.dtype).itemsize
         self._dtype = schema.dtype.encode()
         self._class_ids = {name.encode(): number for number, name in enumerate(schema.classes)}
-        self._all_values_pass = schema.dtype == "uint8" and fits(0, 255, schema.value_range or (0, 255))
+        self._all_values_pass = schema.dtype == "uint8" and fits(
+            0, 255, schema.value_range or (0, 255)
+        )
 
     def examine(self, record: bytes) -> tuple[Features, list[Breach]]:
         try:
@@ -49,7 +57,9 @@ class RecordChecker:
     def _breaches(self, features: Features) -> list[Breach]:
         version = scalar(features, writer.VERSION_KEY, "int64_list") or FORMAT_VERSION
         if version > FORMAT_VERSION:
-            return [_breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")]
+            return [
+                _breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")
+            ]
         found = list(self._key_breaches(features))
         if breach := self._image_breach(features):
             found.append(breach)
@@ -96,13 +106,17 @@ class RecordChecker:
             return self._tensor_breach(features, content)
         return self._flat_breach(features, content)
 
-    def _stored_as(self, features: Features, actual: str, image_format: str | None = None) -> Breach:
+    def _stored_as(
+        self, features: Features, actual: str, image_format: str | None = None
+    ) -> Breach:
         return Breach(
             "storage-mismatch",
             lambda: diagnose.wrong_storage(self.schema, features, actual, image_format),
         )
 
-    def _storage_breach(self, features: Features, content: bytes, otherwise: str | None) -> Breach | None:
+    def _storage_breach(
+        self, features: Features, content: bytes, otherwise: str | None
+    ) -> Breach | None:
         if image_format := encoded.sniff_format(content):
             return self._stored_as(features, "encoded", image_format)
         if parse_tensor(content) is not None:
@@ -126,7 +140,9 @@ class RecordChecker:
                 f"{key!r} holds a {header.format.upper()} file, which TensorFlow cannot decode.",
                 "write JPEG or PNG; `pixelgate convert` re-encodes other formats.",
             )
-        return self._shape_breach(features, header.shape, f"The {header.format.upper()} in {key!r} is")
+        return self._shape_breach(
+            features, header.shape, f"The {header.format.upper()} in {key!r} is"
+        )
 
     def _tensor_breach(self, features: Features, content: bytes) -> Breach | None:
         schema = self.schema
@@ -145,7 +161,9 @@ class RecordChecker:
     def _shape_breach(self, features: Features, actual: Shape, source: str) -> Breach | None:
         """Holds an image's real shape against the schema's and against the record's own."""
         if not _agrees(self.schema.shape, actual):
-            return Breach("shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source))
+            return Breach(
+                "shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source)
+            )
         declared = payload.declared_shape(self.schema, features)
         if _agrees(declared, actual):
             return None
@@ -183,7 +201,11 @@ class RecordChecker:
             message = f"{writer.DTYPE_KEY!r} says {actual!r}, not {schema.dtype}."
             fix = f"make {writer.DTYPE_KEY!r}, the bytes and the schema's pixelgate.dtype agree."
             return _breach("dtype-mismatch", message, fix)
-        return None if self._all_values_pass else self._value_breach(np.frombuffer(content, schema.dtype))
+        return (
+            None
+            if self._all_values_pass
+            else self._value_breach(np.frombuffer(content, schema.dtype))
+        )
 
     def _length_breach(self, features: Features, content: Any, shape: Any) -> Breach:
         schema = self.schema
@@ -204,12 +226,18 @@ class RecordChecker:
         low, high = float(values.min()), float(values.max())
         is_finite = math.isfinite(low) and math.isfinite(high)
         in_range = schema.value_range is None or fits(low, high, schema.value_range)
-        extent = max(-low, high)
-        is_odd = 0 < extent < _SMALLEST_REAL_PIXEL or extent > 2**20
+        extent = (
+            max(-low, high) if is_finite else np.abs(values[np.isfinite(values)]).max(initial=0)
+        )
+        # By their bits, since on TensorFlow's threads the processor takes denormals for zero.
+        is_tiny = extent < _SMALLEST_REAL_PIXEL and values.view(f"i{values.itemsize}").max() > 0
+        is_odd = (is_tiny and is_finite) or extent > 2**20
         if is_finite and in_range and not is_odd:
             return None
-        if schema.storage == "raw" and (actual := diagnose.same_width_dtype(values)):
-            return Breach("dtype-mismatch", lambda: diagnose.wrong_dtype_values(schema, values, actual))
+        if schema.storage == "raw" and (actual := diagnose.dtype_by_values(values, extent)):
+            return Breach(
+                "dtype-mismatch", lambda: diagnose.wrong_dtype_values(schema, values, actual)
+            )
         if not is_finite:
             return _breach(
                 "not-finite",
@@ -256,7 +284,9 @@ def label_breach(key: str | None, label: int, rule: str) -> Breach:
 
 
 def _agrees(expected: Shape, actual: Shape) -> bool:
-    return expected == actual or all(want in (None, have) for want, have in zip(expected, actual, strict=True))
+    return expected == actual or all(
+        want in (None, have) for want, have in zip(expected, actual, strict=True)
+    )
 
 
 def _is_sound_image(content: bytes) -> bool:

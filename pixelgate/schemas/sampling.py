@@ -43,7 +43,9 @@ def draw_sample(paths: Sequence[str]) -> Sample:
             parsed.append(parse_example(record))
         except NotAnExampleError as error:
             code, message, fix = error.args
-            refusals.append(Finding(code, f"{message} 0 records were good.", fix, total, path, index))
+            refusals.append(
+                Finding(code, f"{message} 0 records were good.", fix, total, path, index)
+            )
     if not parsed:
         first = sorted(refusals, key=lambda each: (each.file, each.index))[:1]
         findings = merge_findings([*damage, *first])

@@ -177,7 +177,9 @@ def parse_shape(text: str) -> Shape:
         len(words) in (2, 3) and all(word.isdecimal() or word in ("?", "none") for word in words),
         "a shape is height, width and channels, such as 32,32,3, with ? where one varies.",
     )
-    height, width, channels = (int(word) if word.isdecimal() else None for word in [*words, "1"][:3])
+    height, width, channels = (
+        int(word) if word.isdecimal() else None for word in [*words, "1"][:3]
+    )
     return height, width, channels
 
 

@@ -21,7 +21,9 @@ def parse_function(schema: ImageSchema, compression: str = "none") -> str:
         if length is None:
             spec[key] = f"tf.io.FixedLenSequenceFeature([], {_TF_TYPES[kind]}, allow_missing=True)"
         else:
-            spec[key] = f"tf.io.FixedLenFeature([{'' if length == 1 else length}], {_TF_TYPES[kind]})"
+            spec[key] = (
+                f"tf.io.FixedLenFeature([{'' if length == 1 else length}], {_TF_TYPES[kind]})"
+            )
         return f"features[{key!a}]"
 
     sizes: list[str] = [
@@ -79,6 +81,8 @@ def _decoding_lines(schema: ImageSchema, value: str, shape: str) -> list[str]:
     lines.append(f"image = {value}" if has_own_shape else f"image = tf.reshape({value}, {shape})")
     if schema.layout == "CHW":
         lines.append("image = tf.transpose(image, [1, 2, 0])")
-    elif schema.channels == 1 and (has_own_shape or (schema.shape_list_key and not all(schema.shape))):
+    elif schema.channels == 1 and (
+        has_own_shape or (schema.shape_list_key and not all(schema.shape))
+    ):
         lines.append("image = tf.reshape(image, [tf.shape(image)[0], -1, 1])")
     return lines

@@ -81,9 +81,14 @@ def _shared_entries(payload_type: PayloadType, label: tuple[int, str] | None) ->
         _int_entry(VERSION_KEY, FORMAT_VERSION),
     ]
     if payload_type.value_range and _states_range(payload_type):
-        entries.append(_entry_start(RANGE_KEY, 2, 8) + struct.pack("<2f", *payload_type.value_range))
+        entries.append(
+            _entry_start(RANGE_KEY, 2, 8) + struct.pack("<2f", *payload_type.value_range)
+        )
     if label is not None:
-        entries += [_int_entry(LABEL_KEY, label[0]), _bytes_entry(CLASS_NAME_KEY, label[1].encode())]
+        entries += [
+            _int_entry(LABEL_KEY, label[0]),
+            _bytes_entry(CLASS_NAME_KEY, label[1].encode()),
+        ]
     return b"".join(entries)
 
 

@@ -35,7 +35,10 @@ class _Member(NamedTuple):
 
 def is_archive(path: str) -> bool:
     head = files.read(path, 512)
-    return head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
+    return (
+        head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
+        or head[257:262] == b"ustar"
+    )
 
 
 def unpack(path: str, folder: str, options: ConvertOptions) -> None:
@@ -72,7 +75,9 @@ class _Budget:
 
 def _zip_members(file: IO[bytes], budget: _Budget) -> Iterator[_Member]:
     with zipfile.ZipFile(file) as archive:
-        entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
+        entries = [
+            entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))
+        ]
         for entry in entries:  # zipfile never reads more than the size that an entry states.
             budget.spend(entry.file_size)
             if entry.flag_bits & _ZIP_PASSWORD_FLAG:
@@ -113,5 +118,7 @@ def _tar_members(file: IO[bytes], budget: _Budget) -> Iterator[_Member]:
 def _safe_name(archive: str, name: str) -> str:
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     if not parts or ".." in parts or "\0" in name:
-        raise DataError(f"{archive} has a member, {name!r}, that leads outside it; remove that member.")
+        raise DataError(
+            f"{archive} has a member, {name!r}, that leads outside it; remove that member."
+        )
     return "/".join(parts)

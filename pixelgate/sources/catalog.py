@@ -56,12 +56,19 @@ class Catalog:
 
     def image_folders(self) -> list[str]:
         """The folders that directly hold a sound image."""
-        return [os.fsdecode(folder) for (folder,) in self._db.execute("SELECT DISTINCT folder FROM sound")]
+        return [
+            os.fsdecode(folder)
+            for (folder,) in self._db.execute("SELECT DISTINCT folder FROM sound")
+        ]
 
     def images_in(self, folder: str) -> Iterator[tuple[int, str]]:
         """The id and name of each image in a folder, broken ones too."""
-        query = "SELECT rowid, name FROM item WHERE folder = ? AND (stored NOTNULL OR problem NOTNULL)"
-        return ((key, os.fsdecode(name)) for key, name in self._db.execute(query, [os.fsencode(folder)]))
+        query = (
+            "SELECT rowid, name FROM item WHERE folder = ? AND (stored NOTNULL OR problem NOTNULL)"
+        )
+        return (
+            (key, os.fsdecode(name)) for key, name in self._db.execute(query, [os.fsencode(folder)])
+        )
 
     def place(self, folder: str, split: str | None, label: str | None) -> None:
         query = "UPDATE item SET split = ?, label = ? WHERE folder = ?"
@@ -88,7 +95,9 @@ class Catalog:
         both sides.
         """
         threshold = min(int(fraction * 2**64), 2**64 - 1).to_bytes(8, "big")
-        self._db.execute("UPDATE item SET split = 'eval' WHERE split = 'train' AND digest < ?", [threshold])
+        self._db.execute(
+            "UPDATE item SET split = 'eval' WHERE split = 'train' AND digest < ?", [threshold]
+        )
         if not 0 < fraction < 1:
             return
         for side, choice, fewest in [("train", "max", 1), ("eval", "min", 2)]:
@@ -105,13 +114,19 @@ class Catalog:
     def counts(self) -> dict[str, collections.Counter[str | None]]:
         """By split, in the order train, eval, test, and then by class."""
         counts: dict[str, Any] = collections.defaultdict(collections.Counter)
-        query = "SELECT split, label, count(*) FROM sound GROUP BY 1, 2 ORDER BY split != 'train', 1, 2"
+        query = (
+            "SELECT split, label, count(*) FROM sound GROUP BY 1, 2 ORDER BY split != 'train', 1, 2"
+        )
         for split, label, count in self._db.execute(query):
             counts[split][label] = count
         return dict(counts)
 
     def skipped(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM item WHERE stored ISNULL AND problem ISNULL").fetchone()[0])
+        return int(
+            self._db.execute(
+                "SELECT count(*) FROM item WHERE stored ISNULL AND problem ISNULL"
+            ).fetchone()[0]
+        )
 
     def rejected(self) -> list[tuple[str, str]]:
         query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name"

@@ -54,7 +54,8 @@ def write_cifar(folder: str, job: Job) -> Written:
     is_hundred = not any("batch" in name.lower() for name in batches["train"])
     has_coarse = is_hundred and (
         any(name.lower().endswith("_label_names.txt") for name in names)
-        or files.info(files.join(folder, batches["train"][0])).size % (cifar_files.IMAGE_BYTES + 1) > 0
+        or files.info(files.join(folder, batches["train"][0])).size % (cifar_files.IMAGE_BYTES + 1)
+        > 0
     )
     own_classes, warnings = _own_classes(folder, names, batches, has_coarse, job.options)
     classes = class_order(own_classes, job.curated)
@@ -67,7 +68,9 @@ def write_cifar(folder: str, job: Job) -> Written:
         for split, members in batches.items()
         for number, name in enumerate(members)
     ]  # fmt: skip
-    counts: dict[str, collections.Counter[str | None]] = {split: collections.Counter() for split in batches}
+    counts: dict[str, collections.Counter[str | None]] = {
+        split: collections.Counter() for split in batches
+    }
     types = set()
     with progress.bar("Converting", None, "images"):
         results = job.workers.map("WriteBatches", _write_batch, tasks)
@@ -91,14 +94,18 @@ def _batches_by_split(folder: str, names: Iterable[str]) -> dict[str, list[str]]
     last = max(numbers, default=1)
     if any(_is_official(files.join(folder, name)) for _, name in numbered["train"]):
         last = max(last, _OFFICIAL_BATCHES)
-    missing = [f"data_batch_{number}" for number in range(1, min(last, 9999) + 1) if number not in numbers]
+    missing = [
+        f"data_batch_{number}" for number in range(1, min(last, 9999) + 1) if number not in numbers
+    ]
     if not numbered["test"] and not numbered["eval"]:
         missing.append("test_batch")
     if missing:
         raise DataError(f"The CIFAR folder {folder} lacks {listed(missing)}; fetch the set again.")
     present = {split: members for split, members in numbered.items() if members}
     final = splits.final_names(present)
-    return {final[split]: [name for _, name in sorted(members)] for split, members in present.items()}
+    return {
+        final[split]: [name for _, name in sorted(members)] for split, members in present.items()
+    }
 
 
 def _is_official(path: str) -> bool:
@@ -133,7 +140,9 @@ def _own_classes(
 def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[str]]:
     batch = cifar_files.read_batch(task.batch, task.options.labels, task.has_coarse)
     if not 0 <= min(batch.labels) <= max(batch.labels) < len(task.labels):
-        row = next(row for row, label in enumerate(batch.labels) if not 0 <= label < len(task.labels))
+        row = next(
+            row for row, label in enumerate(batch.labels) if not 0 <= label < len(task.labels)
+        )
         finding = Finding(
             "label-out-of-range",
             f"The label is {batch.labels[row]}, but the {len(task.labels)} classes have the ids 0 "
@@ -149,13 +158,19 @@ def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[s
     if task.split == "train":
         order.sort(key=lambda row: splits.rank(names[row]))
     with files.create(task.shard, task.scratch) as shard:
-        for row, (payload, payload_type) in zip(order, _payloads(batch.planes, order, task.options), strict=True):
+        for row, (payload, payload_type) in zip(
+            order, _payloads(batch.planes, order, task.options), strict=True
+        ):
             label = task.labels[batch.labels[row]]
-            shard.write(tfrecord.frame(writer.encode_record(payload, payload_type, names[row], label)))
+            shard.write(
+                tfrecord.frame(writer.encode_record(payload, payload_type, names[row], label))
+            )
     return payload_type, collections.Counter(task.labels[label][1] for label in batch.labels)
 
 
-def _payloads(planes: np.ndarray, order: list[int], options: ConvertOptions) -> Iterator[pictures.Payload]:
+def _payloads(
+    planes: np.ndarray, order: list[int], options: ConvertOptions
+) -> Iterator[pictures.Payload]:
     _, channels, height, width = planes.shape
     value_range = nominal_range("uint8")
     as_they_are = writer.PayloadType("raw", "uint8", (height, width, channels), value_range)
@@ -164,7 +179,9 @@ def _payloads(planes: np.ndarray, order: list[int], options: ConvertOptions) -> 
         # Plane by plane: three times quicker than copying a transposed view.
         images = np.stack([chosen[:, channel] for channel in range(channels)], axis=-1)
         if options.changes_pixels:
-            yield from (pictures.from_pixels(image, value_range, options, "raw") for image in images)
+            yield from (
+                pictures.from_pixels(image, value_range, options, "raw") for image in images
+            )
         else:
             yield from ((image.tobytes(), as_they_are) for image in images)
         progress.advance(len(images))

@@ -35,7 +35,12 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Batch:
         return _read_pickled_batch(path, labels)
     row_bytes = IMAGE_BYTES + 1 + has_coarse
     content = files.read(path)
-    if not content or len(content) % row_bytes or not path.lower().endswith(".bin") and content[0] > 99:
+    if (
+        not content
+        or len(content) % row_bytes
+        or not path.lower().endswith(".bin")
+        and content[0] > 99
+    ):
         raise DataError(
             f"The batch {path} is cut short or is no CIFAR batch: it is not a pickle, and its "
             f"{len(content):,} bytes are not whole rows of {row_bytes:,}; fetch it again."
@@ -58,7 +63,9 @@ def read_class_names(path: str, labels: str) -> list[str]:
         names = read_text(path).splitlines()
     names = [name.strip() for name in names if name.strip()]
     if not names or len(set(names)) < len(names) or not "".join(names).isprintable():
-        raise DataError(f"{path} must name each class once, as a pickle or a line each; fetch it again.")
+        raise DataError(
+            f"{path} must name each class once, as a pickle or a line each; fetch it again."
+        )
     return names
 
 
@@ -66,9 +73,13 @@ def _read_pickled_batch(path: str, labels: str) -> Batch:
     fields = _load(path)
     if labels == "coarse" and "coarse_labels" not in fields:
         raise _no_coarse_labels(path)
-    label_key = next((key for key in (f"{labels}_labels", "labels", "label") if key in fields), None)
+    label_key = next(
+        (key for key in (f"{labels}_labels", "labels", "label") if key in fields), None
+    )
     if label_key is None or "data" not in fields:
-        raise DataError(f"The batch {path} needs the keys 'data' and 'labels', but has {listed(fields)}.")
+        raise DataError(
+            f"The batch {path} needs the keys 'data' and 'labels', but has {listed(fields)}."
+        )
     try:
         planes = _as_planes(np.asarray(fields["data"]))
         ids = np.asarray(fields[label_key]).reshape(len(planes))

@@ -45,7 +45,9 @@ def convert(
     found, out = recognise(files.absolute(source)), files.absolute(out)
     require_apart(found, out)
     text = read_schema_text(schema) if schema else None
-    curated = ImageSchema.from_text(text, os.fspath(schema)) if schema and text is not None else None
+    curated = (
+        ImageSchema.from_text(text, os.fspath(schema)) if schema and text is not None else None
+    )
     with atomic.replacing(out, DATASET_FOLDER) as staging:
         manifest = write_dataset(found, staging, options or ConvertOptions(), curated, beam_args)
         if curated and text and manifest.source_kind != "records":
@@ -65,7 +67,10 @@ def require_apart(source: Source, out: str) -> None:
         for path in (out, *(source.record_files or [source.path]))
     )
     require(
-        not any(files.contains(origin, resolved) or files.contains(resolved, origin) for origin in origins),
+        not any(
+            files.contains(origin, resolved) or files.contains(resolved, origin)
+            for origin in origins
+        ),
         f"The output {out} and the source {source.path} lie one inside the other; name another output.",
     )
 
@@ -99,7 +104,9 @@ def write_dataset(
         splits={split: sizes[split] for split in order},
         split_origins=written.split_origins,
         classes=classes,
-        class_counts={split: {name: written.counts[split][name] for name in classes} for split in order},
+        class_counts={
+            split: {name: written.counts[split][name] for name in classes} for split in order
+        },
         found=sum(sizes.values()) + len(written.rejected) + written.skipped,
         skipped=written.skipped,
         rejected=written.rejected,
@@ -128,7 +135,9 @@ def _paths_shown_inside(unpacked: str, archive: str) -> Iterator[None]:
             dataclasses.replace(each, file=each.file and each.file.replace(unpacked, archive))
             for each in error.findings
         ]
-        raise type(error)(error.message.replace(unpacked, archive), findings, error.details) from None
+        raise type(error)(
+            error.message.replace(unpacked, archive), findings, error.details
+        ) from None
 
 
 def _warnings(written: Written) -> Iterator[Finding]:
@@ -138,15 +147,25 @@ def _warnings(written: Written) -> Iterator[Finding]:
     classes = written.schema.classes
     used = [name for name in classes if any(counts[name] for counts in written.counts.values())]
     for split in ("train", "eval"):
-        if split in written.counts and (absent := [name for name in used if not written.counts[split][name]]):
+        if split in written.counts and (
+            absent := [name for name in used if not written.counts[split][name]]
+        ):
             message = f"The {split} split has no image of {listed(absent)}."
-            yield Finding(f"class-missing-from-{split}", message, "add images of each.", len(absent))
+            yield Finding(
+                f"class-missing-from-{split}", message, "add images of each.", len(absent)
+            )
     ranked = written.counts.get("train", collections.Counter()).most_common()
     if classes and ranked and ranked[0][1] >= _SEVERE_IMBALANCE * ranked[-1][1]:
         (large, most), (small, fewest) = ranked[0], ranked[-1]
         message = f"The train split has {most:,} images of {large!r}, but {fewest:,} of {small!r}."
-        yield Finding("class-imbalance", message, "add images of the rare classes, and read the scores per class.")
+        yield Finding(
+            "class-imbalance",
+            message,
+            "add images of the rare classes, and read the scores per class.",
+        )
     spellings = collections.Counter(name.casefold() for name in used)
     if twins := [name for name in used if spellings[name.casefold()] > 1]:
         message = f"The classes {listed(twins)} differ only in letter case, and are kept apart."
-        yield Finding("similar-classes", message, "if they are one class, spell it one way.", len(twins))
+        yield Finding(
+            "similar-classes", message, "if they are one class, spell it one way.", len(twins)
+        )

@@ -35,7 +35,9 @@ def write_folder(folder: str, job: Job) -> Written:
             loose = [name for name, label in part.classes.items() if found and label is None]
             left_out += loose
             if len(loose) < len(part.classes):
-                origins[part.split] = ", ".join(filter(None, [origins.get(part.split), part.origin]))
+                origins[part.split] = ", ".join(
+                    filter(None, [origins.get(part.split), part.origin])
+                )
         if skipped := sum(map(catalog.skip, left_out)):
             warnings.append(_unlabelled(left_out, skipped))
         classes = class_order(sorted_classes(found), job.curated) if found else []
@@ -52,23 +54,30 @@ def _survey(folder: str, job: Job, catalog: Catalog) -> list[str]:
         groups = in_groups(files.walk(folder), lambda file: file.size, _TASK_FILES, _TASK_BYTES)
         for number, members in enumerate(groups):
             total += len(members)
-            yield Survey(folder, members, files.join(job.workers.scratch, f"spool-{number}"), job.options)
+            yield Survey(
+                folder, members, files.join(job.workers.scratch, f"spool-{number}"), job.options
+            )
         progress.expect(total)
 
     with progress.bar("Verifying", None, "files"):
         for items in job.workers.map("VerifyImages", survey, tasks()):
             catalog.add(items)
             # A text file beside each image is a caption or a list of boxes.
-            stems = {posixpath.splitext(item.name)[0] for item in items if item.stored or item.problem}
+            stems = {
+                posixpath.splitext(item.name)[0] for item in items if item.stored or item.problem
+            }
             tables += [
                 item.name
                 for item in items
-                if label_files.may_hold_labels(item.name) and posixpath.splitext(item.name)[0] not in stems
+                if label_files.may_hold_labels(item.name)
+                and posixpath.splitext(item.name)[0] not in stems
             ]
     return tables
 
 
-def _label(folder: str, tables: Sequence[str], parts: Sequence[Part], catalog: Catalog, job: Job) -> list[Finding]:
+def _label(
+    folder: str, tables: Sequence[str], parts: Sequence[Part], catalog: Catalog, job: Job
+) -> list[Finding]:
     """Class folders win; a part without them takes its labels from the tables."""
     for part in parts:
         for name, label in part.classes.items():
@@ -77,10 +86,16 @@ def _label(folder: str, tables: Sequence[str], parts: Sequence[Part], catalog: C
     if not flat:
         return []
     images = {
-        part.origin: [label_files.Image(*each, part.split) for name in part.classes for each in catalog.images_in(name)]
+        part.origin: [
+            label_files.Image(*each, part.split)
+            for name in part.classes
+            for each in catalog.images_in(name)
+        ]
         for part in flat
     }
-    finder = label_files.LabelFinder((each for part in images.values() for each in part), job.options.label_column)
+    finder = label_files.LabelFinder(
+        (each for part in images.values() for each in part), job.options.label_column
+    )
     for table in tables:
         finder.read(folder, table)
     known = {name for part in parts if part not in flat for name in part.class_names}
@@ -91,7 +106,9 @@ def _label(folder: str, tables: Sequence[str], parts: Sequence[Part], catalog: C
                 if image.key in finder.labels:
                     catalog.label(image.key, finder.labels[image.key])
                 else:
-                    catalog.reject(image.key, f"The file has no label in {tidy(', '.join(finder.used))}.")
+                    catalog.reject(
+                        image.key, f"The file has no label in {tidy(', '.join(finder.used))}."
+                    )
         elif len(parts) > 1 and (known or finder.labels) and not part.class_names & known:
             # One folder that is no known class, such as test/unknown/, is no label.
             part.classes = dict.fromkeys(part.classes)

@@ -42,7 +42,9 @@ def write_records(folder: str, paths: Sequence[str], job: Job) -> Written:
         "apply; use `pixelgate convert` first.",
     )
     schema = job.curated or (
-        ImageSchema.load(folder) if Manifest.find(folder) else inspect_records(paths).dependable_schema()
+        ImageSchema.load(folder)
+        if Manifest.find(folder)
+        else inspect_records(paths).dependable_schema()
     )
     if not keep:  # Kept records meet the pipeline's own gate next.
         result = check_files(paths, schema, job.workers)

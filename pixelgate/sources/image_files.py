@@ -27,7 +27,9 @@ def is_named_as_image(name: str) -> bool:
 
 def is_image(path: str, size: int) -> bool:
     """Content decides what is an image; the name only what was meant to be one."""
-    return is_named_as_image(path) or (size > 0 and bool(encoded.sniff_format(files.read(path, _HEAD_BYTES))))
+    return is_named_as_image(path) or (
+        size > 0 and bool(encoded.sniff_format(files.read(path, _HEAD_BYTES)))
+    )
 
 
 def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pictures.Payload]:
@@ -35,7 +37,9 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pi
     if size == files.UNREADABLE:
         raise DamagedImageError("is a link to nothing, or not a plain file")
     if size > options.max_file_mb << 20:
-        raise DamagedImageError(f"has {size:,} bytes, past the limit of {options.max_file_mb:,} MB (--max-file-mb)")
+        raise DamagedImageError(
+            f"has {size:,} bytes, past the limit of {options.max_file_mb:,} MB (--max-file-mb)"
+        )
     try:
         content = files.read(path)
     except (PermissionError, FileNotFoundError) as error:
@@ -58,7 +62,9 @@ def prepared_images(
         path, was_named = found
         size = files.info(path).size
         try:
-            return path, read_image(path, size, ConvertOptions())[1][0] if was_named or is_image(path, size) else None
+            return path, read_image(path, size, ConvertOptions())[1][0] if was_named or is_image(
+                path, size
+            ) else None
         except DamagedImageError as error:
             return path, error
 
@@ -88,7 +94,9 @@ def survey(task: Survey) -> list[Item]:
         except DamagedImageError as error:
             return Item(file.name, problem=f"The file {error}."), None
         if payload is content:
-            return Item(file.name, Stored(path, 0, len(content), payload_type), digest_of(content)), None
+            return Item(
+                file.name, Stored(path, 0, len(content), payload_type), digest_of(content)
+            ), None
         return Item(file.name, digest=digest_of(content)), (payload, payload_type)
 
     items = []

@@ -41,7 +41,11 @@ class Image(NamedTuple):
 
 def may_hold_labels(name: str) -> bool:
     base = posixpath.basename(name)
-    return base.lower().endswith(_SUFFIXES) and not files.is_junk(name) and not _NEVER_LABELS.search(base)
+    return (
+        base.lower().endswith(_SUFFIXES)
+        and not files.is_junk(name)
+        and not _NEVER_LABELS.search(base)
+    )
 
 
 class LabelFinder:
@@ -63,7 +67,9 @@ class LabelFinder:
         (matches, column), rows = max(scored, key=lambda each: each[0][0], default=((0, 0), []))
         if not matches:
             return
-        first = next(at for at, (_, cells) in enumerate(rows) if self._candidates(_cell(cells, column)))
+        first = next(
+            at for at, (_, cells) in enumerate(rows) if self._candidates(_cell(cells, column))
+        )
         header, rows = _headed(rows, first, column)
         label_column = self._choose_label_column(name, header, rows, column)
         if label_column is None:
@@ -83,8 +89,14 @@ class LabelFinder:
                     f"{self.labels[image.key]!r}; give each image one label."
                 )
         if absent:
-            message = f"{len(absent):,} rows name no image that is there, such as {listed(absent, 3)}."
-            self.warnings.append(Finding("missing-files", message, "add the files or remove the rows.", len(absent), name))
+            message = (
+                f"{len(absent):,} rows name no image that is there, such as {listed(absent, 3)}."
+            )
+            self.warnings.append(
+                Finding(
+                    "missing-files", message, "add the files or remove the rows.", len(absent), name
+                )
+            )
 
     def _candidates(self, reference: str) -> list[Image]:
         return self._images.get(_lookup_key(reference), []) if reference else []
@@ -100,7 +112,11 @@ class LabelFinder:
         best = max(
             named,
             # A spreadsheet's row numbers can name the same images as its ids do.
-            key=lambda column: (len(named[column]), bool(_FILE_HEADINGS.search(_cell(heading, column))), -column),
+            key=lambda column: (
+                len(named[column]),
+                bool(_FILE_HEADINGS.search(_cell(heading, column))),
+                -column,
+            ),
             default=0,
         )
         return len(named[best]), best
@@ -109,12 +125,18 @@ class LabelFinder:
         self, name: str, header: list[str], rows: Sequence[_Row], file_column: int
     ) -> int | None:
         headings = [re.sub(r"[\W_]", "", cell).casefold() for cell in header]
-        wanted = [re.sub(r"[\W_]", "", self._label_column).casefold()] if self._label_column else _LABEL_HEADINGS
+        wanted = (
+            [re.sub(r"[\W_]", "", self._label_column).casefold()]
+            if self._label_column
+            else _LABEL_HEADINGS
+        )
         for heading in wanted:
             if heading in headings and headings.index(heading) != file_column:
                 return headings.index(heading)
         filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell}
-        others = [column for column in filled - {file_column} if not header or _cell(header, column)]
+        others = [
+            column for column in filled - {file_column} if not header or _cell(header, column)
+        ]
         if len(others) == 1 and not self._label_column:
             return others[0]
         if not others or splits.mentioned_in(name) == "test":
@@ -172,7 +194,11 @@ def _headed(rows: list[_Row], first_match: int, column: int) -> tuple[list[str],
         at for at, (_, cells) in enumerate(rows[:first_match])
         if _cell(cells, column) and sum(map(bool, cells)) >= min(width, 2) and not is_named_as_image(cells[column])
     ]  # fmt: skip
-    titled = [at for at in above if _FILE_HEADINGS.search(rows[at][1][column]) and not re.search(r"\d", rows[at][1][column])]
+    titled = [
+        at
+        for at in above
+        if _FILE_HEADINGS.search(rows[at][1][column]) and not re.search(r"\d", rows[at][1][column])
+    ]
     if not above:
         return [], rows
     at = titled[-1] if titled else above[0]
@@ -185,7 +211,9 @@ def _tables(name: str, text: str) -> list[list[_Row]]:
         return [rows]
     tables = []
     for separator in ",;\t| ":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
         try:
             rows = [(reader.line_num, [tidy(cell) for cell in cells]) for cells in reader]
         except csv.Error:
@@ -206,7 +234,9 @@ def _json_rows(name: str, text: str) -> list[_Row]:
             except ValueError as error:
                 if not name.lower().endswith((".jsonl", ".ndjson")):
                     return []
-                raise DataError(f"{name} line {line} is not JSON ({error}); mend that line.") from None
+                raise DataError(
+                    f"{name} line {line} is not JSON ({error}); mend that line."
+                ) from None
     objects = [(line, each) for line, each in objects if isinstance(each, dict)]
     header = list(dict.fromkeys(key for _, each in objects for key in each))
     rows = [(line, [_json_cell(each.get(key)) for key in header]) for line, each in objects]

@@ -40,15 +40,22 @@ def find_layout(folders: Sequence[str]) -> Layout:
     with_classes = [top for top in named if len(_grouped(tops[top]).keys() - {None}) > 1]
     # A folder called "train" among buses and cars is a class.
     if named and (not others or (len(named) > 1 and with_classes)):
-        parts = [Part(split, f"{tidy(top)}/", _classes(_unwrapped(tops[top]))) for top, split in named.items()]
+        parts = [
+            Part(split, f"{tidy(top)}/", _classes(_unwrapped(tops[top], in_split=True)))
+            for top, split in named.items()
+        ]
         _align_letter_case(parts)
-        return Layout(parts, [folder for top in tops if top not in named for folder in tops[top]], [])
+        return Layout(
+            parts, [folder for top in tops if top not in named for folder in tops[top]], []
+        )
 
     tests = [top for top in named if named[top] == "test" and top not in with_classes]
     left_out = [folder for top in tests for folder in tops[top]]
     classes = _classes({folder: path for folder, path in paths.items() if folder not in left_out})
     warnings = []
-    if doubtful := [top for top in named if top not in tests and (top in with_classes or named[top] != "train")]:
+    if doubtful := [
+        top for top in named if top not in tests and (top in with_classes or named[top] != "train")
+    ]:
         message = f"{listed(doubtful)} is taken as a class, because {listed(others)} beside it is no split."
         fix = "if it is a split, put only split folders in the source, each with class folders."
         warnings.append(Finding("split-taken-as-class", message, fix))
@@ -65,15 +72,15 @@ def _grouped(paths: _Paths) -> dict[str | None, _Paths]:
     return dict(groups)
 
 
-def _unwrapped(paths: _Paths) -> _Paths:
+def _unwrapped(paths: _Paths, in_split: bool = False) -> _Paths:
     """Steps into a lone folder that only wraps others, as the top folder of an archive does."""
     groups = _grouped(paths)
     if len(groups) != 1:
         return paths
     ((top, inner),) = groups.items()
-    if top is None or splits.named_by(top):
+    if top is None or (splits.named_by(top) and not in_split):
         return paths
-    deeper = _unwrapped(inner)
+    deeper = _unwrapped(inner, in_split)
     below = _grouped(deeper).keys() - {None}
     return deeper if len(below) > 1 or any(splits.named_by(name or "") for name in below) else paths
 

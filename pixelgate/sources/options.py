@@ -29,7 +29,9 @@ class ConvertOptions:
 
     def __post_init__(self) -> None:
         require(self.storage in STORAGES, f"--storage must be one of {', '.join(STORAGES)}.")
-        require(self.dtype in (None, *RAW_DTYPES), f"--dtype must be one of {', '.join(RAW_DTYPES)}.")
+        require(
+            self.dtype in (None, *RAW_DTYPES), f"--dtype must be one of {', '.join(RAW_DTYPES)}."
+        )
         require(self.labels in CIFAR_LABELS, "--labels must be fine or coarse.")
         require(
             self.storage != "encoded" or self.dtype in (None, "uint8"),

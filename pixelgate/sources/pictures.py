@@ -68,8 +68,10 @@ def from_pixels(
     image_format = "jpeg" if natural_format == "jpeg" else "png"
     buffer = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
-    image.save(buffer, image_format, quality=_SHRUNK_JPEG_QUALITY, compress_level=3)
-    return buffer.getvalue(), PayloadType(image_format, "uint8", (height, width, channels), _BYTE_RANGE)
+    image.save(buffer, image_format, quality=_SHRUNK_JPEG_QUALITY, subsampling=0, compress_level=3)
+    return buffer.getvalue(), PayloadType(
+        image_format, "uint8", (height, width, channels), _BYTE_RANGE
+    )
 
 
 def _are_bytes(pixels: np.ndarray, value_range: ValueRange | None) -> bool:

@@ -45,8 +45,12 @@ def recognise(path: str, shown_as: str | None = None) -> Source:
     if archives.is_archive(path):
         return Source("archive", path)
     if cifar.is_batch(path) or image_files.is_image(path, files.info(path).size):
-        raise NoSourceError(f"The source {shown} is a single batch or image; name its folder instead.")
-    raise NoSourceError(f"The source {shown} is not a folder, a zip or tar archive, or a TFRecord file.")
+        raise NoSourceError(
+            f"The source {shown} is a single batch or image; name its folder instead."
+        )
+    raise NoSourceError(
+        f"The source {shown} is not a folder, a zip or tar archive, or a TFRecord file."
+    )
 
 
 def _recognise_folder(folder: str, shown: str) -> Source:
@@ -71,7 +75,9 @@ def _recognise_folder(folder: str, shown: str) -> Source:
             break
     if len(cifar_folders) > 1:
         names = listed(sorted(os.path.basename(each) for each in cifar_folders))
-        raise NoSourceError(f"The source {shown} holds several CIFAR sets ({names}); name one of them.")
+        raise NoSourceError(
+            f"The source {shown} holds several CIFAR sets ({names}); name one of them."
+        )
     if cifar_folders:
         return Source("cifar", cifar_folders.pop())
     # A few previews beside the shards do not make an image folder.
@@ -91,7 +97,11 @@ def _recognise_folder(folder: str, shown: str) -> Source:
 def fingerprint(path: str) -> str:
     """Changes when any file of a source is added, removed, renamed or rewritten."""
     digest = hashlib.sha256()
-    listing = files.walk(path) if files.is_folder(path) else (files.info(each) for each, _ in files.expand(path))
+    listing = (
+        files.walk(path)
+        if files.is_folder(path)
+        else (files.info(each) for each, _ in files.expand(path))
+    )
     for file in listing:
         if not files.is_junk(file.name):
             digest.update(ascii(tuple(file)).encode())

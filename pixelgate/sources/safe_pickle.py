@@ -44,7 +44,9 @@ class _Array:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, dtype, is_fortran, content = state[-4:]
         is_objects = dtype.dtype.kind == "O"
-        self.value = list(content) if is_objects else _from_buffer(content, dtype, shape, "CF"[is_fortran])
+        self.value = (
+            list(content) if is_objects else _from_buffer(content, dtype, shape, "CF"[is_fortran])
+        )
 
 
 def _from_buffer(content: bytes, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:

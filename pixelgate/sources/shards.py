@@ -45,7 +45,9 @@ def write_catalog(
     types: set[writer.PayloadType] = set()
     total = sum(sum(by_class.values()) for by_class in counts.values())
     with progress.bar("Writing", total, "images"):
-        for shard_types in job.workers.map("WriteShards", _write_shard, _tasks(catalog, job, classes)):
+        for shard_types in job.workers.map(
+            "WriteShards", _write_shard, _tasks(catalog, job, classes)
+        ):
             types |= shard_types
     return Written(
         kept or writer.describe_written(types, classes),
@@ -72,7 +74,8 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
     finding = Finding(
         "too-many-rejected",
         "\n".join(lines),
-        "mend or remove them" + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),
+        "mend or remove them"
+        + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),
         count=len(rejected),
     )
     message = f"{len(rejected):,} of {sound + len(rejected):,} images were rejected; the limit is {allowed:,}."
@@ -84,12 +87,18 @@ def _tasks(catalog: Catalog, job: Job, classes: Sequence[str]) -> Iterator[_Task
 
     def groups(split: str) -> Iterator[list[Item]]:
         items = catalog.in_order(split)
-        return in_groups(items, lambda item: item.stored.size if item.stored else 0, _SHARD_RECORDS, _SHARD_BYTES)
+        return in_groups(
+            items, lambda item: item.stored.size if item.stored else 0, _SHARD_RECORDS, _SHARD_BYTES
+        )
 
     for split in catalog.counts():
         count = sum(1 for _ in groups(split))
         for number, group in enumerate(groups(split)):
-            items = [(item.name, item.stored, labels.get(item.label or "")) for item in group if item.stored]
+            items = [
+                (item.name, item.stored, labels.get(item.label or ""))
+                for item in group
+                if item.stored
+            ]
             yield _Task(shard_path(job.out, split, number, count), job.workers.scratch, items)
 
 

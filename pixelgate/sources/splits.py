@@ -28,7 +28,9 @@ def mentioned_in(path: str) -> str | None:
 
 def final_names(present: Collection[str]) -> dict[str, str]:
     """A test split serves as eval where there is no other."""
-    return {split: "eval" if split == "test" and "eval" not in present else split for split in present}
+    return {
+        split: "eval" if split == "test" and "eval" not in present else split for split in present
+    }
 
 
 def rank(name: str) -> bytes:

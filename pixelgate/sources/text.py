@@ -14,7 +14,9 @@ from pixelgate.core.errors import DataError
 def read_text(path: str) -> str:
     """Reads a file in any encoding that editors and spreadsheets save."""
     encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(files.read(path), cp_isolation=encodings, threshold=1).best()
+    text = charset_normalizer.from_bytes(
+        files.read(path), cp_isolation=encodings, threshold=1
+    ).best()
     if text is None:
         raise DataError(f"{path} is not text; save it as UTF-8.")
     return str(text)

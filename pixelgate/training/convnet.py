@@ -16,13 +16,17 @@ def build_convnet(size: str, classes: int, channels: int) -> keras.Model:
     """Fully convolutional up to its global pooling, so that it takes images of any size."""
     images = keras.Input((None, None, channels))
     filters = 2 * _PATCH * _PATCH * channels
-    x = layers.Conv2D(filters, _PATCH, activation="relu", use_bias=False, trainable=False, name=_WHITENING)(images)
+    x = layers.Conv2D(
+        filters, _PATCH, activation="relu", use_bias=False, trainable=False, name=_WHITENING
+    )(images)
     for number, width in enumerate(_WIDTHS[size], 1):
         name = f"block{number}"
         # Pooling comes before batch norm and ReLU, which then have a quarter of the work.
-        x = layers.MaxPooling2D(padding="same", name=f"{name}_pool")(_convolve(x, width, f"{name}_a"))
+        x = layers.MaxPooling2D(name=f"{name}_pool")(_convolve(x, width, f"{name}_a"))
         x = _activate(x, f"{name}_a")
-        x = layers.Add(name=f"{name}_add")([x, _activate(_convolve(x, width, f"{name}_b"), f"{name}_b")])
+        x = layers.Add(name=f"{name}_add")(
+            [x, _activate(_convolve(x, width, f"{name}_b"), f"{name}_b")]
+        )
     x = layers.GlobalMaxPooling2D(name="pool")(x)
     x = layers.Dense(classes, use_bias=False, name="head")(x)
     return keras.Model(images, layers.Rescaling(_LOGIT_SCALE, name="logits")(x), name="convnet")
@@ -32,7 +36,9 @@ def fit_whitening(network: keras.Model, images: np.ndarray) -> None:
     """Sets the frozen first layer to decorrelate 2×2 patches, which speeds early training."""
     channels = images.shape[-1]
     windows = np.lib.stride_tricks.sliding_window_view(images, (_PATCH, _PATCH), axis=(1, 2))
-    patches = windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, _PATCH * _PATCH * channels).astype(float)
+    patches = (
+        windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, _PATCH * _PATCH * channels).astype(float)
+    )
     variances, directions = np.linalg.eigh(patches.T @ patches / len(patches))
     kernel = (directions / np.sqrt(variances.clip(0) + 5e-4)).reshape(_PATCH, _PATCH, channels, -1)
     # With each filter's negative beside it, the ReLU loses nothing.

@@ -29,6 +29,11 @@ def sample_crops(records: Paths, schema: ImageSchema, recipe: Recipe) -> list[li
         if needs_no_rescale(schema, crop_size, short_side, jitter):
             crops = [crop_small_images(whole[None], key, crop_size, recipe.flip)[0] for key in keys]
         else:
-            crops = [random_crop(decoder, parsed, key, crop_size, short_side, jitter, recipe.flip) for key in keys]
-        rows.append([decoder.to_unit_range(image).numpy() for image in (_PREVIEW.apply(whole), *crops)])
+            crops = [
+                random_crop(decoder, parsed, key, crop_size, short_side, jitter, recipe.flip)
+                for key in keys
+            ]
+        rows.append(
+            [decoder.to_unit_range(image).numpy() for image in (_PREVIEW.apply(whole), *crops)]
+        )
     return rows

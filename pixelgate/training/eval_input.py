@@ -35,12 +35,21 @@ def eval_input_fn(
         normalization: Each channel's mean and standard deviation, applied last.
         pixel_budget: The most pixels in a batch. A larger image comes alone.
     """
-    batches = whole_images(RecordFiles(records, schema), schema, batch_size, Scale(short_side), pixel_budget)
-    return batches.map(lambda images, labels, _: (normalize(images, normalization), labels)).prefetch(1)
+    batches = whole_images(
+        RecordFiles(records, schema), schema, batch_size, Scale(short_side), pixel_budget
+    )
+    return batches.map(
+        lambda images, labels, _: (normalize(images, normalization), labels)
+    ).prefetch(1)
 
 
 def whole_images(
-    source: RecordFiles, schema: ImageSchema, batch_size: int, scale: Scale, pixel_budget: int, every: int = 1
+    source: RecordFiles,
+    schema: ImageSchema,
+    batch_size: int,
+    scale: Scale,
+    pixel_budget: int,
+    every: int = 1,
 ) -> tf.data.Dataset:
     """Batches of images in [0, 1], their labels and their serialized records."""
     require(batch_size > 0, "The batch size must be 1 or more.")
@@ -48,7 +57,9 @@ def whole_images(
     records = source.in_order().shard(every, 0)
 
     def how_many(size: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(pixel_budget // tf.reduce_prod(tf.cast(size, tf.int64)), 1, batch_size)
+        return tf.clip_by_value(
+            pixel_budget // tf.reduce_prod(tf.cast(size, tf.int64)), 1, batch_size
+        )
 
     def keyed(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = tf.cast(scale.size(decoder.size(decoder.parse(record))), tf.int64)
@@ -81,7 +92,9 @@ def whole_images(
         else:
             images = decoder.each(parsed, lambda one: scale.apply(decoder.image(one)), tf.float32)
         any_size = [None, None, None, schema.channels]
-        images = tf.raw_ops.PlaceholderWithDefault(input=decoder.to_unit_range(images), shape=any_size)
+        images = tf.raw_ops.PlaceholderWithDefault(
+            input=decoder.to_unit_range(images), shape=any_size
+        )
         return images, decoder.label(parsed), batch
 
     return batches.map(decode, CORES)

@@ -28,7 +28,10 @@ _MISTAKES_KEPT, _HEAT_MAPS_KEPT = 18, 6
 
 
 def evaluate(
-    model: files.PathLike, dataset: files.PathLike, split: str = "eval", batch_size: int = EVAL_BATCH_SIZE
+    model: files.PathLike,
+    dataset: files.PathLike,
+    split: str = "eval",
+    batch_size: int = EVAL_BATCH_SIZE,
 ) -> Evaluation:
     """Scores one split of a converted dataset. Classes are matched to the model's by name."""
     return evaluate_records(model, *open_split(dataset, split), batch_size)
@@ -59,10 +62,14 @@ def evaluate_records(
                 if specimen.predicted != specimen.label:
                     mistakes.append(specimen)
                 elif specimen.label in surest or len(surest) < _HEAT_MAPS_KEPT:
-                    surest[specimen.label] = min(surest.get(specimen.label, specimen), specimen, key=_rank)
+                    surest[specimen.label] = min(
+                        surest.get(specimen.label, specimen), specimen, key=_rank
+                    )
             mistakes = sorted(mistakes, key=_rank)[:_MISTAKES_KEPT]
             progress.advance(len(labels))
-    heat_maps = [_with_heat(saved, each) for each in surest.values() if hasattr(saved.endpoints, "class_map")]
+    heat_maps = [
+        _with_heat(saved, each) for each in surest.values() if hasattr(saved.endpoints, "class_map")
+    ]
     return Evaluation(card, scores, mistakes, heat_maps)
 
 
@@ -73,7 +80,9 @@ def _batches(
     if not schema.has_labels:
         raise DataError("The dataset has no labels to score against; use `pixelgate predict`.")
     if schema.channels != card.channels and {schema.channels, card.channels} != {1, 3}:
-        raise DataError(f"The model takes {card.channels} channels, but the dataset has {schema.channels}.")
+        raise DataError(
+            f"The model takes {card.channels} channels, but the dataset has {schema.channels}."
+        )
     model_ids = {name: number for number, name in enumerate(card.classes)}
     to_model_id = np.array([model_ids.get(name, -1) for name in schema.classes])
     batches = whole_images(source, schema, batch_size, scale_of(card), _PIXEL_BUDGET).prefetch(2)
@@ -86,18 +95,32 @@ def _batches(
                 f"{listed(card.classes)}). Classes are matched by name, so rename or remove them."
             )
         if schema.channels != card.channels:
-            images = tf.image.rgb_to_grayscale(images) if card.channels == 1 else tf.image.grayscale_to_rgb(images)
+            images = (
+                tf.image.rgb_to_grayscale(images)
+                if card.channels == 1
+                else tf.image.grayscale_to_rgb(images)
+            )
         yield images, labels, serialized.numpy()
 
 
 def _specimens(
-    card: ModelCard, images: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, records: Sequence[bytes]
+    card: ModelCard,
+    images: np.ndarray,
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    records: Sequence[bytes],
 ) -> Iterator[Specimen]:
     for image, label, scores, record in zip(images, labels, probabilities, records, strict=True):
         name = scalar(parse_example(record), writer.FILENAME_KEY, "bytes_list") or b""
         predicted = card.classes[scores.argmax()]
         # A copy, since a view would keep its whole batch alive.
-        yield Specimen(name.decode(errors="replace"), image.copy(), card.classes[label], predicted, float(scores.max()))
+        yield Specimen(
+            name.decode(errors="replace"),
+            image.copy(),
+            card.classes[label],
+            predicted,
+            float(scores.max()),
+        )
 
 
 def _rank(specimen: Specimen) -> tuple[float, str]:

@@ -49,13 +49,21 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
 
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         spec = tf.TensorSpec([len(card.classes)])
-        probabilities = tf.map_fn(score, image_bytes, fn_output_signature=spec, parallel_iterations=2)
+        probabilities = tf.map_fn(
+            score, image_bytes, fn_output_signature=spec, parallel_iterations=2
+        )
         label = tf.argmax(probabilities, 1)
-        return {"probabilities": probabilities, "label": label, "class_name": tf.gather(list(card.classes), label)}
+        return {
+            "probabilities": probabilities,
+            "label": label,
+            "class_name": tf.gather(list(card.classes), label),
+        }
 
     archive = keras.export.ExportArchive()
     archive.track(logits.model)
-    archive.add_endpoint("serving_default", serve, [tf.TensorSpec([None], tf.string, "image_bytes")])
+    archive.add_endpoint(
+        "serving_default", serve, [tf.TensorSpec([None], tf.string, "image_bytes")]
+    )
     whole = tf.TensorSpec([None, None, None, card.channels], name="images")
     for name, endpoint in endpoints.items():
         archive.add_endpoint(name, endpoint, [whole])

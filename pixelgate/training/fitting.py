@@ -69,11 +69,18 @@ def fit(
             checkpoint.save(state, history)
             _log(writer, epoch, number + 1, recipe.epochs)
     writer.close()
-    _settle_batch_norm(model, crops_for(recipe.epochs).take(min(steps * 2, math.ceil(_BATCH_NORM_IMAGES / recipe.batch_size))))
+    _settle_batch_norm(
+        model,
+        crops_for(recipe.epochs).take(
+            min(steps * 2, math.ceil(_BATCH_NORM_IMAGES / recipe.batch_size))
+        ),
+    )
     return history
 
 
-def _run_epoch(step: Callable[..., tf.Tensor], batches: Iterator[Batch], steps: int) -> tuple[list[float], float]:
+def _run_epoch(
+    step: Callable[..., tf.Tensor], batches: Iterator[Batch], steps: int
+) -> tuple[list[float], float]:
     """The mean loss and accuracy, and the seconds spent waiting for input."""
     totals, waited = np.zeros(2), 0.0
     for done in range(1, steps + 1):
@@ -95,12 +102,19 @@ def _log(writer: tf.summary.SummaryWriter, epoch: Epoch, number: int, last: int)
             tf.summary.scalar(name, value)
     writer.flush()
     if number % math.ceil(last / 20) == 0 or number == last:
-        progress.say(f"  Epoch {number}/{last}: " + ", ".join(f"{name} {value:.3f}" for name, value in known.items()))
+        progress.say(
+            f"  Epoch {number}/{last}: "
+            + ", ".join(f"{name} {value:.3f}" for name, value in known.items())
+        )
 
 
 def _settle_batch_norm(model: keras.Model, batches: Iterable[Batch]) -> None:
     """Measures batch norm's statistics afresh: its running averages lag far behind a short run."""
-    norms = [each for each in leaf_layers(model) if isinstance(each, keras.layers.BatchNormalization) and each.trainable]
+    norms = [
+        each
+        for each in leaf_layers(model)
+        if isinstance(each, keras.layers.BatchNormalization) and each.trainable
+    ]
     momenta = [norm.momentum for norm in norms]
     for seen, (images, _) in enumerate(batches if norms else []):
         for norm in norms:

@@ -56,16 +56,31 @@ class ModelCard:
             fields["history"] = [Epoch(**epoch) for epoch in fields["history"]]
             return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
-            raise DataError(f"{path} is damaged ({error}); copy or export the model again.") from None
+            raise DataError(
+                f"{path} is damaged ({error}); copy or export the model again."
+            ) from None
 
 
 def find_model(path: files.PathLike) -> str:
     """Takes a SavedModel, the output of `train` or `run`, or a folder of numbered versions."""
     path = os.fspath(path)
-    for folder in (path, files.join(path, "model"), files.join(path, "Format-Serving"), files.join(path, "serving")):
+    for folder in (
+        path,
+        files.join(path, "model"),
+        files.join(path, "Format-Serving"),
+        files.join(path, "serving"),
+    ):
         if files.is_file(files.join(folder, CARD_FILE)):
             return folder
-        versions = [name for name in os.listdir(folder) if name.isdecimal()] if os.path.isdir(folder) else []
-        if versions and files.is_file(files.join(newest := files.join(folder, max(versions, key=int)), CARD_FILE)):
+        versions = (
+            [name for name in os.listdir(folder) if name.isdecimal()]
+            if os.path.isdir(folder)
+            else []
+        )
+        if versions and files.is_file(
+            files.join(newest := files.join(folder, max(versions, key=int)), CARD_FILE)
+        ):
             return newest
-    raise DataError(f"{path} is not a model that pixelgate exported; give the path that `train` or `run` printed.")
+    raise DataError(
+        f"{path} is not a model that pixelgate exported; give the path that `train` or `run` printed."
+    )

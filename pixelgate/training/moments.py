@@ -40,6 +40,10 @@ def mean_and_deviation(totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def measure_moments(source: RecordFiles, schema: ImageSchema) -> tuple[list[float], list[float]]:
     decoder = Decoder(schema)
     batches = source.in_order().batch(source.records_in(_BATCH_BYTES))
-    sums = batches.map(lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0), CORES)
-    mean, deviation = mean_and_deviation(sums.reduce(tf.zeros([3, schema.channels], tf.float64), tf.add))
+    sums = batches.map(
+        lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0), CORES
+    )
+    mean, deviation = mean_and_deviation(
+        sums.reduce(tf.zeros([3, schema.channels], tf.float64), tf.add)
+    )
     return mean.numpy().tolist(), deviation.numpy().tolist()

@@ -46,12 +46,19 @@ def _call_model_fn(path: str, classes: int, channels: int) -> keras.Model:
     try:
         function = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"--model-fn {path!r} cannot be imported ({error}); give module:function.") from None
+        raise UsageError(
+            f"--model-fn {path!r} cannot be imported ({error}); give module:function."
+        ) from None
     try:
         model = function(num_classes=classes, channels=channels)
     except Exception as error:
-        raise PixelgateError(f"{path}(num_classes={classes}, channels={channels}) failed: {error!r}") from error
-    require(isinstance(model, keras.Model), f"{path} returned {type(model).__name__}, not a Keras 3 model.")
+        raise PixelgateError(
+            f"{path}(num_classes={classes}, channels={channels}) failed: {error!r}"
+        ) from error
+    require(
+        isinstance(model, keras.Model),
+        f"{path} returned {type(model).__name__}, not a Keras 3 model.",
+    )
     return model
 
 
@@ -70,11 +77,17 @@ class Logits:
 
 def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Logits:
     """Runs the model on a crop, which also builds it, and then on an image of another size."""
-    noise = np.random.default_rng(0).normal(size=(2, 2 * crop_size + 1, 3 * crop_size, channels)).astype("f4")
+    noise = (
+        np.random.default_rng(0)
+        .normal(size=(2, 2 * crop_size + 1, 3 * crop_size, channels))
+        .astype("f4")
+    )
     try:
         outputs = np.asarray(model(noise[:, :crop_size, :crop_size]))
     except (ValueError, tf.errors.OpError) as error:
-        raise UsageError(f"The model cannot take {crop_size}×{crop_size}×{channels} crops: {error}") from None
+        raise UsageError(
+            f"The model cannot take {crop_size}×{crop_size}×{channels} crops: {error}"
+        ) from None
     require(
         outputs.shape == (2, classes),
         f"The model gives the shape {outputs.shape[1:]} for an image, but there are {classes} classes.",

@@ -12,7 +12,7 @@ from pixelgate.training.networks import Network
 
 # Chosen on 5,000 held-out CIFAR-10 training images, at this batch size.
 _REFERENCE_BATCH = 256
-_FILTER_RATE, _HEAD_RATE = 0.12, 0.5
+_FILTER_RATE, _HEAD_RATE = 0.08, 0.5
 _FILTER_MOMENTUM = 0.6
 _ADAM_RATES = {"pretrained": 1e-4, "custom": 1e-3}
 _WARM_UP = 0.2
@@ -31,7 +31,9 @@ def make_optimizer(network: Network, rate: float | None, batch_size: int, steps:
     if network.kind == "convnet":
         scale = rate / _FILTER_RATE if rate else (batch_size / _REFERENCE_BATCH) ** 0.5
         return _Muon(weights, scale, steps)
-    adam = keras.optimizers.AdamW(_Triangle(rate or _ADAM_RATES[network.kind], steps), weight_decay=0.01)
+    adam = keras.optimizers.AdamW(
+        _Triangle(rate or _ADAM_RATES[network.kind], steps), weight_decay=0.01
+    )
     adam.build(weights)
     return adam
 
@@ -42,7 +44,9 @@ class _Triangle(keras.optimizers.schedules.LearningRateSchedule):
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
         done = tf.cast(step, tf.float32) / self._steps
-        return self._peak * tf.minimum(0.1 + 0.9 * done / _WARM_UP, 0.01 + (1 - done) / (1 - _WARM_UP))
+        return self._peak * tf.minimum(
+            0.1 + 0.9 * done / _WARM_UP, 0.01 + (1 - done) / (1 - _WARM_UP)
+        )
 
 
 class _Muon:
@@ -60,8 +64,12 @@ class _Muon:
             if len(weight.shape) == 4
         }
         self._step = tf.Variable(0.0)
-        self._sgd = keras.optimizers.SGD(_Triangle(_HEAD_RATE * scale, steps), 0.85, nesterov=True, weight_decay=0.002)
-        self._others = [position for position in range(len(weights)) if position not in self._momenta]
+        self._sgd = keras.optimizers.SGD(
+            _Triangle(_HEAD_RATE * scale, steps), 0.85, nesterov=True, weight_decay=0.002
+        )
+        self._others = [
+            position for position in range(len(weights)) if position not in self._momenta
+        ]
         self._sgd.build([weights[position] for position in self._others])
 
     @property

@@ -9,7 +9,7 @@ from pixelgate.core.errors import require
 
 NETWORKS = ("small", "large")
 NORMALIZATIONS = ("dataset", "unit", "centered")
-MIN_CROP_SIZE = 4
+MIN_CROP_SIZE = 9  # The built-in network pools this down to one position.
 EVAL_BATCH_SIZE = 128
 
 
@@ -35,12 +35,23 @@ class TrainOptions:
     def __post_init__(self) -> None:
         prefixes = [self.train_only] if isinstance(self.train_only, str) else self.train_only
         object.__setattr__(self, "train_only", tuple(prefixes))
-        least = {"epochs": 1, "batch_size": 1, "crop_size": MIN_CROP_SIZE, "short_side": 0, "seed": 0}
+        least = {
+            "epochs": 1,
+            "batch_size": 1,
+            "crop_size": MIN_CROP_SIZE,
+            "short_side": 0,
+            "seed": 0,
+        }
         for name, bound in least.items():
             value = getattr(self, name)
-            require(value is None or value >= bound, f"--{name.replace('_', '-')} must be {bound} or more.")
+            require(
+                value is None or value >= bound,
+                f"--{name.replace('_', '-')} must be {bound} or more.",
+            )
         require(self.seed < 2**31, "--seed must be below 2147483648.")
-        require(self.learning_rate is None or self.learning_rate > 0, "--learning-rate must be above 0.")
+        require(
+            self.learning_rate is None or self.learning_rate > 0, "--learning-rate must be above 0."
+        )
         require(0 <= (self.scale_jitter or 0) <= 1, "--scale-jitter must be from 0 to 1.")
         require(self.network in (None, *NETWORKS), "--network must be small or large.")
         require(

@@ -25,7 +25,9 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
     try:
         backbone = keras_hub.models.Backbone.from_preset(preset)
         converter = keras_hub.layers.ImageConverter.from_preset(preset)
-        scale, offset = np.broadcast_arrays(converter.scale or 1.0, converter.offset or 0.0, np.zeros(3))[:2]
+        scale, offset = np.broadcast_arrays(
+            converter.scale or 1.0, converter.offset or 0.0, np.zeros(3)
+        )[:2]
     except Exception as error:  # Hubs, files and converters each raise their own.
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise DataError(
@@ -34,10 +36,20 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
         ) from None
 
     images = keras.Input((*backbone.inputs[0].shape[1:3], channels))
-    colour = images if channels == 3 else keras.ops.take(images, [0, 0, 0] if channels < 3 else [0, 1, 2], -1)
+    colour = (
+        images
+        if channels == 3
+        else keras.ops.take(images, [0, 0, 0] if channels < 3 else [0, 1, 2], -1)
+    )
     features = backbone(colour)
-    pooling = keras.layers.GlobalAveragePooling2D if features.ndim == 4 else keras.layers.GlobalAveragePooling1D
-    network = keras.Model(images, keras.layers.Dense(classes, name="head")(pooling(name="pool")(features)))
+    pooling = (
+        keras.layers.GlobalAveragePooling2D
+        if features.ndim == 4
+        else keras.layers.GlobalAveragePooling1D
+    )
+    network = keras.Model(
+        images, keras.layers.Dense(classes, name="head")(pooling(name="pool")(features))
+    )
     for layer in backbone.layers:
         # Small batches of a small dataset would only spoil the statistics of a large one.
         if isinstance(layer, keras.layers.BatchNormalization):
@@ -64,4 +76,6 @@ def fit_head(network: keras.Model, batches: Iterable[tuple[tf.Tensor, tf.Tensor]
     gram = centred.T @ centred
     ridge = np.trace(gram) / len(gram) + 1e-6
     kernel = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ targets)
-    head.set_weights([_HEAD_CONFIDENCE * kernel, _HEAD_CONFIDENCE * (targets.mean(axis=0) - centre @ kernel)])
+    head.set_weights(
+        [_HEAD_CONFIDENCE * kernel, _HEAD_CONFIDENCE * (targets.mean(axis=0) - centre @ kernel)]
+    )

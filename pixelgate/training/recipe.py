@@ -13,7 +13,7 @@ _PHOTO_CROP = 64  # Two cores train on 170 such crops a second.
 _PRETRAINED_CROP = 192
 _MARGIN = 8 / 7  # ImageNet's 256 to 224.
 _PHOTO_JITTER = 0.15
-_SCRATCH_EPOCHS, _PRETRAINED_EPOCHS = 10, 2
+_SCRATCH_EPOCHS, _PRETRAINED_EPOCHS = 8, 2
 _FEWEST_STEPS = 100  # Tiny datasets need more epochs to get anywhere.
 
 
@@ -47,13 +47,17 @@ def make_recipe(options: TrainOptions, facts: DataFacts, fixed_crop: int | None 
     short_side = options.short_side
     if crop is None and short_side:
         crop = short_side if short_side <= TINY_SIDE else round(short_side / _MARGIN)
-    crop = crop or (facts.short_side if is_tiny else _PRETRAINED_CROP if options.pretrained else _PHOTO_CROP)
+    crop = crop or (
+        facts.short_side if is_tiny else _PRETRAINED_CROP if options.pretrained else _PHOTO_CROP
+    )
     crop = max(crop, MIN_CROP_SIZE)
     if short_side is None:
         # Even where this changes no training image, it brings others to scale when serving.
         short_side = max(crop, facts.short_side) if is_tiny else round(crop * _MARGIN)
 
-    batch_size = options.batch_size or (16 if options.pretrained else _batch_size_for(facts.examples))
+    batch_size = options.batch_size or (
+        16 if options.pretrained else _batch_size_for(facts.examples)
+    )
     batch_size = min(batch_size, max(2, facts.examples))
     steps = math.ceil(facts.examples / batch_size)
     usual_epochs = _PRETRAINED_EPOCHS if options.pretrained else _SCRATCH_EPOCHS

@@ -29,7 +29,9 @@ class Score:
     """One mode's running tally. Classes are the model's."""
 
     classes: Sequence[str]
-    confusion: collections.Counter[tuple[int, int]] = dataclasses.field(default_factory=collections.Counter)
+    confusion: collections.Counter[tuple[int, int]] = dataclasses.field(
+        default_factory=collections.Counter
+    )
     top5_hits: int = 0
     seconds: float = 0.0
 
@@ -122,4 +124,7 @@ def judge(evaluation: Evaluation, min_top1: float, baseline: Evaluation | None) 
         return True, f"{claim} meets the threshold of {min_top1:g}"
     if top1 <= baseline.served.top1:
         return False, f"{claim} does not beat the baseline's {baseline.served.top1:.4f}"
-    return True, f"{claim} meets the threshold of {min_top1:g} and beats the baseline's {baseline.served.top1:.4f}"
+    return (
+        True,
+        f"{claim} meets the threshold of {min_top1:g} and beats the baseline's {baseline.served.top1:.4f}",
+    )

@@ -19,7 +19,9 @@ class Scale:
         """The height and width for an image whose own are `own`."""
         sides = tf.cast(own, tf.float64)
         short = tf.reduce_min(sides)
-        factor = self.short_side / short if self.short_side else tf.maximum(short, self.min_side) / short
+        factor = (
+            self.short_side / short if self.short_side else tf.maximum(short, self.min_side) / short
+        )
         if self.max_pixels:
             factor = tf.minimum(factor, tf.sqrt(self.max_pixels / tf.reduce_prod(sides)))
         size = tf.maximum(tf.cast(tf.round(sides * factor), tf.int32), self.min_side)

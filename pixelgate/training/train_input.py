@@ -54,7 +54,9 @@ def train_input_fn(
 
     def finish(crops: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         crops = tf.ensure_shape(crops, [batch_size, crop_size, crop_size, schema.channels])
-        return normalize(decoder.to_unit_range(crops), normalization), tf.ensure_shape(labels, [batch_size])
+        return normalize(decoder.to_unit_range(crops), normalization), tf.ensure_shape(
+            labels, [batch_size]
+        )
 
     def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(record)
@@ -75,7 +77,9 @@ def train_input_fn(
     return batches.prefetch(1)
 
 
-def needs_no_rescale(schema: ImageSchema, crop_size: int, short_side: int | None, jitter: float) -> bool:
+def needs_no_rescale(
+    schema: ImageSchema, crop_size: int, short_side: int | None, jitter: float
+) -> bool:
     """Whether images are small, of one size and already at scale, and can be cropped by the batch."""
     height, width, _ = schema.shape
     if not height or not width or jitter or height * width > _BATCHED_UP_TO_PIXELS:
@@ -110,9 +114,16 @@ def random_crop(
     draws = tf.random.stateless_uniform([4], key)
     size = decoder.size(parsed)
     short = tf.cast(tf.reduce_min(size), tf.float32)
-    side = crop_size * (short / short_side if short_side else 1.0) * (1 + jitter) ** (2 * draws[0] - 1)
+    side = (
+        crop_size * (short / short_side if short_side else 1.0) * (1 + jitter) ** (2 * draws[0] - 1)
+    )
     side = tf.cast(tf.clip_by_value(tf.round(side), 1, short), tf.int32)
-    corner = tf.minimum(tf.cast(draws[1:3] * tf.cast(size - side + 1, tf.float32), tf.int32), size - side)
+    corner = tf.minimum(
+        tf.cast(draws[1:3] * tf.cast(size - side + 1, tf.float32), tf.int32), size - side
+    )
     shrink = tf.cast(side / crop_size, tf.float32)
-    crop = resize(decoder.window(parsed, tf.concat([corner, [side, side]], 0), shrink), tf.constant([crop_size] * 2))
+    crop = resize(
+        decoder.window(parsed, tf.concat([corner, [side, side]], 0), shrink),
+        tf.constant([crop_size] * 2),
+    )
     return tf.cond(draws[3] < 0.5, lambda: tf.reverse(crop, [1]), lambda: crop) if flip else crop

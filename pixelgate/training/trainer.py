@@ -97,7 +97,9 @@ def train_and_export(
         networks.load_weights(network.model, options.init_weights)
     if options.train_only:
         networks.train_only(network.model, options.train_only)
-    normalization = _normalization(options, network, schema, lambda: moments or measure_moments(source, schema))
+    normalization = _normalization(
+        options, network, schema, lambda: moments or measure_moments(source, schema)
+    )
 
     def crops_for(epoch: int) -> tf.data.Dataset:
         return train_input_fn(
@@ -107,7 +109,9 @@ def train_and_export(
         )  # fmt: skip
 
     data = [(path, files.info(path)) for path in source.paths]
-    checkpoint = Checkpoint(checkpoint_dir, (options, recipe, schema, data, network.model.count_params()))
+    checkpoint = Checkpoint(
+        checkpoint_dir, (options, recipe, schema, data, network.model.count_params())
+    )
     if not options.init_weights and not checkpoint.exists():
         _initialise(network, recipe, crops_for(0))
     steps = recipe.epochs * recipe.steps_per_epoch
@@ -139,17 +143,26 @@ def train_and_export(
 
 def _measure(source: RecordFiles, schema: ImageSchema) -> DataFacts:
     decoder = Decoder(schema)
-    sizes = source.in_order().take(_SIZE_SAMPLE).map(lambda record: decoder.size(decoder.parse(record)))
+    sizes = (
+        source.in_order().take(_SIZE_SAMPLE).map(lambda record: decoder.size(decoder.parse(record)))
+    )
     short_side = statistics.median_low(int(min(size)) for size in sizes.as_numpy_iterator())
     return DataFacts(source.count(), short_side, schema.channels)
 
 
 def _normalization(
-    options: TrainOptions, network: networks.Network, schema: ImageSchema, moments: Callable[[], Normalization]
+    options: TrainOptions,
+    network: networks.Network,
+    schema: ImageSchema,
+    moments: Callable[[], Normalization],
 ) -> Normalization:
     if options.normalization in ("unit", "centered"):
-        return [0.5 if options.normalization == "centered" else 0.0] * schema.channels, [1.0] * schema.channels
-    return network.normalization if network.normalization and not options.normalization else moments()
+        return [0.5 if options.normalization == "centered" else 0.0] * schema.channels, [
+            1.0
+        ] * schema.channels
+    return (
+        network.normalization if network.normalization and not options.normalization else moments()
+    )
 
 
 def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Dataset) -> None:
@@ -158,15 +171,23 @@ def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Datase
         count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))
         fit_whitening(network.model, np.concatenate([images for images, _ in crops.take(count)]))
     elif network.kind == "pretrained":
-        fit_head(network.model, crops.take(min(recipe.steps_per_epoch, _HEAD_FIT_IMAGES // recipe.batch_size + 1)))
+        fit_head(
+            network.model,
+            crops.take(min(recipe.steps_per_epoch, _HEAD_FIT_IMAGES // recipe.batch_size + 1)),
+        )
 
 
-def _held_out(records: files.Paths, schema: ImageSchema, recipe: Recipe, normalization: Normalization) -> list[Batch]:
+def _held_out(
+    records: files.Paths, schema: ImageSchema, recipe: Recipe, normalization: Normalization
+) -> list[Batch]:
     source = RecordFiles(records, schema)
     every = math.ceil(source.count() * recipe.crop_size**2 / _HELD_OUT_PIXELS)
     scale = Scale(recipe.short_side, recipe.crop_size, PIXEL_BUDGET)
     whole = whole_images(source, schema, recipe.batch_size, scale, PIXEL_BUDGET, every)
     crops = whole.map(
-        lambda images, labels, _: (normalize(center_crops(images, recipe.crop_size), normalization), labels)
+        lambda images, labels, _: (
+            normalize(center_crops(images, recipe.crop_size), normalization),
+            labels,
+        )
     )
     return list(crops.unbatch().batch(recipe.batch_size))

@@ -33,7 +33,9 @@ def ten_crop(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor
     crop = recipe.crop_size
     shifts = tf.where(tf.shape(images)[1:3] == crop, shift_for(crop, crop), 0)
     padded = tf.pad(images, [[0, 0], [shifts[0]] * 2, [shifts[1]] * 2, [0, 0]], "REFLECT")
-    corners = (tf.shape(padded)[1:3] - crop) * tf.constant([[1, 1], [0, 0], [0, 2], [2, 0], [2, 2]]) // 2
+    corners = (
+        (tf.shape(padded)[1:3] - crop) * tf.constant([[1, 1], [0, 0], [0, 2], [2, 0], [2, 2]]) // 2
+    )
     each = tf.map_fn(
         lambda corner: dense(classify, recipe, _crops_at(padded, corner, crop)),
         corners,
