@@ -1,4 +1,4 @@
-"""The command line's grammar. It imports nothing slow, so that help and usage errors are instant."""
+"""The command line's grammar. It imports nothing slow, so that help is instant."""
 
 from __future__ import annotations
 
@@ -39,9 +39,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def options_from(arguments: argparse.Namespace, kind: type[Options]) -> Options:
     """Fills an options dataclass from the flags of the same names that were given."""
-    values = {
-        field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(kind)
-    }  # type: ignore[arg-type]
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    values = {name: getattr(arguments, name, None) for name in names}
     return kind(**{name: value for name, value in values.items() if value is not None})
 
 

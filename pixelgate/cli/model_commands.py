@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Iterator, Sequence
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
@@ -31,7 +29,7 @@ def train(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     require(arguments.batch_size > 0, "--batch-size must be 1 or more.")
     model = files.absolute(find_model(arguments.model))
-    _, schema = open_split(arguments.dataset, arguments.split)
+    schema = open_split(arguments.dataset, arguments.split)[1]
     from pixelgate.reports.model_report import model_report
 
     evaluation = training.evaluate(model, arguments.dataset, arguments.split, arguments.batch_size)

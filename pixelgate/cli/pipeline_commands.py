@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import os
+import tempfile
 from typing import Any
 
 from pixelgate.cli.arguments import options_from
@@ -41,9 +42,9 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
     from pixelgate.pipeline.definition import create_pipeline
     from pixelgate.pipeline.local import run_locally
 
-    paths = {"serving_dir": files.join(out, _SERVING), "metadata_path": files.join(out, _STORE)}
+    settings.update(serving_dir=files.join(out, _SERVING), metadata_path=files.join(out, _STORE))
     try:
-        result = run_locally(create_pipeline(source, files.join(out, _ROOT), **paths, **settings))
+        result = run_locally(create_pipeline(source, files.join(out, _ROOT), **settings))
     except NoSourceError:  # Of an archive, this shows only once it is unpacked.
         if is_new:
             files.remove(out)
@@ -110,9 +111,9 @@ def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     resources = options_from(arguments, TrainerResources)
     from pixelgate.pipeline import create_pipeline
 
-    pipeline = create_pipeline(
-        arguments.source, arguments.pipeline_root, serving_dir=destination, **settings
-    )
+    with tempfile.TemporaryDirectory() as unused:  # Kubeflow has its own metadata store.
+        settings.update(serving_dir=destination, metadata_path=files.join(unused, _STORE))
+        pipeline = create_pipeline(arguments.source, arguments.pipeline_root, **settings)
     spec = compile_pipeline(
         pipeline, arguments.out, image=arguments.image, volume=volume, resources=resources
     )

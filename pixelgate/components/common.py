@@ -24,7 +24,7 @@ VERSIONED = {"version": ExecutionParameter(type=str)}
 def curated_text(curated: Curated) -> str | None:
     """A curated schema travels as its text, so that an edit to the file defeats the cache."""
     if curated is None or isinstance(curated, ImageSchema):
-        return curated and curated.to_text()
+        return curated.to_text() if curated else None
     text = read_schema_text(curated)
     ImageSchema.from_text(text, os.fspath(curated))
     return text

@@ -61,7 +61,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 class SchemaGate(base_beam_component.BaseBeamComponent):
     """Tests every record on Beam, and fails with its findings on a breach.
 
-    Give its output, not the ungated schema, to later components: then no runner can start them early.
+    Give later components its output, not the ungated schema, so that none can start early.
 
     Args:
         examples: The records to test, in all their splits.

@@ -91,13 +91,12 @@ def create_pipeline(
         ),
     )
     store = files.absolute(metadata_path or files.join(root, "metadata.sqlite"))
+    connection = None if files.is_url(store) else metadata.sqlite_metadata_connection_config(store)
     return pipeline.Pipeline(
         pipeline_name=pipeline_name,
         pipeline_root=root,
         components=[example_gen, schema_gen, gate, transform, trainer, evaluator, pusher],
-        metadata_connection_config=None
-        if files.is_url(store)
-        else metadata.sqlite_metadata_connection_config(store),
+        metadata_connection_config=connection,
         enable_cache=enable_cache,
         beam_pipeline_args=list(beam_args),
     )

@@ -37,8 +37,7 @@ def main(argv: Sequence[str]) -> int:
     outputs = invocation["outputs"]["artifacts"]
     outputs.pop("executor-logs", None)
     _restore_input_types(invocation, json.loads(arguments.json_serialized_inputs_spec_args))
-    # Vertex AI's output file lies beside the artifacts; the open-source launcher's is local.
-    is_staged = not files.is_url(output_file) and not output_file.startswith("/gcs/")
+    is_staged = "KFP_POD_NAME" in os.environ  # Only open-source Kubeflow sets it.
     uris = _stage(invocation) if is_staged else {}
     for_ui = {name: outputs.pop(name)["artifacts"][0] for name in UI_OUTPUTS if name in outputs}
     for artifact in _artifacts(outputs):

@@ -72,7 +72,8 @@ def check_compression(paths: Iterable[str], assumed: str) -> list[Finding]:
         Finding(
             "compression-mismatch",
             f"The file's compression is {actual}, but the reader assumes {assumed}.",
-            f"{reader_call('files', actual)}, or write with the compression that the reader assumes.",
+            f"{reader_call('files', actual)}, or write with the compression that the "
+            "reader assumes.",
             file=path,
             index=0,
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -36,8 +35,10 @@ def shape_keys(features: Features, image_key: str) -> tuple[str | None, str | No
 
 def shape_list_key(features: Features, image_key: str) -> str | None:
     lists = [
-        key for key, (kind, values) in features.items() if kind == "int64_list" and len(values) in (2, 3)
-    ]  # fmt: skip
+        key
+        for key, (kind, values) in features.items()
+        if kind == "int64_list" and len(values) in (2, 3)
+    ]
     return _nearest(lists, _SHAPE_LIST_NAME, image_key)
 
 
@@ -65,4 +66,5 @@ def _is_label(value: int | bytes | None) -> bool:
 def _nearest(keys: Sequence[str], name: str, image_key: str) -> str | None:
     """With `image/height` and `mask/height`, each image takes its own."""
     matching = [key for key in sorted(keys, key=len) if re.search(name, key, re.IGNORECASE)]
-    return max(matching, key=lambda key: len(os.path.commonprefix([key, image_key])), default=None)
+    words = set(re.split(r"[\W_]", image_key))
+    return max(matching, key=lambda key: len(words & set(re.split(r"[\W_]", key))), default=None)

@@ -241,7 +241,9 @@ class Decoder:
     def _from_tensor(self, parsed: Parsed, tensor: tf.Tensor) -> tf.Tensor:
         sizes = tf.shape(tensor)
         if all(self.schema.shape):
-            tensor = self.guard(tf.size(tensor) == np.prod(self.schema.shape), parsed, tensor)
+            tensor = self.guard(
+                tf.size(tensor) == tf.reduce_prod(self.schema.shape), parsed, tensor
+            )
             stored = [self.schema.shape["HWC".index(axis)] for axis in self.schema.layout]
             sizes = tf.cond(
                 tf.size(sizes) == 1, lambda: tf.constant(stored), lambda: tf.shape(tensor)

@@ -173,7 +173,10 @@ def reading_fix(schema: ImageSchema, actual: ImageSchema) -> str:
 
 def wrong_range(schema: ImageSchema, low: float, high: float) -> Explanation:
     bottom, top = schema.value_range or (0, 1)
-    message = f"{schema.key!r} has values in [{low:g}, {high:g}]; the nominal range is [{bottom:g}, {top:g}]."
+    message = (
+        f"{schema.key!r} has values in [{low:g}, {high:g}]; the nominal range is "
+        f"[{bottom:g}, {top:g}]."
+    )
     if top <= 1 < high <= 255 and low >= 0:
         return message, (
             "divide by 255 when reading (in a schema: pixelgate.range=0,255), or before writing."

@@ -70,7 +70,7 @@ def _by_convention(size: int) -> list[Geometry]:
 
 
 def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
-    """Ranks row lengths. What the values to its left cannot predict of a pixel, the one above can."""
+    """Ranks row lengths. What a pixel's left neighbours cannot predict, the one above can."""
     size = sample.shape[1]
     start = max(0, size - 2 * _SAMPLE_VALUES) // 2
     sample = sample[:, start : start + 2 * _SAMPLE_VALUES]

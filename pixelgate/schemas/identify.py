@@ -109,10 +109,8 @@ def _is_stored_as(schema: ImageSchema, features: Features) -> bool:
     if schema.storage == "tensor":
         content = parse_tensor(content)
         return content is not None and content.size >= _MIN_VALUES and content.dtype == schema.dtype
-    return (
-        len(content) >= _MIN_VALUES
-        or writer.VERSION_KEY in features
-        and schema.key == writer.IMAGE_KEY
+    return len(content) >= _MIN_VALUES or (
+        writer.VERSION_KEY in features and schema.key == writer.IMAGE_KEY
     )
 
 

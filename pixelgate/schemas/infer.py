@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import warnings
 from collections.abc import Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
-from pixelgate.schemas import conventions, encoded, payload, snippet, tfrecord, writer
+from pixelgate.schemas import conventions, payload, snippet, tfrecord
 from pixelgate.schemas.census import Census, FeatureSummary
-from pixelgate.schemas.check import Tally, read_until_damage
 from pixelgate.schemas.identify import Identification, find_images
-from pixelgate.schemas.protos import Features, parse_tensor, scalar
-from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.protos import Features
 from pixelgate.schemas.sampling import Sample, draw_sample
-from pixelgate.schemas.schema import ImageSchema, common_shape, shape_text
+from pixelgate.schemas.schema import ImageSchema, shape_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +123,7 @@ def inspect_records(records: files.Paths) -> Inspection:
 def _ignored_shape_features(
     schema: ImageSchema, samples: Sequence[Features], known: Sequence[Finding]
 ) -> list[Finding]:
-    """Reports shape features that the bytes contradict, and that the schema therefore leaves out."""
+    """Reports shape features that the bytes contradict, which the schema leaves out."""
     usual = conventions.shape_keys(samples[0], schema.key)
     if any(each.code == "declared-shape-mismatch" for each in known) or not all(usual[:2]):
         return []

@@ -38,10 +38,9 @@ def misreading(schema: ImageSchema, samples: Sequence[Features]) -> Breach | Non
             found.best, schema, samples
         ):
             return None
-        shape = [size and real for size, real in zip(schema.shape, found.best.shape, strict=True)]
-        actual = (
-            found.best if all(schema.shape) else dataclasses.replace(found.best, shape=tuple(shape))
-        )  # type: ignore[arg-type]
+        actual = found.best
+        if not all(schema.shape):  # Sizes that vary cannot be compared.
+            actual = dataclasses.replace(actual, shape=schema.shape)
     verdict = diagnose.wrong_reading(schema, actual)
     return Breach(verdict[0], lambda: verdict[1:]) if verdict else None
 

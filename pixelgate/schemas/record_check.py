@@ -171,7 +171,8 @@ class RecordChecker:
             "declared-shape-mismatch",
             f"{source} {shape_text(actual)}, but the record's shape features say "
             f"{shape_text(declared)} (height × width × channels).",
-            "take the shape from the decoded image, or write the features from the image as stored.",
+            "take the shape from the decoded image, or write the features from the "
+            "image as stored.",
         )
 
     def _flat_breach(self, features: Features, content: Any) -> Breach | None:
@@ -241,7 +242,8 @@ class RecordChecker:
         if not is_finite:
             return _breach(
                 "not-finite",
-                f"{schema.key!r} has {np.sum(~np.isfinite(values)):,} values that are NaN or infinite.",
+                f"{schema.key!r} has {np.sum(~np.isfinite(values)):,} values that are "
+                "NaN or infinite.",
                 "drop the record, or look for a division by zero in the writer.",
             )
         if in_range:

@@ -60,7 +60,8 @@ def _decoding_lines(schema: ImageSchema, value: str, shape: str) -> list[str]:
     if schema.base64:
         lines += [
             f'text = tf.strings.regex_replace({value}, r"\\s", "")',
-            'text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", "-"), "/", "_")',
+            'text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", '
+            '"-"), "/", "_")',
         ]
         value = "tf.io.decode_base64(text)"
     dtype = f"tf.{schema.dtype}"

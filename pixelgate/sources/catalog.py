@@ -42,7 +42,9 @@ class Catalog:
         self._db.executescript(
             """
             PRAGMA journal_mode = OFF;
-            CREATE TABLE item (name, folder, stored, digest, problem, label, split, rank, height, width);
+            CREATE TABLE item (
+                name, folder, stored, digest, problem, label, split, rank, height, width
+            );
             CREATE INDEX by_folder ON item (folder);
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE stored NOTNULL;
             """
@@ -75,7 +77,10 @@ class Catalog:
         self._db.execute(query, [split, label, os.fsencode(folder)])
 
     def skip(self, folder: str) -> int:
-        query = "UPDATE item SET stored = NULL, problem = NULL WHERE folder = ? AND (stored NOTNULL OR problem NOTNULL)"
+        query = (
+            "UPDATE item SET stored = NULL, problem = NULL WHERE folder = ? AND (stored "
+            "NOTNULL OR problem NOTNULL)"
+        )
         return self._db.execute(query, [os.fsencode(folder)]).rowcount
 
     def label(self, key: int, label: str) -> None:
@@ -141,9 +146,19 @@ class Catalog:
 
     def duplicates(self) -> Iterator[Finding]:
         for column, code, where, fix in [
-            ("split", "duplicate-across-splits", "in two splits", "keep one copy; the other inflates the score."),
-            ("label", "duplicate-across-labels", "under two labels", "keep the copy with the right label."),
-        ]:  # fmt: skip
+            (
+                "split",
+                "duplicate-across-splits",
+                "in two splits",
+                "keep one copy; the other inflates the score.",
+            ),
+            (
+                "label",
+                "duplicate-across-labels",
+                "under two labels",
+                "keep the copy with the right label.",
+            ),
+        ]:
             count, digest = self._db.execute(
                 f"""SELECT count(*), min(digest) FROM (
                     SELECT digest FROM sound GROUP BY digest HAVING count(DISTINCT {column}) > 1)"""
@@ -151,7 +166,10 @@ class Catalog:
             if count:
                 query = f"SELECT min(name) FROM sound WHERE digest = ? GROUP BY {column} LIMIT 2"
                 first, second = (os.fsdecode(name) for (name,) in self._db.execute(query, [digest]))
-                message = f"Identical images lie {where} ({count:,} in all), such as {first!r} and {second!r}."
+                message = (
+                    f"Identical images lie {where} ({count:,} in all), such as {first!r} "
+                    f"and {second!r}."
+                )
                 yield Finding(code, message, fix, count)
 
 

@@ -111,9 +111,11 @@ def _batches_by_split(folder: str, names: Iterable[str]) -> dict[str, list[str]]
 def _is_official(path: str) -> bool:
     """CIFAR-10's own batches are one of five, which nothing else in the folder records."""
     size = files.info(path).size
-    return size // _OFFICIAL_BATCH_IMAGES in range(3073, 3110) and "data_batch" in path.lower() and (
-        size == 3073 * _OFFICIAL_BATCH_IMAGES or b" of 5" in files.read(path)
-    )  # fmt: skip
+    return (
+        size // _OFFICIAL_BATCH_IMAGES in range(3073, 3110)
+        and "data_batch" in path.lower()
+        and (size == 3073 * _OFFICIAL_BATCH_IMAGES or b" of 5" in files.read(path))
+    )
 
 
 def _own_classes(

@@ -38,8 +38,7 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Batch:
     if (
         not content
         or len(content) % row_bytes
-        or not path.lower().endswith(".bin")
-        and content[0] > 99
+        or (not path.lower().endswith(".bin") and content[0] > 99)
     ):
         raise DataError(
             f"The batch {path} is cut short or is no CIFAR batch: it is not a pickle, and its "

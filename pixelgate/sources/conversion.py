@@ -71,7 +71,8 @@ def require_apart(source: Source, out: str) -> None:
             files.contains(origin, resolved) or files.contains(resolved, origin)
             for origin in origins
         ),
-        f"The output {out} and the source {source.path} lie one inside the other; name another output.",
+        f"The output {out} and the source {source.path} lie one inside the other; name "
+        "another output.",
     )
 
 
@@ -142,7 +143,10 @@ def _paths_shown_inside(unpacked: str, archive: str) -> Iterator[None]:
 
 def _warnings(written: Written) -> Iterator[Finding]:
     if rejected := written.rejected:
-        message = f"{len(rejected):,} files were left out, such as {rejected[0]['path']!r}: {rejected[0]['reason']}"
+        message = (
+            f"{len(rejected):,} files were left out, such as {rejected[0]['path']!r}: "
+            f"{rejected[0]['reason']}"
+        )
         yield Finding("rejected-files", message, "see rejected.jsonl for them all.", len(rejected))
     classes = written.schema.classes
     used = [name for name in classes if any(counts[name] for counts in written.counts.values())]

@@ -56,9 +56,16 @@ def write_records(folder: str, paths: Sequence[str], job: Job) -> Written:
     if "train" not in assigned:
         assigned = ["train"] * len(names)
     tasks = [
-        _Task(path, name, split, files.join(job.workers.scratch, f"spool-{number}"), schema, None if keep else job.options)
+        _Task(
+            path,
+            name,
+            split,
+            files.join(job.workers.scratch, f"spool-{number}"),
+            schema,
+            None if keep else job.options,
+        )
         for number, (path, name, split) in enumerate(zip(paths, names, assigned, strict=True))
-    ]  # fmt: skip
+    ]
     members = collections.defaultdict(list)
     for task in tasks:
         members[task.split].append(os.path.basename(task.name))

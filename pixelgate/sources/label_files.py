@@ -191,9 +191,12 @@ def _headed(rows: list[_Row], first_match: int, column: int) -> tuple[list[str],
     """Finds the header, below any title and above any rows whose files are missing."""
     width = sum(map(bool, rows[first_match][1]))
     above = [
-        at for at, (_, cells) in enumerate(rows[:first_match])
-        if _cell(cells, column) and sum(map(bool, cells)) >= min(width, 2) and not is_named_as_image(cells[column])
-    ]  # fmt: skip
+        at
+        for at, (_, cells) in enumerate(rows[:first_match])
+        if _cell(cells, column)
+        and sum(map(bool, cells)) >= min(width, 2)
+        and not is_named_as_image(cells[column])
+    ]
     titled = [
         at
         for at in above

@@ -56,7 +56,10 @@ def find_layout(folders: Sequence[str]) -> Layout:
     if doubtful := [
         top for top in named if top not in tests and (top in with_classes or named[top] != "train")
     ]:
-        message = f"{listed(doubtful)} is taken as a class, because {listed(others)} beside it is no split."
+        message = (
+            f"{listed(doubtful)} is taken as a class, because {listed(others)} beside "
+            "it is no split."
+        )
         fix = "if it is a split, put only split folders in the source, each with class folders."
         warnings.append(Finding("split-taken-as-class", message, fix))
     return Layout([Part("train", "the images", classes)], left_out, warnings)

@@ -115,7 +115,7 @@ def _as_shown(image: Image.Image, content: bytes) -> tuple[np.ndarray, ValueRang
     if image.mode[0] not in "IF":
         pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
         return np.atleast_3d(pixels), _BYTE_RANGE
-    pixels = np.atleast_3d(image)
+    pixels = np.atleast_3d(np.asarray(image))
     value_range = narrowest_range(pixels.min(), pixels.max())
     if value_range is None:
         raise DamagedImageError("has values outside every usual range; scale it to 8 or 16 bits")

@@ -78,7 +78,10 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
         + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),
         count=len(rejected),
     )
-    message = f"{len(rejected):,} of {sound + len(rejected):,} images were rejected; the limit is {allowed:,}."
+    message = (
+        f"{len(rejected):,} of {sound + len(rejected):,} images were rejected; the limit "
+        f"is {allowed:,}."
+    )
     raise DataError(message, [finding], {"rejected": rejected})
 
 

@@ -35,7 +35,7 @@ def build_convnet(size: str, classes: int, channels: int) -> keras.Model:
 def fit_whitening(network: keras.Model, images: np.ndarray) -> None:
     """Sets the frozen first layer to decorrelate 2×2 patches, which speeds early training."""
     channels = images.shape[-1]
-    windows = np.lib.stride_tricks.sliding_window_view(images, (_PATCH, _PATCH), axis=(1, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(images, (_PATCH, _PATCH), axis=(1, 2))  # type: ignore[call-overload]
     patches = (
         windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, _PATCH * _PATCH * channels).astype(float)
     )

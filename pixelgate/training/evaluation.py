@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -91,7 +91,8 @@ def _batches(
         if (labels < 0).any():
             raise DataError(
                 f"The dataset has classes that the model does not know "
-                f"({listed(name for name in schema.classes if name not in model_ids)}; the model has "
+                f"({listed(name for name in schema.classes if name not in model_ids)}; "
+                "the model has "
                 f"{listed(card.classes)}). Classes are matched by name, so rename or remove them."
             )
         if schema.channels != card.channels:
@@ -108,7 +109,7 @@ def _specimens(
     images: np.ndarray,
     labels: np.ndarray,
     probabilities: np.ndarray,
-    records: Sequence[bytes],
+    records: np.ndarray,
 ) -> Iterator[Specimen]:
     for image, label, scores, record in zip(images, labels, probabilities, records, strict=True):
         name = scalar(parse_example(record), writer.FILENAME_KEY, "bytes_list") or b""

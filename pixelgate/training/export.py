@@ -38,7 +38,9 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
         return tf.nn.softmax(logits(normalize(images, normalization)))
 
     modes = [views.center_crop, views.ten_crop, *([views.dense] if card.takes_any_size else [])]
-    endpoints = {view.__name__: functools.partial(view, classify, card.recipe) for view in modes}
+    endpoints: dict[str, views.Classify] = {
+        view.__name__: functools.partial(view, classify, card.recipe) for view in modes
+    }
     served_view = endpoints.get("dense", endpoints["center_crop"])
     if card.takes_any_size and (class_map := _class_map(logits.model)):
         endpoints["class_map"] = lambda images: class_map(normalize(images, normalization))

@@ -82,5 +82,6 @@ def find_model(path: files.PathLike) -> str:
         ):
             return newest
     raise DataError(
-        f"{path} is not a model that pixelgate exported; give the path that `train` or `run` printed."
+        f"{path} is not a model that pixelgate exported; give the path that `train` or "
+        "`run` printed."
     )

@@ -90,7 +90,8 @@ def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Lo
         ) from None
     require(
         outputs.shape == (2, classes),
-        f"The model gives the shape {outputs.shape[1:]} for an image, but there are {classes} classes.",
+        f"The model gives the shape {outputs.shape[1:]} for an image, but there are "
+        f"{classes} classes.",
     )
     try:
         takes_any_size = model(noise).shape == outputs.shape

@@ -126,5 +126,6 @@ def judge(evaluation: Evaluation, min_top1: float, baseline: Evaluation | None) 
         return False, f"{claim} does not beat the baseline's {baseline.served.top1:.4f}"
     return (
         True,
-        f"{claim} meets the threshold of {min_top1:g} and beats the baseline's {baseline.served.top1:.4f}",
+        f"{claim} meets the threshold of {min_top1:g} and beats the baseline's "
+        f"{baseline.served.top1:.4f}",
     )

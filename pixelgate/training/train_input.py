@@ -80,7 +80,7 @@ def train_input_fn(
 def needs_no_rescale(
     schema: ImageSchema, crop_size: int, short_side: int | None, jitter: float
 ) -> bool:
-    """Whether images are small, of one size and already at scale, and can be cropped by the batch."""
+    """Whether images are small, of one size and at scale, and so can be cropped by the batch."""
     height, width, _ = schema.shape
     if not height or not width or jitter or height * width > _BATCHED_UP_TO_PIXELS:
         return False
@@ -88,7 +88,7 @@ def needs_no_rescale(
 
 
 def shift_for(side: int, crop_size: int) -> int:
-    """How far a tiny image is padded, by reflection, where the crop would otherwise have no room."""
+    """How far a tiny image is padded, by reflection, where the crop would have no room."""
     return min(2, side - 1) if side == crop_size <= TINY_SIDE else 0
 
 
@@ -110,7 +110,7 @@ def random_crop(
     decoder: Decoder, parsed: Parsed, key: tf.Tensor, crop_size: int, short_side: int | None,
     jitter: float, flip: bool,
 ) -> tf.Tensor:  # fmt: skip
-    """Picks a square of the original and resizes only that, rather than resizing and then cropping."""
+    """Picks a square of the original and resizes only that, not the whole image."""
     draws = tf.random.stateless_uniform([4], key)
     size = decoder.size(parsed)
     short = tf.cast(tf.reduce_min(size), tf.float32)

@@ -89,7 +89,8 @@ def train_and_export(
     logits = networks.probe(network.model, recipe.crop_size, schema.channels, len(schema.classes))
     if not logits.takes_any_size:
         progress.say(
-            f"  The model takes only {recipe.crop_size}×{recipe.crop_size} images, so it gets crop scores "
+            f"  The model takes only {recipe.crop_size}×{recipe.crop_size} images, so it "
+            "gets crop scores "
             "only and serves the centre crop. For dense scores, use global pooling and "
             "keras.Input((None, None, channels))."
         )

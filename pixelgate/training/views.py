@@ -29,7 +29,7 @@ def dense(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
 
 
 def ten_crop(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
-    """The centre and the corners, each as `dense` scores it. Tiny images are padded as in training."""
+    """The centre and the corners, as `dense` scores each. Tiny images are padded first."""
     crop = recipe.crop_size
     shifts = tf.where(tf.shape(images)[1:3] == crop, shift_for(crop, crop), 0)
     padded = tf.pad(images, [[0, 0], [shifts[0]] * 2, [shifts[1]] * 2, [0, 0]], "REFLECT")

@@ -51,12 +51,18 @@ def test_inspect_and_check_import_nothing_heavy(shapes_dataset):
 @pytest.mark.parametrize(
     "arguments",
     [
-        [], ["frobnicate"], ["convert", "a"], ["convert", "a", "b", "--dtype=float32", "--storage=encoded"],
-        ["check", "a"], ["check", "a", "--key=k", "--dtype=uint8", "--shape=big"], ["check", "a", "--schema=s", "--key=k"],
-        ["train", "a", "b", "--short-side=20", "--crop-size=32"], ["inspect", "a", "--", "--runner=x"],
+        [],
+        ["frobnicate"],
+        ["convert", "a"],
+        ["convert", "a", "b", "--dtype=float32", "--storage=encoded"],
+        ["check", "a"],
+        ["check", "a", "--key=k", "--dtype=uint8", "--shape=big"],
+        ["check", "a", "--schema=s", "--key=k"],
+        ["train", "a", "b", "--short-side=20", "--crop-size=32"],
+        ["inspect", "a", "--", "--runner=x"],
         ["compile", "a", "--out=o", "--image=i", "--pipeline-root=r", "--volume=claim"],
     ],
-)  # fmt: skip
+)
 def test_wrong_usage_exits_2_with_one_json_object(cli, arguments):
     ran = cli(*arguments[:2], "--json", *arguments[2:])
     assert ran.code == 2

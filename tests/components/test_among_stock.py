@@ -88,7 +88,10 @@ def test_each_component_in_an_interactive_context(shapes, tmp_path, context):
     assert (
         uri(run(components.DenseEvaluator(examples, model, schema)), "blessing") / "BLESSED"
     ).exists()
-    assert (
-        uri(run(components.DenseEvaluator(examples, model, schema, baseline=model)), "blessing")
-        / "NOT_BLESSED"
-    ).exists()
+    twin = tfx.dsl.Importer(
+        str(uri(trainer, "model")), tfx.types.standard_artifacts.Model, reimport=True
+    )
+    rivalled = components.DenseEvaluator(
+        examples, model, schema, baseline=run(twin).outputs["result"]
+    )
+    assert (uri(run(rivalled), "blessing") / "NOT_BLESSED").exists()

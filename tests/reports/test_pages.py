@@ -28,7 +28,8 @@ PROBE = """<iframe src="page.html" style="width: 1200px; height: 900px" onload="
     broken: all('img').filter(each => !each.naturalWidth || !each.src.startsWith('data:')).length,
     fetches: all('script, link, iframe').length,
     counts: SELECTORS.map(selector => all(selector).length),
-    labelHeight: Math.min(...all('#confusion text').map(each => each.getBoundingClientRect()).map(box => Math.max(box.height, box.width))),
+    labelHeight: Math.min(...all('#confusion text').map(each => each.getBoundingClientRect())
+      .map(box => Math.max(box.height, box.width))),
   })"></iframe>"""
 
 
@@ -38,11 +39,18 @@ def rendered(folder, *selectors):
         pytest.skip("needs chromium on PATH, or named in CHROMIUM")
     (folder / "probe.html").write_text(PROBE.replace("SELECTORS", repr(list(selectors))))
     flags = [
-        "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-        "--disable-component-update", "--disable-sync", "--allow-file-access-from-files",
-        "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}",
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--allow-file-access-from-files",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={folder / 'profile'}",
         *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-    ]  # fmt: skip
+    ]
     command = [chromium, *flags, "--dump-dom", (folder / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     page = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))

@@ -26,28 +26,106 @@ def with_nan(pixels):
 
 # What was written, the schema, the code, and words of the fix for the reader and the writer.
 MISTAKES = {
-    "float64": (lambda x: (x / 255).tobytes(), FLOAT32, "dtype-mismatch", "tf.float64", ".astype(np.float32)"),
+    "float64": (
+        lambda x: (x / 255).tobytes(),
+        FLOAT32,
+        "dtype-mismatch",
+        "tf.float64",
+        ".astype(np.float32)",
+    ),
     "uint8": (np.ndarray.tobytes, FLOAT32, "dtype-mismatch", "tf.uint8", ".astype(np.float32)"),
-    "int32": (lambda x: x.astype("i4").tobytes(), FLOAT32, "dtype-mismatch", "tf.int32", ".astype(np.float32)"),
-    "smaller": (lambda x: x[:24, :28].tobytes(), UINT8, "shape-mismatch", "[24, 28, 3]", "resize to 32×32×3"),
-    "four times": (lambda x: picture(x[0, 0, 0], 64, 64).tobytes(), UINT8, "shape-mismatch", "[64, 64, 3]", "resize"),
+    "int32": (
+        lambda x: x.astype("i4").tobytes(),
+        FLOAT32,
+        "dtype-mismatch",
+        "tf.int32",
+        ".astype(np.float32)",
+    ),
+    "smaller": (
+        lambda x: x[:24, :28].tobytes(),
+        UINT8,
+        "shape-mismatch",
+        "[24, 28, 3]",
+        "resize to 32×32×3",
+    ),
+    "four times": (
+        lambda x: picture(x[0, 0, 0], 64, 64).tobytes(),
+        UINT8,
+        "shape-mismatch",
+        "[64, 64, 3]",
+        "resize",
+    ),
     "jpeg": (lambda x: encode(x, "jpeg"), UINT8, "storage-mismatch", "decode_image", "tobytes()"),
-    "tensor": (lambda x: tf.io.serialize_tensor(x).numpy(), UINT8, "storage-mismatch", "parse_tensor(x, tf.uint8)", "tobytes()"),
-    "float list": (lambda x: x / 255, FLOAT32, "storage-mismatch", "tf.float32), no decode_raw", "tobytes()"),
+    "tensor": (
+        lambda x: tf.io.serialize_tensor(x).numpy(),
+        UINT8,
+        "storage-mismatch",
+        "parse_tensor(x, tf.uint8)",
+        "tobytes()",
+    ),
+    "float list": (
+        lambda x: x / 255,
+        FLOAT32,
+        "storage-mismatch",
+        "tf.float32), no decode_raw",
+        "tobytes()",
+    ),
     "int list": (lambda x: x, UINT8, "storage-mismatch", "tf.int64), no decode_raw", "tobytes()"),
-    "base64": (lambda x: base64.b64encode(x.tobytes()), UINT8, "storage-mismatch", "decode_base64", "tobytes()"),
-    "raw as jpeg": (np.ndarray.tobytes, ENCODED, "storage-mismatch", "decode_raw(x, tf.uint8)", "JPEG or PNG"),
+    "base64": (
+        lambda x: base64.b64encode(x.tobytes()),
+        UINT8,
+        "storage-mismatch",
+        "decode_base64",
+        "tobytes()",
+    ),
+    "raw as jpeg": (
+        np.ndarray.tobytes,
+        ENCODED,
+        "storage-mismatch",
+        "decode_raw(x, tf.uint8)",
+        "JPEG or PNG",
+    ),
     "png size": (lambda x: encode(x[:20]), ENCODED, "shape-mismatch", "shape=20,32,3", "resize"),
     "nan": (with_nan, FLOAT32, "not-finite", "drop the record", "division by zero"),
-}  # fmt: skip
+}
 # No cheap test in a graph can see these; the gate and the input functions' first look do.
 SILENT_MISTAKES = {
-    "chw": (lambda x: x.transpose(2, 0, 1).tobytes(), UINT8, "layout-mismatch", "tf.transpose", ".transpose(1, 2, 0)"),
-    "same area": (lambda x: picture(x[0, 0, 0], 16, 64).tobytes(), UINT8, "shape-mismatch", "[16, 64, 3]", "resize"),
-    "same length": (lambda x: picture(x[0, 0, 0], 64, 64).tobytes(), dataclasses.replace(FLOAT32, value_range=None), "dtype-mismatch", "tf.uint8", "astype"),
-    "0 to 255": (lambda x: x.astype("f4").tobytes(), FLOAT32, "value-out-of-range", "divide by 255", "before writing"),
-    "0 to 1": (lambda x: (x / 255).astype("f4").tobytes(), dataclasses.replace(FLOAT32, value_range=(0, 255)), "value-out-of-range", "do not divide", "unscaled"),
-}  # fmt: skip
+    "chw": (
+        lambda x: x.transpose(2, 0, 1).tobytes(),
+        UINT8,
+        "layout-mismatch",
+        "tf.transpose",
+        ".transpose(1, 2, 0)",
+    ),
+    "same area": (
+        lambda x: picture(x[0, 0, 0], 16, 64).tobytes(),
+        UINT8,
+        "shape-mismatch",
+        "[16, 64, 3]",
+        "resize",
+    ),
+    "same length": (
+        lambda x: picture(x[0, 0, 0], 64, 64).tobytes(),
+        dataclasses.replace(FLOAT32, value_range=None),
+        "dtype-mismatch",
+        "tf.uint8",
+        "astype",
+    ),
+    "0 to 255": (
+        lambda x: x.astype("f4").tobytes(),
+        FLOAT32,
+        "value-out-of-range",
+        "divide by 255",
+        "before writing",
+    ),
+    "0 to 1": (
+        lambda x: (x / 255).astype("f4").tobytes(),
+        dataclasses.replace(FLOAT32, value_range=(0, 255)),
+        "value-out-of-range",
+        "do not divide",
+        "unscaled",
+    ),
+}
 ALL_MISTAKES = {**MISTAKES, **SILENT_MISTAKES}
 
 

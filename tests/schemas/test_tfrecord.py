@@ -40,8 +40,10 @@ def test_tensorflow_reads_what_is_written(tmp_path, size):
 def test_parses_each_kind_of_feature():
     features = protos.parse_example(example({"b": b"\0", "f": [0.5] * 40, "i": [-1, 2**40]}))
     assert {key: (kind, list(values)) for key, (kind, values) in features.items()} == {
-        "b": ("bytes_list", [b"\0"]), "f": ("float_list", [0.5] * 40), "i": ("int64_list", [-1, 2**40]),
-    }  # fmt: skip
+        "b": ("bytes_list", [b"\0"]),
+        "f": ("float_list", [0.5] * 40),
+        "i": ("int64_list", [-1, 2**40]),
+    }
 
 
 def header_claiming(length):

@@ -137,9 +137,12 @@ def test_every_file_is_accounted_for(tmp_path, cli):
         "b/.DS_Store",
     ]
     broken = {
-        "a/cut.jpg": jpeg[:3000], "a/empty.png": b"", "b/page.jpg": "<!DOCTYPE html><h1>404</h1>",
-        "b/zeroed.jpg": jpeg[:2000] + bytes(4096) + jpeg[6096:], "b/ended.jpg": jpeg[:3000] + b"\xff\xd9",
-    }  # fmt: skip
+        "a/cut.jpg": jpeg[:3000],
+        "a/empty.png": b"",
+        "b/page.jpg": "<!DOCTYPE html><h1>404</h1>",
+        "b/zeroed.jpg": jpeg[:2000] + bytes(4096) + jpeg[6096:],
+        "b/ended.jpg": jpeg[:3000] + b"\xff\xd9",
+    }
     good = ["a/0.jpg", "a/1.jpg", "b/0.jpg", "b/1.jpg"]
     source = make_folder(
         tmp_path / "in",
@@ -161,9 +164,9 @@ def test_every_file_is_accounted_for(tmp_path, cli):
     assert "Warning: rejected-files" in ran.err
     listed = list(map(json.loads, (tmp_path / "out" / "rejected.jsonl").read_text().splitlines()))
     assert listed == ran.json["rejected"]
-    assert ["damaged", "empty", "damaged", "HTML", "damaged"] == [
+    assert [
         word for each in listed for word in ("damaged", "empty", "HTML") if word in each["reason"]
-    ]
+    ] == ["damaged", "empty", "damaged", "HTML", "damaged"]
 
 
 def test_one_percent_may_be_rejected(tmp_path):
@@ -195,8 +198,11 @@ def test_dataset_warnings(tmp_path):
         tmp_path / "in", {**names, "train/few/x.png": twin, "val/many/x.png": twin}
     )
     assert warnings_of(convert(source, tmp_path / "out")) == {
-        "duplicate-across-splits", "duplicate-across-labels", "class-missing-from-eval", "class-imbalance",
-    }  # fmt: skip
+        "duplicate-across-splits",
+        "duplicate-across-labels",
+        "class-missing-from-eval",
+        "class-imbalance",
+    }
 
 
 def test_our_own_split_is_stable_fair_and_mixed(tmp_path):

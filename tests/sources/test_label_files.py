@@ -20,11 +20,19 @@ SAVED_AS = {
         "utf-16"
     ),
     "old mac": CLEAN.replace("\n", "\r"),
-    "title and gaps": 'My photos,2024\n\nname , breed\n\n 001.jpg , café\n002.jpg, "dog, big"\n,\n003.png,café\n',
+    "title and gaps": (
+        'My photos,2024\n\nname , breed\n\n 001.jpg , café\n002.jpg, "dog, big"\n,\n003.png,café\n'
+    ),
     "no header": CLEAN.partition("\n")[2],
-    "pandas": ',Label,notes,path\n1,café,x,.\\001.jpg\n2,"dog, big",,C:\\data\\002.jpg\n3,café,,./003.png\n',
+    "pandas": (
+        ',Label,notes,path\n1,café,x,.\\001.jpg\n2,"dog, '
+        'big",,C:\\data\\002.jpg\n3,café,,./003.png\n'
+    ),
     "repeated header": CLEAN + CLEAN,
-    "json lines": '{"file_name": "001.jpg", "label": "café"}\n\n{"label": "dog, big", "file_name": "002.jpg"}\n{"file_name": "003.png", "label": "caf\\u00e9"}',
+    "json lines": (
+        '{"file_name": "001.jpg", "label": "café"}\n\n{"label": "dog, big", "file_name": '
+        '"002.jpg"}\n{"file_name": "003.png", "label": "caf\\u00e9"}'
+    ),
 }
 
 

@@ -83,10 +83,13 @@ def test_the_three_modes_equal_a_plain_keras_reference(
 
 def test_the_served_model_gives_what_dense_evaluation_did(shapes_model, loaded, tmp_path):
     contents = {
-        "ring/a.jpg": encode(picture(0, 50, 90), "jpeg"), "ring/b.png": encode(picture(1, 70, 31)),
-        "ring/grey.jpg": encode(picture(2, 40, 40, 1), "jpeg"), "star/grey.png": encode(picture(3, 33, 44, 1)),
-        "star/dot.png": encode(picture(4, 1, 2)), "star/panorama.png": encode(np.tile(picture(5, 2, 100), (1, 400, 1))),
-    }  # fmt: skip
+        "ring/a.jpg": encode(picture(0, 50, 90), "jpeg"),
+        "ring/b.png": encode(picture(1, 70, 31)),
+        "ring/grey.jpg": encode(picture(2, 40, 40, 1), "jpeg"),
+        "star/grey.png": encode(picture(3, 33, 44, 1)),
+        "star/dot.png": encode(picture(4, 1, 2)),
+        "star/panorama.png": encode(np.tile(picture(5, 2, 100), (1, 400, 1))),
+    }
     convert(make_folder(tmp_path / "in" / "val", contents).parent, tmp_path / "data")
     served = dict(zip(contents.values(), serve(loaded, list(contents.values())), strict=True))
     card, schema = ModelCard.load(shapes_model), ImageSchema.load(tmp_path / "data")
@@ -155,9 +158,12 @@ def test_predict_reads_what_convert_does(shapes, shapes_model, loaded, tmp_path,
     exif = Image.Exif()
     exif[0x0112] = 6
     contents = {
-        "plain.png": encode(upright), "deep/as.tiff": encode(upright, "tiff"), "notes.txt": "text", "cut.jpg": b"\xff\xd8\xff\xe0",
+        "plain.png": encode(upright),
+        "deep/as.tiff": encode(upright, "tiff"),
+        "notes.txt": "text",
+        "cut.jpg": b"\xff\xd8\xff\xe0",
         "sideways.webp": encode(upright.rotate(90, expand=True), "webp", lossless=True, exif=exif),
-    }  # fmt: skip
+    }
     ran = cli("predict", shapes_model, make_folder(tmp_path, contents), "--json")
     (expected,) = serve(loaded, [contents["plain.png"]])
     assert [(each["label"], each["score"]) for each in ran.json["predictions"]] == [

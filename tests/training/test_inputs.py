@@ -16,9 +16,13 @@ def stored(tmp_path, images, form="png", **options):
     """Each image's label is its position."""
     shape = images[0].shape if len({each.shape for each in images}) == 1 else (None, None, 3)
     schema = ImageSchema(
-        key="image", storage="raw" if form == "raw" else "encoded", shape=shape, shape_keys=("h", "w", None),
-        label_key="label", classes=tuple(map(str, range(len(images)))),
-    )  # fmt: skip
+        key="image",
+        storage="raw" if form == "raw" else "encoded",
+        shape=shape,
+        shape_keys=("h", "w", None),
+        label_key="label",
+        classes=tuple(map(str, range(len(images)))),
+    )
     records = [
         {
             "image": x.tobytes() if form == "raw" else encode(x, form, **options),

@@ -1,0 +1,43 @@
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# Google's client libraries would otherwise probe for a cloud metadata server.
+export NO_GCE_CHECK := true
+
+.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-second-stack
+
+demo: $(INSTALLED)
+	@$(BIN)/python examples/demo.py scratch/demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+test-kubeflow: $(INSTALLED)
+	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
+
+test-dask test-install: test-%: $(INSTALLED)
+	$(BIN)/pytest -m slow tests/deployment/test_$*.py
+
+test-s3: $(INSTALLED)
+	command -v weed || test -d scratch/seaweedfs || micromamba create -yq -p $(CURDIR)/scratch/seaweedfs -c conda-forge seaweedfs
+	PATH="$(CURDIR)/scratch/seaweedfs/bin:$$PATH" $(BIN)/pytest -m slow tests/deployment/test_s3.py
+
+# VENV is an empty environment of Python 3.11 that runs on glibc 2.39 or later.
+test-second-stack: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/bin/python \
+		--python-platform x86_64-manylinux_2_39 --editable '.[tfx]' pypng pytest
+	$(VENV)/bin/python -m pytest tests/components tests/pipeline tests/schemas/test_schema.py \
+		tests/training/test_evaluation.py
+
+benchmark: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(CIFAR) $(FLOWERS)
+
+$(INSTALLED): setup.py pyproject.toml scripts/setup-venv
+	@scripts/setup-venv
+	@touch $@

@@ -1,0 +1,57 @@
+"""Five-fold accuracy on class folders: python -m benchmarks.folds FOLDER [train's flags]."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pixelgate.cli import main
+
+FOLDS = 5
+
+
+def pixelgate(*arguments: object) -> dict:
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        code = main([*map(str, arguments), "--json"])
+    return json.loads(out.getvalue().splitlines()[-1]) if not code else sys.exit(code)
+
+
+def score_fold(source: Path, fold: int, flags: list[str], work: Path) -> dict[str, float]:
+    """Fold k holds out every fifth file of each class, by name, from the kth on."""
+    for folder in filter(Path.is_dir, source.iterdir()):
+        for number, path in enumerate(sorted(folder.iterdir())):
+            link = (
+                work
+                / "images"
+                / ("eval" if number % FOLDS == fold else "train")
+                / folder.name
+                / path.name
+            )
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
+    pixelgate("convert", work / "images", work / "dataset")
+    started = time.perf_counter()
+    model = pixelgate("train", work / "dataset", work / "out", *flags)["model"]
+    seconds = time.perf_counter() - started
+    metrics = pixelgate("evaluate", model, work / "dataset")["metrics"]
+    return {
+        **{mode: score["top1"] for mode, score in metrics.items()},
+        "training_seconds": round(seconds),
+    }
+
+
+if __name__ == "__main__":
+    scores = []
+    for fold in range(FOLDS):
+        with tempfile.TemporaryDirectory() as work:
+            scores.append(score_fold(Path(sys.argv[1]).resolve(), fold, sys.argv[2:], Path(work)))
+        print(f"fold {fold}: {scores[-1]}", flush=True)
+    print(
+        "mean:", {key: round(statistics.mean(each[key] for each in scores), 4) for key in scores[0]}
+    )

@@ -1,0 +1,133 @@
+"""`convert` and `check` on SeaweedFS, an S3-compatible server, on loopback."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from pixelgate.sources import convert
+from tests.deployment.servers import free_ports, is_listening, running, wait_until
+from tests.support import encode, make_cifar, make_folder, picture, snapshot
+
+pytestmark = pytest.mark.slow
+KEY, SECRET = "made-up-key", "made-up-secret"
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    weed = shutil.which("weed")
+    assert weed, "needs SeaweedFS's `weed` on PATH; `make test-s3` installs it"
+    home = tmp_path_factory.mktemp("seaweedfs")
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin"],
+    }
+    (home / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{service}.port{kind}"
+        for service in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    ports = free_ports(len(names))
+    command = [
+        weed,
+        "server",
+        f"-dir={home}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        f"-s3.config={home}/s3.json",
+        "-s3.port.iceberg=0",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=40",
+        *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
+    ]
+    with running(command, home / "log", cwd=home):
+        wait_until(lambda: is_listening(ports[0]))
+        yield f"http://127.0.0.1:{ports[0]}"
+
+
+@pytest.fixture(scope="module")
+def bucket(endpoint):
+    import boto3
+
+    s3 = boto3.resource(
+        "s3",
+        "us-east-1",
+        endpoint_url=endpoint,
+        aws_access_key_id=KEY,
+        aws_secret_access_key=SECRET,
+    )
+    return s3.create_bucket(Bucket="images")
+
+
+@pytest.fixture
+def on_s3(cli, endpoint):
+    options = [
+        f"--s3_endpoint_url={endpoint}",
+        f"--s3_access_key_id={KEY}",
+        f"--s3_secret_access_key={SECRET}",
+        "--s3_region_name=us-east-1",
+    ]
+    return lambda *arguments: cli(*arguments, "--json", "--", *options)
+
+
+def upload(bucket, folder, prefix):
+    for name, content in snapshot(folder).items():
+        bucket.put_object(Key=f"{prefix}/{name}", Body=content)
+
+
+def download(bucket, prefix):
+    return {
+        each.key.removeprefix(prefix): each.get()["Body"].read()
+        for each in bucket.objects.filter(Prefix=prefix)
+    }
+
+
+def test_conversion_and_the_gate_equal_the_local_ones(tmp_path, bucket, on_s3):
+    make_cifar(tmp_path / "cifar")
+    names = {f"{label}/{n} [x].jpg": None for label in "ab" for n in range(4)}
+    make_folder(
+        tmp_path / "photos",
+        {
+            **names,
+            "a/re-encoded.bmp": encode(picture(0), "bmp"),
+            "b/too.gif": encode(picture(1), "gif"),
+        },
+    )
+    (tmp_path / "packed").mkdir()
+    shutil.make_archive(tmp_path / "packed" / "photos", "zip", tmp_path / "photos")
+    # Each conversion replaces the one before.
+    for source in ("cifar", "photos", "packed"):
+        upload(bucket, tmp_path / source, source)
+        convert(tmp_path / source, tmp_path / "local")
+        ran = on_s3("convert", f"s3://images/{source}", "s3://images/out")
+        assert ran.code == 0, ran.err
+        assert download(bucket, "out/") == snapshot(tmp_path / "local")
+        checked = on_s3("check", "s3://images/out", "--schema=s3://images/out/schema.pbtxt").json
+        assert (checked["ok"], checked["records"]) == (True, sum(ran.json["splits"].values()))
+    wrong = on_s3(
+        "check",
+        "s3://images/out/Split-train/*",
+        "--key=image/encoded",
+        "--dtype=uint8",
+        "--shape=12,16,3",
+    )
+    assert wrong.codes == ["storage-mismatch"]
+    assert not download(bucket, ".out")
+    assert "s3:" not in os.listdir()
+
+
+def test_a_refusal_keeps_what_is_there(tmp_path, bucket, on_s3):
+    upload(bucket, make_folder(tmp_path / "good", ["a/0.jpg"]), "good")
+    upload(bucket, make_folder(tmp_path / "bad", {"a/0.jpg": b"broken"}), "bad")
+    assert on_s3("convert", "s3://images/good", "s3://images/kept").code == 0
+    kept = download(bucket, "kept/")
+    assert on_s3("convert", "s3://images/bad", "s3://images/kept").code == 1
+    assert download(bucket, "kept/") == kept
+    assert on_s3("convert", "s3://images/good", "s3://images/bad").code == 2
+    assert download(bucket, "bad/") == {"a/0.jpg": b"broken"}
+    assert "does not exist" in on_s3("convert", "s3://images/absent", "s3://images/new").err

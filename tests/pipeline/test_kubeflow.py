@@ -1,0 +1,128 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from pixelgate.schemas import ImageSchema
+from pixelgate.training.model_card import ModelCard, find_model
+from tests.pipeline.launchers import OpenSource, Vertex
+from tests.support import ROOT, write_images
+
+kfp = pytest.importorskip("kfp")
+yaml = pytest.importorskip("yaml")
+
+
+def compiled(cli, folder, *flags):
+    command = [
+        "compile",
+        "/data/absent",
+        "--out",
+        folder / "spec.yaml",
+        "--image=pixelgate:test",
+        "--json",
+    ]
+    assert cli(*command, *flags).json["spec"] == str(folder / "spec.yaml")
+    return folder / "spec.yaml"
+
+
+def test_the_kfp_sdk_loads_the_spec(tmp_path, cli):
+    flags = [
+        "--pipeline-root=minio://bucket/root",
+        "--volume=photos:/data",
+        "--cpus=4",
+        "--memory-gb=16",
+        "--gpus=1",
+        "--epochs=3",
+    ]
+    pipeline = kfp.components.load_component_from_file(str(compiled(cli, tmp_path, *flags)))
+    defaults = {name: each.default for name, each in pipeline.component_spec.inputs.items()}
+    assert defaults == {"source": "/data/absent", "epochs": 3, "push_destination": "/data/serving"}
+    spec, platform = yaml.safe_load_all((tmp_path / "spec.yaml").read_text())
+    tasks, executors = pipeline.pipeline_spec.root.dag.tasks, spec["deploymentSpec"]["executors"]
+    assert all("SchemaGate" in tasks[name].dependent_tasks for name in ("Transform", "Trainer"))
+    assert [name for name in tasks if not tasks[name].caching_options.enable_cache] == [
+        "ImageExampleGen"
+    ]
+    assert {each["container"]["image"] for each in executors.values()} == {"pixelgate:test"}
+    limits = executors["Trainer_executor"]["container"]["resources"]
+    assert limits == {
+        "cpuLimit": 4,
+        "memoryLimit": 16,
+        "accelerator": {"type": "nvidia.com/gpu", "count": "1"},
+    }
+    mounts = pipeline.platform_spec.platforms["kubernetes"].deployment_spec.executors
+    assert mounts["ImageExampleGen_executor"]["pvcMount"][0]["mountPath"] == "/data"
+    assert (
+        platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].keys()
+        == executors.keys()
+    )
+    assert os.listdir(tmp_path) == ["spec.yaml"]
+
+
+def test_compiling_makes_no_folder_for_a_root_on_the_cluster(tmp_path, cli):
+    compiled(cli, tmp_path, "--pipeline-root", tmp_path / "root")
+    assert os.listdir(tmp_path) == ["spec.yaml"]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    """The bin folder of an environment made by replaying the Dockerfile's COPY and RUN steps."""
+    root = tmp_path_factory.mktemp("image")
+    context, venv = root / "context", root / "venv"
+    context.mkdir()
+    environment = {**os.environ, "VIRTUAL_ENV": str(venv)}
+    environment["PATH"] = f"{venv}/bin:{sys.base_prefix}/bin:{os.environ['PATH']}"
+    for step, text in re.findall(
+        r"^(ARG|COPY|RUN) (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.MULTILINE
+    ):
+        if step == "ARG":
+            environment.update([text.split("=")])
+        elif step == "COPY":
+            for name in text.split()[:-1]:
+                (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(
+                    ROOT / name, context / name
+                )
+        else:
+            subprocess.run(text, shell=True, check=True, cwd=context, env=environment)
+    shutil.rmtree(context)  # What runs must be the wheel that the step built.
+    yield venv / "bin"
+    shutil.rmtree(root)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Vertex, OpenSource])
+def test_every_task_runs_to_a_pushed_model(shapes, tmp_path, cli, image, kind):
+    root = tmp_path / "root" if kind is Vertex else kind.root
+    spec = compiled(cli, tmp_path, "--pipeline-root", root, "--crop-size=12", "--epochs=5")
+    launcher = kind(
+        spec,
+        tmp_path,
+        image,
+        {"source": str(shapes), "epochs": 1, "push_destination": str(tmp_path / "pushed")},
+    )
+    last = launcher.run()
+    assert (last.returncode, launcher.started[-1]) == (0, "Pusher"), last.stderr[-3000:]
+    assert len(ModelCard.load(find_model(tmp_path / "pushed")).history) == 1
+    evaluator = launcher.outputs["DenseEvaluator"]
+    assert "top-1 on" in launcher.path(evaluator["report"]["uri"]).read_text()
+    assert 0 < evaluator["metrics"]["metadata"]["dense_top1"] <= 1
+
+
+@pytest.mark.slow
+def test_a_breach_fails_the_gate_and_the_trainer_never_starts(tmp_path, cli, image):
+    records = write_images(tmp_path / "records", lambda x: (x / np.float64(255)).tobytes())
+    ImageSchema(key="image", dtype="float32", shape=(32, 32, 3)).save(tmp_path / "schema")
+    spec = compiled(
+        cli, tmp_path, "--pipeline-root", OpenSource.root, "--schema", tmp_path / "schema"
+    )
+    launcher = OpenSource(spec, tmp_path, image, {"source": str(records)})
+    last = launcher.run()
+    assert (last.returncode, launcher.started) == (
+        1,
+        ["ImageExampleGen", "ImageSchemaGen", "SchemaGate"],
+    )
+    assert "dtype-mismatch: 24 of 24 records" in last.stderr
