@@ -16,7 +16,7 @@ from tfx.types import standard_artifacts
 from tfx.utils import proto_utils
 
 from benchmarks import tutorial
-from pixelgate.core.beam import with_default_runner
+from pixelgate.core.beam import LOCAL_RUNNER, new_pipeline
 
 gcs_utils._is_gcs_disabled = True  # Else TFDS looks for each dataset online.
 tfds.disable_progress_bar()
@@ -35,7 +35,7 @@ class _PerImageExampleGen(base_example_gen_executor.BaseExampleGenExecutor):
         return _to_examples
 
     def _make_beam_pipeline(self) -> beam.Pipeline:
-        return beam.Pipeline(argv=with_default_runner([]))
+        return new_pipeline([])
 
 
 def stock_tfx(source: str, out: str) -> None:
@@ -81,7 +81,7 @@ def tensorflow_datasets(source: str, out: str) -> None:
 
 def data_validation(dataset: str, out: str) -> None:
     """The two calls behind StatisticsGen and ExampleValidator."""
-    options = PipelineOptions(with_default_runner([]))
+    options = PipelineOptions([], runner=LOCAL_RUNNER)
     statistics = tfdv.generate_statistics_from_tfrecord(
         f"{dataset}/Split-*/*", out, pipeline_options=options
     )

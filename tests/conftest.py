@@ -39,7 +39,7 @@ def cli(capfd):
         capfd.readouterr()
         code = main([str(each) for each in arguments])
         ran = Ran(code, *capfd.readouterr())
-        assert "Traceback" not in ran.err
+        assert "Traceback" not in ran.err, ran.err
         return ran
 
     return run

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any
 
-import apache_beam as beam
 import tensorflow as tf
 import tensorflow_transform as tft
 from tfx import types
@@ -15,7 +14,7 @@ from tfx.dsl.components.base import executor_spec
 
 from pixelgate import __version__
 from pixelgate.components.common import Artifacts, Parameters, schema_text, single
-from pixelgate.core.beam import with_default_runner
+from pixelgate.core.beam import new_pipeline
 from pixelgate.schemas.decoder import Decoder
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.moments import mean_and_deviation, pixel_sums
@@ -48,8 +47,8 @@ class Executor(stock.Executor):
         config = json.dumps({"schema": schema_text(single(input_dict, "schema"))})
         super().Do(input_dict, output_dict, {**exec_properties, "custom_config": config})
 
-    def _make_beam_pipeline(self) -> beam.Pipeline:
-        return beam.Pipeline(argv=with_default_runner(self._beam_pipeline_args))
+    def _make_beam_pipeline(self) -> Any:
+        return new_pipeline(self._beam_pipeline_args)
 
 
 class ImageTransform(Transform):

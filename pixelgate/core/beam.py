@@ -7,7 +7,9 @@ can reach, so neither the job graph nor the launcher's memory grows with the dat
 
 from __future__ import annotations
 
+import argparse
 import dataclasses
+import functools
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,12 +22,17 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Beam's DirectRunner would try to download Prism.
-_LOCAL_RUNNER = "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 
-def with_default_runner(beam_args: Sequence[str]) -> list[str]:
-    chosen = any(argument.split("=")[0] == "--runner" for argument in beam_args)
-    return list(beam_args) if chosen else [_LOCAL_RUNNER, *beam_args]
+def new_pipeline(beam_args: Sequence[str]) -> Any:
+    import apache_beam as beam
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--runner", default=LOCAL_RUNNER)
+    chosen, others = parser.parse_known_args(beam_args)
+    # Apart from the other options, all of which Dask's runner hands to a client that rejects it.
+    return beam.Pipeline(chosen.runner, beam.pipeline.PipelineOptions(others))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +50,6 @@ class Workers:
         `function` must be importable, and safe to run twice on a task: runners retry.
         """
         import apache_beam as beam
-        from apache_beam.options.pipeline_options import PipelineOptions
 
         folder = files.join(self.scratch, f"{name}-{uuid.uuid4().hex}")
         paths = []
@@ -51,9 +57,9 @@ class Workers:
             paths.append(files.join(folder, str(number)))
             files.write(paths[-1], pickle.dumps((function, task)))
         if paths:
-            options = PipelineOptions(with_default_runner(self.beam_args))
-            with beam.Pipeline(options=options) as pipeline:
-                _ = pipeline | "Tasks" >> beam.Create(paths) | name >> beam.Map(_run_task)
+            with new_pipeline(self.beam_args) as pipeline:
+                run = beam.Map(functools.partial(_run_task, self.beam_args))
+                _ = pipeline | "Tasks" >> beam.Create(paths) | name >> run
         for path in paths:
             result = pickle.loads(files.read(f"{path}.result"))
             if isinstance(result, Exception):
@@ -62,7 +68,8 @@ class Workers:
         files.remove(folder)
 
 
-def _run_task(path: str) -> None:
+def _run_task(beam_args: Sequence[str], path: str) -> None:
+    files.use_beam_options(beam_args)
     function, task = pickle.loads(files.read(path))
     result: Any
     try:

@@ -11,6 +11,7 @@ import glob
 import os
 import shutil
 import stat
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
@@ -100,10 +101,13 @@ def create(path: str, scratch: str | None = None) -> Iterator[IO[bytes]]:
     The unfinished file lies in `scratch`, or else beside `path`.
     """
     if is_url(path):
-        # Not `with`: an upload becomes visible on close, which a failure must not reach.
-        upload = _beam().create(path, compression_type="uncompressed")
-        yield upload
-        upload.close()
+        with tempfile.TemporaryFile() as file:
+            yield file
+            if not file.tell():
+                file.write(b"\n")  # Beam cannot write an empty object to S3.
+            file.seek(0)
+            with _beam().create(path, compression_type="uncompressed") as upload:
+                shutil.copyfileobj(file, upload)
         return
     folder = os.path.dirname(os.path.abspath(path))
     os.makedirs(folder, exist_ok=True)

@@ -51,7 +51,7 @@ class Manifest:
             if (version := fields.pop("pixelgate_format_version")) > FORMAT_VERSION:
                 raise DataError(newer_format(dataset, version))
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
-            rejected = files.read(files.join(dataset, REJECTED_FILE)).splitlines()
+            rejected = files.read(files.join(dataset, REJECTED_FILE)).strip().splitlines()
             return cls(**fields, rejected=list(map(json.loads, rejected)))
         except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
             raise DataError(f"{path} is damaged ({error}); convert the source again.") from None

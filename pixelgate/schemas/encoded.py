@@ -15,6 +15,7 @@ from PIL import Image, UnidentifiedImageError
 
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
+TENSORFLOW_MAX_PIXELS = 2**29 // 3  # Its decoders refuse a larger colour image.
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff[\xc0-\xff])"
@@ -136,7 +137,7 @@ def opened(content: bytes) -> Iterator[Image.Image]:
     if image_format == "heic":
         _enable_heic()
     # Callers apply pixelgate's own limit; Pillow's is below what cameras produce.
-    Image.MAX_IMAGE_PIXELS = None
+    Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
     try:
         with Image.open(io.BytesIO(content)) as image:
             yield image

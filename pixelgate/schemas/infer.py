@@ -11,7 +11,6 @@ from pixelgate.core.errors import DataError, Finding, listed, merge_findings
 from pixelgate.schemas import conventions, payload, snippet, tfrecord
 from pixelgate.schemas.census import Census, FeatureSummary
 from pixelgate.schemas.identify import Identification, find_images
-from pixelgate.schemas.protos import Features
 from pixelgate.schemas.sampling import Sample, draw_sample
 from pixelgate.schemas.schema import ImageSchema, shape_text
 
@@ -107,7 +106,7 @@ def inspect_records(records: files.Paths) -> Inspection:
     class_counts: dict[str, int] = {}
     if draft:
         schema, class_counts = census.complete(draft, sample.total)
-        findings += _ignored_shape_features(schema, sample.features, findings)
+        findings += _ignored_shape_features(schema, sample, paths[0], findings)
         images[0] = dataclasses.replace(images[0], readings=[schema, *images[0].readings[1:]])
     return Inspection(
         compressions={path: kind for path in paths if (kind := tfrecord.compression_of(path))},
@@ -121,10 +120,10 @@ def inspect_records(records: files.Paths) -> Inspection:
 
 
 def _ignored_shape_features(
-    schema: ImageSchema, samples: Sequence[Features], known: Sequence[Finding]
+    schema: ImageSchema, sample: Sample, path: str, known: Sequence[Finding]
 ) -> list[Finding]:
     """Reports shape features that the bytes contradict, which the schema leaves out."""
-    usual = conventions.shape_keys(samples[0], schema.key)
+    usual = conventions.shape_keys(sample.features[0], schema.key)
     if any(each.code == "declared-shape-mismatch" for each in known) or not all(usual[:2]):
         return []
     if (
@@ -133,8 +132,8 @@ def _ignored_shape_features(
         or schema.shape_list_key
     ):
         return []
-    said = payload.declared_shape(dataclasses.replace(schema, shape_keys=usual), samples[0])
-    real = payload.fill_shape(schema.shape, payload.declared_shape(schema, samples[0]))
+    said = payload.declared_shape(dataclasses.replace(schema, shape_keys=usual), sample.features[0])
+    real = payload.fill_shape(schema.shape, payload.declared_shape(schema, sample.features[0]))
     if all(one in (None, other) for one, other in zip(said, real, strict=True)):
         return []
     return [
@@ -142,6 +141,8 @@ def _ignored_shape_features(
             "declared-shape-mismatch",
             f"The shape features say {shape_text(said)}, but {schema.key!r} is {shape_text(real)}.",
             "read with the schema's shape, or write the features from the array as it is stored.",
-            count=len(samples),
+            count=sample.total,
+            file=path,
+            index=0,
         )
     ]

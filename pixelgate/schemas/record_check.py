@@ -19,6 +19,7 @@ from pixelgate.schemas.protos import (
     scalar,
 )
 from pixelgate.schemas.schema import FORMAT_VERSION, ImageSchema, Shape, newer_format, shape_text
+from pixelgate.schemas.skeletons import Skeletons
 
 _SMALLEST_REAL_PIXEL = 1e-30  # Integers read as floats are far smaller still.
 
@@ -46,13 +47,23 @@ class RecordChecker:
         self._all_values_pass = schema.dtype == "uint8" and fits(
             0, 255, schema.value_range or (0, 255)
         )
+        constrained = (schema.class_name_key, writer.DTYPE_KEY)
+        is_plain_raw = schema.storage == "raw" and not schema.base64
+        self._sound = Skeletons(schema.key, constrained) if is_plain_raw else None
 
     def examine(self, record: bytes) -> tuple[Features, list[Breach]]:
+        """The record's breaches and features. Values that the schema leaves free may be blank."""
+        if self._sound and (features := self._sound.recall(record)):
+            breach = self._raw_pixel_breach(features, features[self.schema.key].values[0])
+            return features, [breach] if breach else []
         try:
             features = parse_example(record)
         except NotAnExampleError as error:
             return {}, [_breach(*error.args)]
-        return features, self._breaches(features)
+        breaches = self._breaches(features)
+        if self._sound and not breaches:
+            self._sound.remember(record, features)
+        return features, breaches
 
     def _breaches(self, features: Features) -> list[Breach]:
         version = scalar(features, writer.VERSION_KEY, "int64_list") or FORMAT_VERSION
@@ -194,19 +205,20 @@ class RecordChecker:
             return Breach("shape-mismatch", lambda: diagnose.wrong_shape(schema, declared, source))
         if not is_raw:
             return self._value_breach(content)
-        if encoded.sniff_format(content) and _is_sound_image(content):
-            return self._storage_breach(features, content, None)
         stated = scalar(features, writer.DTYPE_KEY, "bytes_list")
         if stated and stated != self._dtype and schema.key == writer.IMAGE_KEY:
             actual = stated.decode(errors="replace")
             message = f"{writer.DTYPE_KEY!r} says {actual!r}, not {schema.dtype}."
             fix = f"make {writer.DTYPE_KEY!r}, the bytes and the schema's pixelgate.dtype agree."
             return _breach("dtype-mismatch", message, fix)
-        return (
-            None
-            if self._all_values_pass
-            else self._value_breach(np.frombuffer(content, schema.dtype))
-        )
+        return self._raw_pixel_breach(features, content)
+
+    def _raw_pixel_breach(self, features: Features, content: bytes) -> Breach | None:
+        if encoded.sniff_format(content) and _is_sound_image(content):
+            return self._storage_breach(features, content, None)
+        if self._all_values_pass:
+            return None
+        return self._value_breach(np.frombuffer(content, self.schema.dtype))
 
     def _length_breach(self, features: Features, content: Any, shape: Any) -> Breach:
         schema = self.schema

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import os
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
+from pixelgate.sources.text import as_bytes, as_name
 
 
 class Stored(NamedTuple):
@@ -59,8 +59,7 @@ class Catalog:
     def image_folders(self) -> list[str]:
         """The folders that directly hold a sound image."""
         return [
-            os.fsdecode(folder)
-            for (folder,) in self._db.execute("SELECT DISTINCT folder FROM sound")
+            as_name(folder) for (folder,) in self._db.execute("SELECT DISTINCT folder FROM sound")
         ]
 
     def images_in(self, folder: str) -> Iterator[tuple[int, str]]:
@@ -68,20 +67,18 @@ class Catalog:
         query = (
             "SELECT rowid, name FROM item WHERE folder = ? AND (stored NOTNULL OR problem NOTNULL)"
         )
-        return (
-            (key, os.fsdecode(name)) for key, name in self._db.execute(query, [os.fsencode(folder)])
-        )
+        return ((key, as_name(name)) for key, name in self._db.execute(query, [as_bytes(folder)]))
 
     def place(self, folder: str, split: str | None, label: str | None) -> None:
         query = "UPDATE item SET split = ?, label = ? WHERE folder = ?"
-        self._db.execute(query, [split, label, os.fsencode(folder)])
+        self._db.execute(query, [split, label, as_bytes(folder)])
 
     def skip(self, folder: str) -> int:
         query = (
             "UPDATE item SET stored = NULL, problem = NULL WHERE folder = ? AND (stored "
             "NOTNULL OR problem NOTNULL)"
         )
-        return self._db.execute(query, [os.fsencode(folder)]).rowcount
+        return self._db.execute(query, [as_bytes(folder)]).rowcount
 
     def label(self, key: int, label: str) -> None:
         self._db.execute("UPDATE item SET label = ? WHERE rowid = ?", [label, key])
@@ -135,14 +132,14 @@ class Catalog:
 
     def rejected(self) -> list[tuple[str, str]]:
         query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name"
-        return [(os.fsdecode(name), problem) for name, problem in self._db.execute(query)]
+        return [(as_name(name), problem) for name, problem in self._db.execute(query)]
 
     def in_order(self, split: str) -> Iterator[Item]:
         """Training images come mixed. Others come by size, so that equal shapes batch together."""
         order = "rank" if split == "train" else "height, width"
         query = f"SELECT name, stored, label FROM sound WHERE split = ? ORDER BY {order}, id"
         for name, stored, label in self._db.execute(query, [split]):
-            yield Item(os.fsdecode(name), pickle.loads(stored), label=label)
+            yield Item(as_name(name), pickle.loads(stored), label=label)
 
     def duplicates(self) -> Iterator[Finding]:
         for column, code, where, fix in [
@@ -165,7 +162,7 @@ class Catalog:
             ).fetchone()
             if count:
                 query = f"SELECT min(name) FROM sound WHERE digest = ? GROUP BY {column} LIMIT 2"
-                first, second = (os.fsdecode(name) for (name,) in self._db.execute(query, [digest]))
+                first, second = (as_name(name) for (name,) in self._db.execute(query, [digest]))
                 message = (
                     f"Identical images lie {where} ({count:,} in all), such as {first!r} "
                     f"and {second!r}."
@@ -177,7 +174,7 @@ def _row(item: Item) -> tuple[Any, ...]:
     stored = item.stored
     height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
     return (
-        os.fsencode(item.name), os.fsencode(item.name.rpartition("/")[0]),
+        as_bytes(item.name), as_bytes(item.name.rpartition("/")[0]),
         stored and pickle.dumps(stored), item.digest, item.problem, item.label, item.split,
         splits.rank(item.name), height, width,
     )  # fmt: skip

@@ -6,12 +6,13 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas import tfrecord, writer
 from pixelgate.schemas.census import MAX_CLASSES
 from pixelgate.schemas.dataset import shard_path
@@ -159,31 +160,32 @@ def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[s
     order = list(range(len(names)))
     if task.split == "train":
         order.sort(key=lambda row: splits.rank(names[row]))
+
+    def serialize(rows: list[int]) -> tuple[bytes, writer.PayloadType]:
+        payloads, payload_type = _payloads(batch.planes[rows], task.options)
+        records = [
+            writer.encode_record(payload, payload_type, names[row], task.labels[batch.labels[row]])
+            for row, payload in zip(rows, payloads, strict=True)
+        ]
+        return b"".join(map(tfrecord.frame, records)), payload_type
+
+    groups = (order[at : at + _IMAGES_AT_ONCE] for at in range(0, len(order), _IMAGES_AT_ONCE))
     with files.create(task.shard, task.scratch) as shard:
-        for row, (payload, payload_type) in zip(
-            order, _payloads(batch.planes, order, task.options), strict=True
-        ):
-            label = task.labels[batch.labels[row]]
-            shard.write(
-                tfrecord.frame(writer.encode_record(payload, payload_type, names[row], label))
-            )
+        for content, payload_type in map_in_threads(serialize, groups):  # noqa: B007
+            shard.write(content)
+    progress.advance(len(order))
     return payload_type, collections.Counter(task.labels[label][1] for label in batch.labels)
 
 
 def _payloads(
-    planes: np.ndarray, order: list[int], options: ConvertOptions
-) -> Iterator[pictures.Payload]:
-    _, channels, height, width = planes.shape
+    planes: np.ndarray, options: ConvertOptions
+) -> tuple[list[bytes], writer.PayloadType]:
+    # Plane by plane: three times quicker than copying a transposed view.
+    images = np.stack(list(planes.transpose(1, 0, 2, 3)), axis=-1)
     value_range = nominal_range("uint8")
-    as_they_are = writer.PayloadType("raw", "uint8", (height, width, channels), value_range)
-    for start in range(0, len(order), _IMAGES_AT_ONCE):
-        chosen = planes[order[start : start + _IMAGES_AT_ONCE]]
-        # Plane by plane: three times quicker than copying a transposed view.
-        images = np.stack([chosen[:, channel] for channel in range(channels)], axis=-1)
-        if options.changes_pixels:
-            yield from (
-                pictures.from_pixels(image, value_range, options, "raw") for image in images
-            )
-        else:
-            yield from ((image.tobytes(), as_they_are) for image in images)
-        progress.advance(len(images))
+    if options.changes_pixels:
+        stored = [pictures.from_pixels(image, value_range, options, "raw") for image in images]
+        return [payload for payload, _ in stored], stored[0][1]
+    _, height, width, channels = images.shape
+    payload_type = writer.PayloadType("raw", "uint8", (height, width, channels), value_range)
+    return [image.tobytes() for image in images], payload_type

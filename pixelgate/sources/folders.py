@@ -114,11 +114,11 @@ def _label(
             part.classes = dict.fromkeys(part.classes)
             for name in part.classes:
                 catalog.place(name, part.split, None)
-    unused = [name for name in tables if name.lower().endswith((".csv", ".tsv", ".jsonl"))]
+    unused = [name for name in tables if name.lower().endswith(label_files.TABLE_SUFFIXES)]
     if unused and not finder.used and not any(part.class_names for part in parts):
         raise DataError(
-            f"{listed(map(tidy, unused))} in {folder} gives none of the images a label; it needs a "
-            "column of their file names and a column of labels."
+            f"{listed(map(tidy, unused))} in {folder} gives none of the images a label; it must be "
+            "CSV or JSON Lines, with a column of their file names and a column of labels."
         )
     return finder.warnings
 

@@ -22,6 +22,7 @@ from pixelgate.sources.catalog import Catalog, Item
 from pixelgate.sources.job import Job, Written
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.spool import Put, digest_of, spool_at
+from pixelgate.sources.text import as_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _item(task: _Task, record: bytes, name: str, put: Put) -> Item:
         features = {}  # Only among kept records, where the gate will say so.
     label = payload.read_class_name(schema, features)
     if filename := scalar(features, writer.FILENAME_KEY, "bytes_list"):
-        name = os.fsdecode(filename)
+        name = as_name(filename)
     content = payload.stored_content(schema, features)
     digest = digest_of(record if content is None else content)
     if task.options is None:

@@ -21,7 +21,9 @@ from pixelgate.sources import splits
 from pixelgate.sources.image_files import is_named_as_image
 from pixelgate.sources.text import read_text, tidy
 
-_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xls", ".xlsx", ".ods", ".parquet")
+_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".txt")
+_NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")  # Workbooks and Parquet.
 _NEVER_LABELS = re.compile("submission|licen[cs]e|readme", re.IGNORECASE)
 _FILE_HEADINGS = re.compile("file|path|image|img|name|id", re.IGNORECASE)
 # Best first, without spaces and underscores.
@@ -62,7 +64,8 @@ class LabelFinder:
 
     def read(self, folder: str, name: str) -> None:
         """Passes over a file that names none of the images."""
-        tables = _tables(name, read_text(files.join(folder, name)))
+        path = files.join(folder, name)
+        tables = [] if files.read(path, 4) in _NOT_TEXT else _tables(name, read_text(path))
         scored = [(self._file_column(rows), rows) for rows in tables]
         (matches, column), rows = max(scored, key=lambda each: each[0][0], default=((0, 0), []))
         if not matches:
@@ -231,7 +234,7 @@ def _json_rows(name: str, text: str) -> list[_Row]:
         objects = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
     except ValueError:
         objects = []
-        for line, content in enumerate(text.split("\n"), 1):
+        for line, content in enumerate(io.StringIO(text, newline=None), 1):
             try:
                 objects += [(line, json.loads(content))] if content.strip() else []
             except ValueError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,17 @@ _BY_ORIENTATION = {
 
 def from_file(content: bytes, options: ConvertOptions) -> Payload:
     """Gives back `content` itself where that will do. Raises DamagedImageError."""
-    header = encoded.verify(content, options.max_pixels)
-    is_large = max(header.shape[:2]) > (options.max_size or max(header.shape))
+    header = encoded.read_header(content)
+    height, width, _ = header.shape
+    encoded.require_within(height, width, options.max_pixels)
+    scale = min(1, (options.max_size or math.inf) / max(height, width, 1))
+    if height * width * scale**2 > encoded.TENSORFLOW_MAX_PIXELS:
+        raise DamagedImageError(
+            f"has {height:,}×{width:,} pixels, more than TensorFlow decodes; shrink it "
+            "with --max-size"
+        )
+    encoded.verify(content, options.max_pixels)
+    is_large = scale < 1
     with encoded.opened(content) as image:
         if not (options.wants_raw or is_large) and _tensorflow_shows_it(image, header):
             return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)

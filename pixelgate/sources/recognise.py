@@ -54,7 +54,7 @@ def recognise(path: str, shown_as: str | None = None) -> Source:
 
 
 def _recognise_folder(folder: str, shown: str) -> Source:
-    cifar_folders, records, packed = set(), [], []
+    batches, records, packed = [], [], []
     images = seen = 0
     for file in files.walk(folder):
         seen += 1
@@ -66,13 +66,15 @@ def _recognise_folder(folder: str, shown: str) -> Source:
         elif file.size == files.UNREADABLE or label_files.may_hold_labels(file.name):
             continue
         elif cifar.is_batch(path):
-            cifar_folders.add(posixpath.dirname(path))
+            batches.append(path)
         elif tfrecord.is_record_file(path):
             records.append(path)
         elif archives.is_archive(path):
             packed.append(path)
         if images >= _ENOUGH_IMAGES:
             break
+    # One stray test.bin does not make CIFAR of an image folder.
+    cifar_folders = set(map(posixpath.dirname, batches if len(batches) > 1 or not images else []))
     if len(cifar_folders) > 1:
         names = listed(sorted(os.path.basename(each) for each in cifar_folders))
         raise NoSourceError(

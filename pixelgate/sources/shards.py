@@ -40,7 +40,7 @@ def write_catalog(
     if "eval" not in origins and classes:
         catalog.hold_out(job.options.eval_fraction)
         origins["eval"] = f"about {job.options.eval_fraction:.0%} of {origins['train']}"
-        origins["train"] = "the rest"
+        origins["train"] = f"about {1 - job.options.eval_fraction:.0%} of {origins['train']}"
     counts = catalog.counts()
     types: set[writer.PayloadType] = set()
     total = sum(sum(by_class.values()) for by_class in counts.values())

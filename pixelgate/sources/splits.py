@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Collection
+
+from pixelgate.sources.text import as_bytes
 
 _NAMES = {
     "train": "train", "training": "train",
@@ -35,4 +36,4 @@ def final_names(present: Collection[str]) -> dict[str, str]:
 
 def rank(name: str) -> bytes:
     """Orders training records as if shuffled, whatever else the dataset holds."""
-    return hashlib.blake2s(os.fsencode(name), digest_size=8).digest()
+    return hashlib.blake2s(as_bytes(name), digest_size=8).digest()

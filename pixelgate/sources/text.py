@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import unicodedata
 
 import charset_normalizer
@@ -19,9 +18,18 @@ def read_text(path: str) -> str:
     ).best()
     if text is None:
         raise DataError(f"{path} is not text; save it as UTF-8.")
-    return str(text)
+    return str(text).replace("\0", "")
+
+
+def as_bytes(name: str) -> bytes:
+    """Gives back the very bytes of a file name that is not valid UTF-8."""
+    return name.encode(errors="surrogateescape")
+
+
+def as_name(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
 
 
 def tidy(name: str) -> str:
     """A name as valid, composed Unicode: macOS and Linux spell the same accent differently."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace")).strip()
+    return unicodedata.normalize("NFC", as_bytes(name).decode(errors="backslashreplace")).strip()

@@ -9,7 +9,7 @@ import pytest
 from tensorflow_metadata.proto.v0 import anomalies_pb2
 
 from pixelgate import DataError
-from pixelgate.core.beam import with_default_runner
+from pixelgate.core.beam import LOCAL_RUNNER
 from pixelgate.schemas import ImageSchema
 from tests.support import ROOT, make_folder, write_images
 
@@ -44,7 +44,7 @@ def test_behind_the_stock_import_example_gen(tmp_path, context):
     write_images(tmp_path / "in" / "records", lambda x: (x / 255).astype(np.float16).tobytes())
     example_gen = tfx.components.ImportExampleGen(input_base=str(tmp_path / "in"))
     context.run(
-        example_gen, beam_pipeline_args=[*with_default_runner([]), "--sdk_container_image=unused"]
+        example_gen, beam_pipeline_args=[f"--runner={LOCAL_RUNNER}", "--sdk_container_image=unused"]
     )
     examples = example_gen.outputs["examples"]
 

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import itertools
 import re
 
 import numpy as np
@@ -10,8 +11,9 @@ import tensorflow as tf
 
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records, make_decoder
+from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.training import eval_input_fn, train_input_fn
-from tests.support import ROOT, encode, make_cifar, picture, write_images, write_records
+from tests.support import ROOT, encode, example, make_cifar, picture, write_images, write_records
 
 UINT8 = ImageSchema(key="image", shape=(32, 32, 3), label_key="label", classes=("a", "b", "c"))
 FLOAT32 = dataclasses.replace(UINT8, dtype="float32", value_range=(0, 1))
@@ -181,6 +183,21 @@ def test_one_bad_record_among_thousands(tmp_path, name):
     assert [(f.code, f.count, f.file, f.index) for f in result.findings] == [
         (code, 1, str(tmp_path / "b"), 1234)
     ]
+
+
+def test_remembering_sound_records_changes_no_verdict():
+    schema = dataclasses.replace(FLOAT32, shape=(4, 4, 3), class_name_key="class")
+    schema = dataclasses.replace(
+        schema, classes=("aeroplane", "albatross"), shape_keys=("h", None, None)
+    )
+    pixels = (picture(0, 4, 4) / 255).astype("f4").tobytes()
+    sound = example({"image": pixels, "label": 1, "class": "albatross", "h": 4, "id": "x_123.png"})
+    seasoned = RecordChecker(schema)
+    assert seasoned.examine(sound)[1] == []
+    for at, value in itertools.product(range(len(sound)), (0, 1, 127)):
+        record = sound[:at] + bytes([value]) + sound[at + 1 :]
+        verdicts = [checker.examine(record)[1] for checker in (seasoned, RecordChecker(schema))]
+        assert [each.code for each in verdicts[0]] == [each.code for each in verdicts[1]]
 
 
 def test_all_findings_are_collected(tmp_path):

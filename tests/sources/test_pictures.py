@@ -147,10 +147,19 @@ def test_max_size_shrinks_only_large_images(tmp_path):
     assert np.abs(rgb(records["large.jpg"]["pixels"]) - expected).mean() < 4
 
 
+def png_claiming(side):
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    small = encode(picture(0))
+    return small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
+
+
+def test_an_image_too_large_for_tensorflow_needs_max_size():
+    with pytest.raises(DamagedImageError, match=r"more than TensorFlow decodes.*--max-size"):
+        pictures.from_file(png_claiming(14_000), ConvertOptions())
+
+
 def test_an_image_past_a_limit_is_one_rejected_file(tmp_path):
-    header = b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0)
-    bomb = encode(picture(0))
-    bomb = bomb[:12] + header + struct.pack(">I", zlib.crc32(header)) + bomb[33:]
+    bomb = png_claiming(90_000)
     source = make_folder(tmp_path / "in", {"fine.jpg": None, "bomb.png": bomb, "huge.jpg": JPEG})
     with open(source / "huge.jpg", "ab") as file:
         file.truncate(3 * 2**30)
