@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-second-stack
+.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-planning test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -21,7 +21,7 @@ lint: $(INSTALLED)
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
 
-test-dask test-install: test-%: $(INSTALLED)
+test-dask test-install test-planning: test-%: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/deployment/test_$*.py
 
 test-s3: $(INSTALLED)
@@ -31,7 +31,7 @@ test-s3: $(INSTALLED)
 # VENV is an empty environment of Python 3.11 that runs on glibc 2.39 or later.
 test-second-stack: $(INSTALLED)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/bin/python \
-		--python-platform x86_64-manylinux_2_39 --editable '.[tfx]' pypng pytest
+		--python-platform x86_64-manylinux_2_39 --editable '.[tfx]' ipython nbformat pytest
 	$(VENV)/bin/python -m pytest tests/components tests/pipeline tests/schemas/test_schema.py \
 		tests/training/test_evaluation.py
 

@@ -109,8 +109,7 @@ def _label(
                     catalog.reject(
                         image.key, f"The file has no label in {tidy(', '.join(finder.used))}."
                     )
-        elif len(parts) > 1 and (known or finder.labels) and not part.class_names & known:
-            # One folder that is no known class, such as test/unknown/, is no label.
+        elif (known or finder.labels) and _only_holds_images(part, known):
             part.classes = dict.fromkeys(part.classes)
             for name in part.classes:
                 catalog.place(name, part.split, None)
@@ -121,6 +120,12 @@ def _label(
             "CSV or JSON Lines, with a column of their file names and a column of labels."
         )
     return finder.warnings
+
+
+def _only_holds_images(part: Part, known: set[str]) -> bool:
+    """Whether a part's one folder is no class, like test/unknown/ and val/images/."""
+    is_generic = part.class_names <= {"images", "imgs", "img"}
+    return (part.split == "test" or is_generic) and not part.class_names & known
 
 
 def _unlabelled(folders: Sequence[str], count: int) -> Finding:

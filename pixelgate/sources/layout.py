@@ -40,10 +40,13 @@ def find_layout(folders: Sequence[str]) -> Layout:
     with_classes = [top for top in named if len(_grouped(tops[top]).keys() - {None}) > 1]
     # A folder called "train" among buses and cars is a class.
     if named and (not others or (len(named) > 1 and with_classes)):
-        parts = [
-            Part(split, f"{tidy(top)}/", _classes(_unwrapped(tops[top], in_split=True)))
-            for top, split in named.items()
-        ]
+        known = {name for top in with_classes for name in _grouped(tops[top])}
+        parts = []
+        for top, split in named.items():
+            # A split with one class is not a wrapper round that class's own folders.
+            has_class = _grouped(tops[top]).keys() & known
+            inner = tops[top] if has_class else _unwrapped(tops[top], in_split=True)
+            parts.append(Part(split, f"{tidy(top)}/", _classes(inner)))
         _align_letter_case(parts)
         return Layout(
             parts, [folder for top in tops if top not in named for folder in tops[top]], []

@@ -56,6 +56,15 @@ def test_split_folders(tmp_path, cli, folders, splits):
     assert f"eval   2 images  from {folders[1].split('/')[-1]}/" in ran.out
 
 
+@pytest.mark.parametrize("lone", ["a", "c"])
+def test_a_split_with_one_class(tmp_path, lone):
+    deeper = ["2019/", "2020/"] if lone == "a" else [""]
+    expected = {"train/a/0.jpg": "a", "train/b/0.jpg": "b"}
+    expected.update({f"val/{lone}/{folder}0.jpg": lone for folder in deeper})
+    convert(make_folder(tmp_path / "in", list(expected)), tmp_path / "out")
+    assert labels_of(tmp_path / "out") == expected
+
+
 def test_a_class_called_train(tmp_path):
     source = make_folder(tmp_path / "in", ["bus/0.jpg", "car/0.jpg", "train/0.jpg"])
     assert convert(source, tmp_path / "out").classes == ("bus", "car", "train")

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.slow
+# All that the launcher does between the two Beam jobs, for files that need not exist.
+PLAN = """
+import re, sys
+from pixelgate.core.beam import Workers
+from pixelgate.schemas.writer import PayloadType
+from pixelgate.sources import ConvertOptions, shards
+from pixelgate.sources.catalog import Catalog, Item, Stored
+from pixelgate.sources.job import Job
+from pixelgate.sources.spool import digest_of
+
+count, classes = int(sys.argv[1]), [f"n{number:08}" for number in range(1000)]
+jpeg = PayloadType("jpeg", "uint8", (375, 500, 3), (0, 255))
+names = (f"{classes[number % 1000]}/{number}.JPEG" for number in range(count))
+catalog = Catalog()
+catalog.add(Item(name, Stored(name, 0, 110_000, jpeg), digest_of(name.encode())) for name in names)
+for folder in catalog.image_folders():
+    catalog.place(folder, "train", folder)
+catalog.hold_out(0.2)
+assert not list(catalog.duplicates())
+tasks = shards._tasks(catalog, Job("out", ConvertOptions(), None, Workers("scratch")), classes)
+assert sum(len(task.items) for task in tasks) == count
+print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def test_a_million_files_need_no_more_memory_than_a_tenth_of_them():
+    tenth, million = (
+        int(subprocess.check_output([sys.executable, "-c", PLAN, str(count)]))
+        for count in (100_000, 1_000_000)
+    )
+    print(tenth, million)
+    assert million < 1.2 * tenth
