@@ -6,6 +6,35 @@ from setuptools import setup
 OLD_STACK = 'python_version < "3.11"'
 NEW_STACK = 'python_version >= "3.11"'
 
+# The first releases that TFX 1.16 rules out, mostly by its need of protobuf 3. Saying so spares
+# pip minutes of trying each in turn.
+OLD_STACK_LIMITS = {
+    "google-api-core": "2.30",
+    "google-cloud-aiplatform": "1.166",
+    "google-cloud-bigquery-storage": "2.37",
+    "google-cloud-bigtable": "2.37",
+    "google-cloud-datastore": "2.24",
+    "google-cloud-dlp": "3.35",
+    "google-cloud-language": "2.20",
+    "google-cloud-monitoring": "2.30",
+    "google-cloud-pubsub": "2.37",
+    "google-cloud-resource-manager": "1.17",
+    "google-cloud-spanner": "3.65",
+    "google-cloud-videointelligence": "2.19",
+    "google-cloud-vision": "3.13",
+    "googleapis-common-protos": "1.73.1",
+    "grpc-google-iam-v1": "0.14.4",
+    "grpcio-status": "1.49",
+    "kfp": "2.6",
+    "numpy": "2",
+    "proto-plus": "1.27.2",
+    "protobuf": "4",
+    "tensorboard": "2.17",
+    "tensorflow": "2.17",
+    "tensorflow-metadata": "1.17",
+    "tf-keras": "2.17",
+}
+
 setup(
     install_requires=[
         "apache-beam>=2.59",
@@ -29,6 +58,7 @@ setup(
             f"apache-beam[gcp]==2.59.0; {OLD_STACK}",
             # TFX 1.16 imports pkg_resources.
             f"setuptools<80; {OLD_STACK}",
+            *(f"{name}<{limit}; {OLD_STACK}" for name, limit in OLD_STACK_LIMITS.items()),
             f"tfx==1.21.0; {NEW_STACK}",
             'tfx[kfp]==1.21.0; python_version == "3.11"',
             f"apache-beam[gcp]==2.73.0; {NEW_STACK}",
