@@ -14,7 +14,7 @@ import simplejpeg
 from benchmarks import peers, tutorial
 from benchmarks.data import JPEGS, SCALE, Data
 from pixelgate.core.beam import Workers
-from pixelgate.core.threads import map_in_threads
+from pixelgate.core.threads import map_by_size
 from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.check import check_files
 from pixelgate.schemas.tfrecord import find_record_files
@@ -49,7 +49,7 @@ def decode_alone(source: str, _: str) -> None:
     def decode(photo: tuple[str, int]) -> None:
         simplejpeg.decode_jpeg(Path(photo[0]).read_bytes(), "GRAY", min_height=1, min_width=1)
 
-    drain(map_in_threads(decode, tutorial.photos(source)))
+    drain(map_by_size(decode, tutorial.photos(source), lambda _: 100_000))
 
 
 def gate(dataset: str, scratch: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ class Measurement(NamedTuple):
 def measure(contender: Callable[[str, str], object], source: str, work: Path) -> Measurement:
     scratch = tempfile.mkdtemp(dir=work)
     os.sync()  # So that nobody pays for another's writes.
+    gc.freeze()  # Else a collection in the child copies every page of the imports.
     baseline = peak = _megabytes(os.getpid())
     timing = Path(scratch, "seconds")
     if not (child := os.fork()):

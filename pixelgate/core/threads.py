@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -24,6 +25,15 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def map_by_size(
+    function: Callable[[Item], Result], items: Iterable[Item], size_of: Callable[[Item], int]
+) -> Iterator[Result]:
+    """As `map_in_threads`, handing small items over in groups, as each handover costs the GIL."""
+    groups = in_groups(items, size_of, _GROUP_ITEMS, _GROUP_BYTES)
+    for results in map_in_threads(lambda group: list(map(function, group)), groups):
+        yield from results
 
 
 def in_groups(

@@ -19,6 +19,8 @@ from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
 
 Parsed = dict[str, Any]
+# No code here branches on a tensor, and AutoGraph would spend seconds rewriting it.
+without_autograph = tf.autograph.experimental.do_not_convert
 _TF_TYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 _LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
 _MAGIC = (b"\xff\xd8", b"\x89P", b"GI", b"BM")
@@ -38,6 +40,7 @@ def make_decoder(schema: ImageSchema) -> Callable[[tf.Tensor], tuple[tf.Tensor, 
     key = re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", schema.key)
     right_kind = rf"\C*{key}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[schema.kind]}\C*"
 
+    @without_autograph
     def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         looks_right = tf.strings.regex_full_match(record, right_kind)
         parsed = decoder.parse(decoder.guard(looks_right, {_RECORD: record}, record))
@@ -139,6 +142,8 @@ class Decoder:
             return tf.constant(schema.shape[:2])
         if schema.storage == "tensor":
             return tf.shape(self.image(parsed))[:2]
+        if all(schema.shape_keys[:2]):
+            return tf.cast([parsed[key or ""] for key in schema.shape_keys[:2]], tf.int32)
         if schema.storage != "encoded":
             return tf.stack(self._declared_shape(parsed)[:2])
         content = self._content(parsed)

@@ -38,7 +38,8 @@ def encode_record(
     and because the entries that records share can then be serialised once.
     """
     parts = [
-        _bytes_entry(IMAGE_KEY, payload),
+        _entry_start(IMAGE_KEY, 1, len(payload)),
+        payload,
         _shared_entries(payload_type, label),
         _bytes_entry(FILENAME_KEY, filename.encode(errors="surrogateescape")),
     ]

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from pixelgate.core import files, progress
-from pixelgate.core.threads import map_in_threads
+from pixelgate.core.threads import map_by_size, map_in_threads
 from pixelgate.schemas import encoded
 from pixelgate.schemas.encoded import DamagedImageError
 from pixelgate.sources import pictures
@@ -101,7 +101,7 @@ def survey(task: Survey) -> list[Item]:
 
     items = []
     with spool_at(task.spool) as put:
-        for item, fresh in map_in_threads(examine, task.members):
+        for item, fresh in map_by_size(examine, task.members, lambda file: file.size):
             items.append(item._replace(stored=put(*fresh)) if fresh else item)
             progress.advance()
     return items

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding
-from pixelgate.core.threads import in_groups
+from pixelgate.core.threads import in_groups, map_by_size
 from pixelgate.schemas import tfrecord, writer
 from pixelgate.schemas.dataset import shard_path
 from pixelgate.schemas.schema import ImageSchema
@@ -106,13 +106,17 @@ def _tasks(catalog: Catalog, job: Job, classes: Sequence[str]) -> Iterator[_Task
 
 
 def _write_shard(task: _Task) -> set[writer.PayloadType]:
+    def serialize(item: tuple[str, Stored, tuple[int, str] | None]) -> bytes:
+        name, stored, label = item
+        record = files.read_range(stored.path, stored.offset, stored.size)
+        if len(record) != stored.size:
+            raise DataError(f"{stored.path} changed during the conversion; run it again.")
+        if stored.type:
+            record = writer.encode_record(record, stored.type, name, label)
+        return tfrecord.frame(record)
+
     with files.create(task.shard, task.scratch) as shard:
-        for name, stored, label in task.items:
-            record = files.read_range(stored.path, stored.offset, stored.size)
-            if len(record) != stored.size:
-                raise DataError(f"{stored.path} changed during the conversion; run it again.")
-            if stored.type:
-                record = writer.encode_record(record, stored.type, name, label)
-            shard.write(tfrecord.frame(record))
+        for framed in map_by_size(serialize, task.items, lambda item: item[1].size):
+            shard.write(framed)
             progress.advance()
     return {stored.type for _, stored, _ in task.items if stored.type}

@@ -7,7 +7,7 @@ import tensorflow as tf
 from pixelgate.core.errors import require
 from pixelgate.core.files import Paths
 from pixelgate.core.threads import CORES
-from pixelgate.schemas.decoder import Decoder
+from pixelgate.schemas.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.scale import Scale
@@ -38,9 +38,8 @@ def eval_input_fn(
     batches = whole_images(
         RecordFiles(records, schema), schema, batch_size, Scale(short_side), pixel_budget
     )
-    return batches.map(
-        lambda images, labels, _: (normalize(images, normalization), labels)
-    ).prefetch(1)
+    finish = without_autograph(lambda images, labels, _: (normalize(images, normalization), labels))
+    return batches.map(finish).prefetch(1)
 
 
 def whole_images(
@@ -61,17 +60,22 @@ def whole_images(
             pixel_budget // tf.reduce_prod(tf.cast(size, tf.int64)), 1, batch_size
         )
 
+    @without_autograph
     def keyed(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = tf.cast(scale.size(decoder.size(decoder.parse(record))), tf.int64)
         return size[0] * 2**32 + size[1], record
 
+    record_only = without_autograph(lambda _, record: record)
+
+    @without_autograph
     def by_size(window: tf.data.Dataset) -> tf.data.Dataset:
+        @without_autograph
         def capacity(key: tf.Tensor) -> tf.Tensor:
             return how_many(tf.stack([key // 2**32, key % 2**32]))
 
         return window.map(keyed).group_by_window(
-            lambda key, _: key,
-            lambda _, group: group.map(lambda _, record: record).batch(batch_size),
+            without_autograph(lambda key, _: key),
+            without_autograph(lambda _, group: group.map(record_only).batch(batch_size)),
             window_size_func=capacity,
         )
 
@@ -85,6 +89,7 @@ def whole_images(
         batches = records.window(source.records_in(_GROUPING_BYTES)).flat_map(by_size)
     is_at_scale = is_uniform and size.numpy().tolist() == list(schema.shape[:2])
 
+    @without_autograph
     def decode(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(batch)
         if is_at_scale:

@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from pixelgate.core import files
-from pixelgate.schemas.decoder import decode_image
+from pixelgate.schemas.decoder import decode_image, without_autograph
 from pixelgate.training import views
 from pixelgate.training.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.networks import Logits
@@ -49,6 +49,7 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
         image = scale_of(card).apply(decode_image(content, card.channels)) / 255
         return served_view(image[None])[0]
 
+    @without_autograph
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         spec = tf.TensorSpec([len(card.classes)])
         probabilities = tf.map_fn(
@@ -68,7 +69,7 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
     )
     whole = tf.TensorSpec([None, None, None, card.channels], name="images")
     for name, endpoint in endpoints.items():
-        archive.add_endpoint(name, endpoint, [whole])
+        archive.add_endpoint(name, without_autograph(endpoint), [whole])
     archive.write_out(folder, verbose=False)
     with tempfile.TemporaryDirectory() as local:  # HDF5 cannot write to a bucket.
         weights = os.path.join(local, os.path.basename(WEIGHTS_FILE))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from pixelgate.core.threads import CORES
-from pixelgate.schemas.decoder import Decoder, Parsed
+from pixelgate.schemas.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.record_files import RecordFiles
 
@@ -41,7 +41,10 @@ def measure_moments(source: RecordFiles, schema: ImageSchema) -> tuple[list[floa
     decoder = Decoder(schema)
     batches = source.in_order().batch(source.records_in(_BATCH_BYTES))
     sums = batches.map(
-        lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0), CORES
+        without_autograph(
+            lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0)
+        ),
+        CORES,
     )
     mean, deviation = mean_and_deviation(
         sums.reduce(tf.zeros([3, schema.channels], tf.float64), tf.add)

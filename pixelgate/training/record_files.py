@@ -11,6 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.schemas import tfrecord
 from pixelgate.schemas.check import Tally
+from pixelgate.schemas.decoder import without_autograph
 from pixelgate.schemas.misreading import misreading
 from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
@@ -41,14 +42,19 @@ class RecordFiles:
         return sum(1 for path in self.paths for _ in tfrecord.read_records(path))
 
     def in_order(self) -> tf.data.Dataset:
-        return self._files().flat_map(tf.data.TFRecordDataset)
+        return self._files().flat_map(_open)
 
     def mixed(self, seed: int) -> tf.data.Dataset:
         shuffled = self._files().shuffle(len(self.paths), seed)
-        return shuffled.interleave(tf.data.TFRecordDataset, min(_OPEN_FILES, len(self.paths)))
+        return shuffled.interleave(_open, min(_OPEN_FILES, len(self.paths)))
 
     def _files(self) -> tf.data.Dataset:
         return tf.data.Dataset.from_tensor_slices((self.paths, self._compressions))
+
+
+@without_autograph
+def _open(path: tf.Tensor, compression: tf.Tensor) -> tf.data.Dataset:
+    return tf.data.TFRecordDataset(path, compression)
 
 
 def normalize(images: tf.Tensor, normalization: Normalization | None) -> tf.Tensor:

@@ -34,10 +34,10 @@ class Scale:
         return resize(image, self.size(tf.shape(image)[:2]))
 
 
-def resize(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def resize(image: tf.Tensor, size: tf.Tensor, antialias: bool = True) -> tf.Tensor:
     resized = tf.cond(
         tf.reduce_all(tf.shape(image)[:2] == size),
         lambda: tf.cast(image, tf.float32),
-        lambda: tf.image.resize(image, size, antialias=True),
+        lambda: tf.image.resize(image, size, antialias=antialias),
     )
     return tf.ensure_shape(resized, [None, None, image.shape[-1]])

@@ -7,13 +7,14 @@ import tensorflow as tf
 from pixelgate.core.errors import require
 from pixelgate.core.files import Paths
 from pixelgate.core.threads import CORES
-from pixelgate.schemas.decoder import Decoder, Parsed
+from pixelgate.schemas.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.recipe import TINY_SIDE
 from pixelgate.training.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.scale import resize
 
 _SHUFFLE_BYTES = 1 << 26  # Shards are written in a mixed order, so a modest buffer is enough.
+_CALLS = 2 * CORES  # Results come in order, so spare calls keep cores busy behind a slow one.
 _BATCHED_UP_TO_PIXELS = 128 * 128  # Beyond this, a batch of whole images costs too much memory.
 
 
@@ -52,29 +53,33 @@ def train_input_fn(
     def key(index: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(seed, tf.int64), index])
 
-    def finish(crops: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        crops = tf.ensure_shape(crops, [batch_size, crop_size, crop_size, schema.channels])
-        return normalize(decoder.to_unit_range(crops), normalization), tf.ensure_shape(
-            labels, [batch_size]
-        )
+    def finish(crops: tf.Tensor, parsed: Parsed, *batch: int) -> tuple[tf.Tensor, tf.Tensor]:
+        crops = tf.ensure_shape(crops, [*batch, crop_size, crop_size, schema.channels])
+        labels = tf.ensure_shape(decoder.label(parsed), batch)
+        return normalize(decoder.to_unit_range(crops), normalization), labels
 
+    @without_autograph
     def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(record)
         crop = random_crop(decoder, parsed, key(index), crop_size, short_side, scale_jitter, flip)
-        return crop, decoder.label(parsed)
+        return finish(crop, parsed)
 
+    @without_autograph
     def crop_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(batch)
         crops = crop_small_images(decoder.images(parsed), key(index), crop_size, flip)
-        return finish(crops, decoder.label(parsed))
+        return finish(crops, parsed, batch_size)
 
     if needs_no_rescale(schema, crop_size, short_side, scale_jitter):
-        batches = shuffled.batch(batch_size, drop_remainder=True).enumerate().map(crop_batch, CORES)
+        batches = (
+            shuffled.batch(batch_size, drop_remainder=True).enumerate().map(crop_batch, _CALLS)
+        )
     else:
-        # One more call than cores keeps them all busy while a result is handed over.
-        crops = shuffled.enumerate().map(crop_one, CORES + 1)
-        batches = crops.batch(batch_size, drop_remainder=True).map(finish)
-    return batches.prefetch(1)
+        crops = shuffled.enumerate().map(crop_one, _CALLS)
+        batches = crops.batch(batch_size, drop_remainder=True)
+    options = tf.data.Options()
+    options.threading.max_intra_op_parallelism = 1  # Whole images are already spread over cores.
+    return batches.prefetch(1).with_options(options)
 
 
 def needs_no_rescale(
@@ -122,8 +127,9 @@ def random_crop(
         tf.cast(draws[1:3] * tf.cast(size - side + 1, tf.float32), tf.int32), size - side
     )
     shrink = tf.cast(side / crop_size, tf.float32)
-    crop = resize(
-        decoder.window(parsed, tf.concat([corner, [side, side]], 0), shrink),
-        tf.constant([crop_size] * 2),
-    )
+    part = decoder.window(parsed, tf.concat([corner, [side, side]], 0), shrink)
+    # Up to twofold, bilinear sampling still sees every pixel, at a third of the cost.
+    is_far = tf.shape(part)[0] > 2 * crop_size
+    size = tf.constant([crop_size] * 2)
+    crop = tf.cond(is_far, lambda: resize(part, size), lambda: resize(part, size, antialias=False))
     return tf.cond(draws[3] < 0.5, lambda: tf.reverse(crop, [1]), lambda: crop) if flip else crop

@@ -15,7 +15,7 @@ import tensorflow as tf
 from pixelgate.core import atomic, files, progress
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.dataset import open_split, split_folder
-from pixelgate.schemas.decoder import Decoder
+from pixelgate.schemas.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training import networks
 from pixelgate.training.checkpoint import Checkpoint
@@ -144,9 +144,8 @@ def train_and_export(
 
 def _measure(source: RecordFiles, schema: ImageSchema) -> DataFacts:
     decoder = Decoder(schema)
-    sizes = (
-        source.in_order().take(_SIZE_SAMPLE).map(lambda record: decoder.size(decoder.parse(record)))
-    )
+    size_of = without_autograph(lambda record: decoder.size(decoder.parse(record)))
+    sizes = source.in_order().take(_SIZE_SAMPLE).map(size_of)
     short_side = statistics.median_low(int(min(size)) for size in sizes.as_numpy_iterator())
     return DataFacts(source.count(), short_side, schema.channels)
 
