@@ -84,9 +84,8 @@ def _explained(error: Exception, terminal: Terminal) -> PixelgateError:
         return kind(
             f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
         )
-    if type(error).__name__ in ("DataLossError", "InvalidArgumentError") and "Iterator" in str(
-        error
-    ):
+    is_input_error = type(error).__name__ in ("DataLossError", "InvalidArgumentError")
+    if is_input_error and "Iterator" in str(error):
         return DataError(
             "A record cannot be read; `pixelgate check` names its file, cause and fix."
         )

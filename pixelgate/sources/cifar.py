@@ -12,7 +12,6 @@ import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas import tfrecord, writer
 from pixelgate.schemas.census import MAX_CLASSES
 from pixelgate.schemas.dataset import shard_path
@@ -171,7 +170,7 @@ def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[s
 
     groups = (order[at : at + _IMAGES_AT_ONCE] for at in range(0, len(order), _IMAGES_AT_ONCE))
     with files.create(task.shard, task.scratch) as shard:
-        for content, payload_type in map_in_threads(serialize, groups):  # noqa: B007
+        for content, payload_type in map(serialize, groups):  # noqa: B007
             shard.write(content)
     progress.advance(len(order))
     return payload_type, collections.Counter(task.labels[label][1] for label in batch.labels)

@@ -9,7 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pixelgate.core.errors import DataError, PixelgateError
+from pixelgate.core.errors import DataError
+from pixelgate.core.extras import require_module
 from pixelgate.training.record_files import Normalization
 
 _HEAD_CONFIDENCE = 8  # Turns least-squares scores near 0 and 1 into logits.
@@ -17,10 +18,9 @@ _HEAD_CONFIDENCE = 8  # Turns least-squares scores near 0 and 1 into logits.
 
 def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Model, Normalization]:
     """The network, and the normalisation that its weights were trained with."""
-    try:
-        import keras_hub
-    except ImportError:
-        raise PixelgateError('--pretrained needs KerasHub: pip install ".[pretrained]"') from None
+    require_module("keras_hub", "--pretrained", "Install the extra pixelgate[pretrained].")
+    import keras_hub
+
     preset = f"hf://{name}" if "/" in name and "://" not in name and not _is_path(name) else name
     try:
         backbone = keras_hub.models.Backbone.from_preset(preset)

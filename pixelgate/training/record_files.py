@@ -28,9 +28,14 @@ class RecordFiles:
 
     def __init__(self, records: files.Paths, schema: ImageSchema) -> None:
         self.paths = tfrecord.find_record_files(records)
-        first = list(itertools.islice(tfrecord.read_records(self.paths[0]), _FIRST_RECORDS))
+        first, last = (
+            list(itertools.islice(tfrecord.read_records(self.paths[at]), _FIRST_RECORDS))
+            for at in (0, -1)
+        )
         _require_fit(self.paths[0], first, schema)
-        self._record_bytes = sum(map(len, first)) // len(first) + _RECORD_OVERHEAD_BYTES
+        # An eval split is ordered by size, so its first records alone would mislead.
+        typical = max(sum(map(len, records)) // len(records) for records in (first, last))
+        self._record_bytes = typical + _RECORD_OVERHEAD_BYTES
         kinds = [tfrecord.compression_of(path) or "none" for path in self.paths]
         self._compressions = ["" if kind == "none" else kind.upper() for kind in kinds]
 
