@@ -108,7 +108,7 @@ def whole_processes(data: Data, repeats: int) -> None:
         "`pixelgate inspect`, CIFAR": [*PIXELGATE, "inspect", data / "cifar_records"],
         "importing TensorFlow": [python, "-c", "import tensorflow"],
         "a cached `pixelgate run`": run_command(data),
-        "importing TFX": [python, "-c", "import tfx.v1"],
+        "importing TFX": [python, "-c", "import tfx.components"],
     }
     rounds = [[process_seconds(*command) for command in commands.values()] for _ in range(repeats)]
     heading("whole process", "seconds")
