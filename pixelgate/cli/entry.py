@@ -72,10 +72,14 @@ def _execute(parsed: argparse.Namespace) -> Outcome:
         except PixelgateError:
             raise
         except Exception as error:
-            raise _explained(error, terminal) from None
+            # Beam wraps whatever is raised inside a step, even Ctrl-C.
+            wrapped = error.__context__ if "[while running" in str(error) else None
+            if isinstance(wrapped, KeyboardInterrupt):
+                raise wrapped from None
+            raise _explained(wrapped or error, terminal) from None
 
 
-def _explained(error: Exception, terminal: Terminal) -> PixelgateError:
+def _explained(error: BaseException, terminal: Terminal) -> PixelgateError:
     """Gives a foreign exception our form, with its traceback in the log."""
     if breach := re.search(r"assertion failed: \[([a-z-]+: .* Fix: .*)\]", str(error)):
         return DataError(breach[1].replace("\\'", "'") + " `pixelgate check` finds the record.")

@@ -13,7 +13,7 @@ from pixelgate.schemas.dataset import DATASET_FOLDER
 from pixelgate.sources import convert, folders, shards
 from tests.support import make_folder, snapshot
 
-# Forks a conversion for each request, which is stopped at its Nth change to the file system.
+# Forks a conversion for each request, which is stopped at its Nth rename or removal.
 STOPPER = """
 import os, resource, signal, sys
 import apache_beam.runners.portability.fn_api_runner
@@ -29,7 +29,7 @@ for line in sys.stdin:
     changes = iter(range(1, 10**6))
 
     def stop(event, _):
-        if event in ("os.rename", "os.mkdir", "os.rmdir") and next(changes) == int(moment):
+        if event in ("os.rename", "shutil.rmtree") and next(changes) == int(moment):
             signal.raise_signal(getattr(signal, how))
 
     if how == "FULL":
