@@ -121,7 +121,7 @@ def test_weights_of_another_network_are_an_error(shapes_dataset, shapes_model, t
 def test_a_pretrained_folder_brings_its_weights_and_normalisation(shapes_dataset, tmp_path, cli):
     keras_hub = pytest.importorskip("keras_hub")
     backbone = keras_hub.models.ResNetBackbone(
-        input_conv_filters=[8], input_conv_kernel_sizes=[3], stackwise_num_filters=[64],
+        input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64],
         stackwise_num_blocks=[1], stackwise_num_strides=[1], block_type="basic_block",
     )  # fmt: skip
     preset = str(tmp_path / "preset")
