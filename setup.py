@@ -76,6 +76,7 @@ setup(
             "mypy",
             "pypng",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "tensorflow-datasets",
         ],
