@@ -15,15 +15,15 @@ import tensorflow as tf
 
 from pixelgate.core.errors import DataError
 from pixelgate.core.threads import CORES
+from pixelgate.schemas import encoded_ops
+from pixelgate.schemas.protos import PARSED_DTYPES
 from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
 
 Parsed = dict[str, Any]
 # No code here branches on a tensor, and AutoGraph would spend seconds rewriting it.
 without_autograph = tf.autograph.experimental.do_not_convert
-_TF_TYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 _LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
-_MAGIC = (b"\xff\xd8", b"\x89P", b"GI", b"BM")
 _RECORD = ""  # Where a parsed record keeps its serialized self, for the checker.
 
 
@@ -72,10 +72,10 @@ class Decoder:
         spec: Parsed = {}
         for key, kind in schema.feature_kinds.items():
             if key == schema.shape_list_key or (key == schema.key and kind != "bytes_list"):
-                spec[key] = tf.io.RaggedFeature(_TF_TYPES[kind])
+                spec[key] = tf.io.RaggedFeature(PARSED_DTYPES[kind])
             elif key in (schema.key, schema.label_key, schema.class_name_key, *schema.shape_keys):
                 missing = "" if kind == "bytes_list" else -1
-                spec[key] = tf.io.FixedLenFeature([], _TF_TYPES[kind], missing)
+                spec[key] = tf.io.FixedLenFeature([], PARSED_DTYPES[kind], missing)
         return {**tf.io.parse_example(records, spec), _RECORD: records}
 
     def adopt(self, features: Parsed) -> Parsed:
@@ -118,7 +118,7 @@ class Decoder:
         schema = self.schema
         content = self._content(parsed)
         if schema.storage == "encoded":
-            image = decode_image(content, schema.channels, schema.dtype)
+            image = encoded_ops.decode_image(content, schema.channels, schema.dtype)
         elif schema.storage == "tensor":
             image = self._from_tensor(parsed, tf.io.parse_tensor(content, schema.dtype))
         else:
@@ -146,13 +146,8 @@ class Decoder:
             return tf.cast([parsed[key or ""] for key in schema.shape_keys[:2]], tf.int32)
         if schema.storage != "encoded":
             return tf.stack(self._declared_shape(parsed)[:2])
-        content = self._content(parsed)
-        return tf.case(
-            [
-                (tf.io.is_jpeg(content), lambda: tf.image.extract_jpeg_shape(content)[:2]),
-                (tf.strings.substr(content, 0, 2) == _MAGIC[1], lambda: _png_size(content)),
-            ],
-            default=lambda: tf.shape(self.image(parsed))[:2],
+        return encoded_ops.read_size(
+            self._content(parsed), lambda: tf.shape(self.image(parsed))[:2]
         )
 
     def window(self, parsed: Parsed, box: tf.Tensor, shrink: tf.Tensor) -> tf.Tensor:
@@ -167,16 +162,7 @@ class Decoder:
         if self.schema.storage != "encoded" or self.schema.dtype != "uint8":
             return from_whole()
         content = self._content(parsed)
-
-        def from_jpeg(ratio: int) -> Callable[[], tf.Tensor]:
-            return lambda: tf.image.decode_and_crop_jpeg(
-                content, box // ratio, self.schema.channels, ratio
-            )
-
-        halvings = tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0])
-        branch = tf.where(tf.io.is_jpeg(content), tf.cast(halvings, tf.int32), 4)
-        part = tf.switch_case(branch, [*map(from_jpeg, (1, 2, 4, 8)), from_whole])
-        return tf.ensure_shape(part, [None, None, self.schema.channels])
+        return encoded_ops.decode_window(content, self.schema.channels, box, shrink, from_whole)
 
     def to_unit_range(self, images: tf.Tensor) -> tf.Tensor:
         """Maps the schema's nominal range to float32 [0, 1]."""
@@ -218,8 +204,7 @@ class Decoder:
                 content = tf.strings.regex_replace(content, standard, url_safe)
             content = tf.io.decode_base64(content)
         if self.schema.storage == "encoded":
-            known = tf.reduce_any(tf.strings.substr(content, 0, 2) == _MAGIC)
-            return self.guard(known, parsed, content)
+            return self.guard(encoded_ops.is_image(content), parsed, content)
         if self.schema.storage == "tensor":
             start = bytes([0x08, tf.as_dtype(self.schema.dtype).as_datatype_enum])
             return self.guard(tf.strings.substr(content, 0, 2) == start, parsed, content)
@@ -287,34 +272,3 @@ class Decoder:
     def _has_schema_size(self, shape: tf.Tensor) -> tf.Tensor:
         fixed = [shape[axis] == size for axis, size in enumerate(self.schema.shape) if size]
         return tf.reduce_all([True, *fixed])
-
-
-def decode_image(content: tf.Tensor, channels: int, dtype: str = "uint8") -> tf.Tensor:
-    """Decodes a JPEG, PNG, GIF or BMP. Evaluation and the served model must both use this."""
-    # Only PNG can be decoded to any channel count, so grey is made from colour for the others.
-    is_png = tf.strings.substr(content, 0, 2) == _MAGIC[1]
-
-    def decode(count: int) -> tf.Tensor:
-        return tf.io.decode_image(content, count, dtype, expand_animations=False)
-
-    def from_colour() -> tf.Tensor:
-        colour = decode(3)
-        image = tf.image.rgb_to_grayscale(colour) if channels < 3 else colour
-        opaque = tf.fill(tf.shape(colour[..., :1]), tf.constant(np.iinfo(dtype).max, dtype))
-        return tf.concat([image, opaque], -1)[..., :channels]
-
-    if channels == 3:
-        image = decode(3)
-    elif channels == 2:
-        image = tf.cond(is_png, lambda: tf.gather(decode(4), [0, 3], axis=-1), from_colour)
-    else:
-        is_direct = is_png | tf.io.is_jpeg(content) if channels == 1 else is_png
-        image = tf.cond(is_direct, lambda: decode(channels), from_colour)
-    return tf.ensure_shape(image, [None, None, channels])
-
-
-def _png_size(content: tf.Tensor) -> tf.Tensor:
-    width_height = tf.io.decode_raw(
-        tf.strings.substr(content, 16, 8), tf.int32, little_endian=False
-    )
-    return tf.ensure_shape(width_height[::-1], [2])

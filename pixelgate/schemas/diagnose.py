@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.schemas.guess_dtype import plausible_dtypes
 from pixelgate.schemas.identify import identify
 from pixelgate.schemas.protos import Feature, Features
-from pixelgate.schemas.schema import ImageSchema, Shape, shape_text
+from pixelgate.schemas.schema import ImageSchema, Shape, shape_text, stored_row
 
 Explanation = tuple[str, str]  # The message and the fix.
 
@@ -144,7 +144,7 @@ def wrong_reading(schema: ImageSchema, actual: ImageSchema) -> tuple[str, str, s
         code = "dtype-mismatch"
     elif actual.layout != schema.layout and schema.channels == actual.channels > 1:
         code = "layout-mismatch"
-    elif _row(actual) != _row(schema):
+    elif stored_row(actual) != stored_row(schema):
         code = "shape-mismatch"
     else:
         return None
@@ -190,10 +190,6 @@ def wrong_range(schema: ImageSchema, low: float, high: float) -> Explanation:
         message,
         "state the real range in the schema's pixelgate.range, or rescale before writing.",
     )
-
-
-def _row(schema: ImageSchema) -> tuple[int | None, int]:
-    return schema.shape[1], schema.channels if schema.layout == "HWC" else 1
 
 
 def _width(dtype: str) -> int:

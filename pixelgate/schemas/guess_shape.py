@@ -25,11 +25,6 @@ class Geometry(NamedTuple):
     shape: tuple[int, int, int]
     layout: str
 
-    @property
-    def row(self) -> tuple[int, int]:
-        """The pixels in a stored row, and the values in each of them."""
-        return self.shape[1], self.shape[2] if self.layout == "HWC" else 1
-
 
 def guess_geometry(images: Sequence[np.ndarray]) -> tuple[list[Geometry], bool]:
     """Ranks the readings of equally long flat images, and says whether the first is certain."""

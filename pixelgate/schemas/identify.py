@@ -13,9 +13,9 @@ import numpy as np
 
 from pixelgate.schemas import conventions, encoded, payload, writer
 from pixelgate.schemas.guess_dtype import narrowest_range, plausible_dtypes
-from pixelgate.schemas.guess_shape import NOISE_ROUGHNESS, Geometry, guess_geometry, roughness
+from pixelgate.schemas.guess_shape import NOISE_ROUGHNESS, guess_geometry, roughness
 from pixelgate.schemas.protos import Features, parse_tensor, scalar
-from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape
+from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape, stored_row
 
 _MIN_VALUES = 36  # Anything shorter is a name, a box or an id.
 _MOST_READINGS = 5
@@ -221,8 +221,7 @@ def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identifica
 def _contradicts(blind: ImageSchema, stated: ImageSchema, samples: Sequence[Features]) -> bool:
     if not all(stated.shape) or stated.channels not in (1, 3, 4):
         return False
-    rows = {Geometry(each.shape, each.layout).row for each in (blind, stated)}  # type: ignore[arg-type]
-    return len(rows) > 1 and is_smoother(blind, stated, samples)
+    return stored_row(blind) != stored_row(stated) and is_smoother(blind, stated, samples)
 
 
 def is_smoother(reading: ImageSchema, other: ImageSchema, samples: Sequence[Features]) -> bool:

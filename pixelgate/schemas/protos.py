@@ -29,6 +29,8 @@ _TENSOR_DTYPES = {
     1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 9: "int64", 17: "uint16",
     19: "float16",
 }  # fmt: skip
+# The dtype that TensorFlow parses each kind of feature to.
+PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 _CACHED_ENTRY_BYTES = 48  # Sizes, labels and formats fit; most file names do not.
 
 

@@ -12,6 +12,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError, listed, require
 
 FORMAT_VERSION = 1  # Of records, schemas and a dataset's manifest.
+SCHEMA_FILE = "schema.pbtxt"
 STORAGES = ("raw", "encoded", "tensor", "float_list", "int64_list")
 DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64")
 LAYOUTS = ("HWC", "CHW")
@@ -140,9 +141,6 @@ class ImageSchema:
         files.write(os.fspath(path), self.to_text())
 
 
-SCHEMA_FILE = "schema.pbtxt"
-
-
 def read_schema_text(path: files.PathLike) -> str:
     path = os.fspath(path)
     if files.is_folder(path):
@@ -162,6 +160,11 @@ def newer_format(what: str, version: object) -> str:
         f"{what} has format version {version}, which is newer than this pixelgate reads; "
         "upgrade pixelgate."
     )
+
+
+def stored_row(schema: ImageSchema) -> tuple[int | None, int]:
+    """The pixels in a stored row, and the values in each of them."""
+    return schema.shape[1], schema.channels if schema.layout == "HWC" else 1
 
 
 def shape_text(shape: Sequence[int | None], separator: str = "×") -> str:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from pixelgate.schemas.check import reader_call
+from pixelgate.schemas.protos import PARSED_DTYPES
 from pixelgate.schemas.schema import ImageSchema
-
-_TF_TYPES = {"bytes_list": "tf.string", "float_list": "tf.float32", "int64_list": "tf.int64"}
 
 
 def parse_function(schema: ImageSchema, compression: str = "none") -> str:
@@ -18,12 +17,11 @@ def parse_function(schema: ImageSchema, compression: str = "none") -> str:
     spec: dict[str, str] = {}
 
     def feature(key: str, kind: str, length: int | None = 1) -> str:
+        dtype = f"tf.{PARSED_DTYPES[kind]}"
         if length is None:
-            spec[key] = f"tf.io.FixedLenSequenceFeature([], {_TF_TYPES[kind]}, allow_missing=True)"
+            spec[key] = f"tf.io.FixedLenSequenceFeature([], {dtype}, allow_missing=True)"
         else:
-            spec[key] = (
-                f"tf.io.FixedLenFeature([{'' if length == 1 else length}], {_TF_TYPES[kind]})"
-            )
+            spec[key] = f"tf.io.FixedLenFeature([{'' if length == 1 else length}], {dtype})"
         return f"features[{key!a}]"
 
     sizes: list[str] = [

@@ -11,7 +11,8 @@ import keras
 import tensorflow as tf
 
 from pixelgate.core import files
-from pixelgate.schemas.decoder import decode_image, without_autograph
+from pixelgate.schemas.decoder import without_autograph
+from pixelgate.schemas.encoded_ops import decode_image
 from pixelgate.training import views
 from pixelgate.training.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.networks import Logits
