@@ -22,6 +22,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 UNREADABLE = -1  # The size of a dangling link, a pipe or a device.
+_READ_BUFFER = 1 << 16  # Python's own would cost a system call for each small record.
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
 
@@ -79,7 +80,7 @@ def info(path: str) -> FileInfo:
 def open_file(path: str) -> IO[bytes]:
     if is_url(path):
         return _beam().open(path, compression_type="uncompressed")
-    return open(path, "rb")
+    return open(path, "rb", buffering=_READ_BUFFER)
 
 
 def read(path: str, size: int = -1) -> bytes:

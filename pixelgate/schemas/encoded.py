@@ -16,6 +16,7 @@ from PIL import Image, UnidentifiedImageError
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
 TENSORFLOW_MAX_PIXELS = 2**29 // 3  # Its decoders refuse a larger colour image.
+GIT_LFS_POINTER = b"version https://git-lfs"  # What a clone has in place of an unfetched file.
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff[\xc0-\xff])"
@@ -68,17 +69,21 @@ def read_header(content: bytes) -> Header:
         return Header(image_format, (image.height, image.width, channels))
 
 
-def verify(content: bytes, max_pixels: int = MAX_PIXELS) -> Header:
+def verify(content: bytes) -> Header:
     """Decodes the whole image, and raises DamagedImageError if any of it is wrong."""
     header = read_header(content)
-    require_within(header.shape[0], header.shape[1], max_pixels)
-    if header.format == "jpeg" and _passes_strict_jpeg(content):
-        return header
+    require_within(header.shape[0], header.shape[1], MAX_PIXELS)
+    if not is_proven_sound(content, header):
+        with opened(content) as image:
+            image.load()
+    return header
+
+
+def is_proven_sound(content: bytes, header: Header) -> bool:
+    """Raises for damage that Pillow would overlook. False means that Pillow must still load it."""
     if header.format == "png":
         _verify_png_chunks(content)
-    with opened(content) as image:
-        image.load()
-    return header
+    return header.format == "jpeg" and _passes_strict_jpeg(content)
 
 
 def require_within(height: int, width: int, max_pixels: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
 import io
 import os
@@ -14,7 +15,7 @@ from google_crc32c import value as crc32c
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding
-from pixelgate.schemas.encoded import sniff_format
+from pixelgate.schemas.encoded import GIT_LFS_POINTER, sniff_format
 
 MAX_RECORD_BYTES = 2**31 - 1  # Protocol buffers cannot be larger.
 HEAD_BYTES = 4096  # Enough of a compressed file to hold its first record's header.
@@ -25,10 +26,7 @@ _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
 
 def frame(record: bytes) -> bytes:
-    length = len(record).to_bytes(8, "little")
-    return b"".join(
-        [length, _CHECKSUM.pack(_masked(length)), record, _CHECKSUM.pack(_masked(record))]
-    )
+    return b"".join([_header(len(record)), record, _CHECKSUM.pack(_masked(record))])
 
 
 def sniff_compression(head: bytes) -> str | None:
@@ -97,8 +95,8 @@ class _DamageError(Exception):
 def _read_body(stream: IO[bytes], header: bytes) -> bytes:
     if len(header) < _HEADER.size:
         raise EOFError
-    length, checksum = _HEADER.unpack(header)
-    if checksum != _masked(header[:8]):
+    length = _HEADER.unpack(header)[0]
+    if header != _header(length):
         raise _DamageError("checksum-failed", "A record's length fails its checksum")
     if length > MAX_RECORD_BYTES:
         cause = f"A record claims a length of {length:,} bytes, past the 2 GB limit of an Example"
@@ -121,13 +119,18 @@ def _read_in_steps(stream: IO[bytes], length: int) -> bytes:
     return b"".join(parts)
 
 
+@functools.lru_cache(maxsize=1024)  # Raw records have few lengths.
+def _header(length: int) -> bytes:
+    return _HEADER.pack(length, _masked(length.to_bytes(8, "little")))
+
+
 def _masked(content: bytes) -> int:
     checksum = crc32c(content)
     return (((checksum >> 15) | (checksum << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def _starts_with_header(head: bytes) -> bool:
-    return len(head) >= _HEADER.size and _HEADER.unpack_from(head)[1] == _masked(head[:8])
+    return len(head) >= _HEADER.size and head.startswith(_header(_HEADER.unpack_from(head)[0]))
 
 
 def _decompressed(file: IO[bytes], compression: str) -> Any:
@@ -173,7 +176,7 @@ def _unrecognised(path: str, head: bytes) -> DataError:
     elif image_format := sniff_format(head):
         cause += f" but a {image_format.upper()} image"
         fix = "turn its folder into records with `pixelgate convert`."
-    elif head.startswith(b"version https://git-lfs"):
+    elif head.startswith(GIT_LFS_POINTER):
         cause, fix = f"{cause} but a Git LFS pointer", "fetch the content with `git lfs pull`."
     return _error(path, 0, "not-tfrecord", cause, fix)
 

@@ -48,7 +48,7 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pi
         raise DamagedImageError("is empty")
     if content[:_HEAD_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         raise DamagedImageError("is an HTML or XML page, perhaps the error of a failed download")
-    if content.startswith(b"version https://git-lfs"):
+    if content.startswith(encoded.GIT_LFS_POINTER):
         raise DamagedImageError("is a Git LFS pointer; run `git lfs pull`")
     return content, pictures.from_file(content, options)
 

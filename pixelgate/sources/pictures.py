@@ -44,13 +44,15 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
             f"has {height:,}×{width:,} pixels, more than TensorFlow decodes; shrink it "
             "with --max-size"
         )
-    encoded.verify(content, options.max_pixels)
+    is_sound = encoded.is_proven_sound(content, header)
     is_large = scale < 1
     with encoded.opened(content) as image:
-        if not (options.wants_raw or is_large) and _tensorflow_shows_it(image, header):
-            return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
         if is_large and options.max_size:
             image.draft(None, (2 * options.max_size,) * 2)  # Lets a JPEG decode at a fraction.
+        if not is_sound:
+            image.load()
+        if not (options.wants_raw or is_large) and _tensorflow_shows_it(image, header):
+            return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
         pixels, value_range = _as_shown(image, content)
     # A shrunk photo has lost detail already, and as PNG would be five times the size.
     lossy = is_large and header.format in ("jpeg", "heic", "avif")

@@ -12,7 +12,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.scale import Scale
 
-PIXEL_BUDGET = 1 << 21  # 25 MB of float32 colour.
+PIXEL_BUDGET = 1 << 20  # 13 MB of float32 colour.
 _GROUPING_BYTES = 1 << 25
 
 
