@@ -4,6 +4,7 @@ import functools
 import io
 import lzma
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import tensorflow as tf
 from PIL import Image
 
 ROOT = Path(__file__).parent.parent
+UV = Path(sys.executable).with_name("uv")
 FIXTURES = ROOT / "tests" / "fixtures"
 
 

@@ -49,23 +49,36 @@ class Workers:
 
         `function` must be importable, and safe to run twice on a task: runners retry.
         """
-        import apache_beam as beam
-
         folder = files.join(self.scratch, f"{name}-{uuid.uuid4().hex}")
         paths = []
         for number, task in enumerate(tasks):
             paths.append(files.join(folder, str(number)))
             files.write(paths[-1], pickle.dumps((function, task)))
         if paths:
-            with new_pipeline(self.beam_args) as pipeline:
-                run = beam.Map(functools.partial(_run_task, self.beam_args))
-                _ = pipeline | "Tasks" >> beam.Create(paths) | name >> run
+            self._run(name, paths)
         for path in paths:
             result = pickle.loads(files.read(f"{path}.result"))
             if isinstance(result, Exception):
                 raise result
             yield result
         files.remove(folder)
+
+    def _run(self, name: str, paths: Sequence[str]) -> None:
+        import apache_beam as beam
+
+        # The default runner has one worker, and shuffling for it would double a job's start-up.
+        tasks = beam.Create(paths, reshuffle=bool(self.beam_args))
+        run = beam.Map(functools.partial(_run_task, self.beam_args))
+        try:
+            with new_pipeline(self.beam_args) as pipeline:
+                _ = pipeline | "Tasks" >> tasks | name >> run
+        except Exception as error:  # A worker's failure arrives as text.
+            if "No module named 'pixelgate'" not in str(error):
+                raise
+            raise PixelgateError(
+                "Beam's workers do not have pixelgate; send its wheel with --extra_package, or "
+                "install it where they run."
+            ) from None
 
 
 def _run_task(beam_args: Sequence[str], path: str) -> None:

@@ -3,15 +3,13 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, UV
 
 pytestmark = pytest.mark.slow
-UV = Path(sys.executable).with_name("uv")
 
 
 def find_python(version):
