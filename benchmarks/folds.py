@@ -12,6 +12,12 @@ import time
 from pathlib import Path
 
 from pixelgate.cli import main
+from pixelgate.core.environment import prepare_tensorflow
+from pixelgate.schemas.dataset import open_split
+
+prepare_tensorflow()
+
+from pixelgate.training.evaluation import evaluate_records  # noqa: E402
 
 FOLDS = 5
 
@@ -39,9 +45,9 @@ def score_fold(source: Path, fold: int, flags: list[str], work: Path) -> dict[st
     started = time.perf_counter()
     model = pixelgate("train", work / "dataset", work / "out", *flags)["model"]
     seconds = time.perf_counter() - started
-    metrics = pixelgate("evaluate", model, work / "dataset")["metrics"]
+    evaluation = evaluate_records(model, *open_split(work / "dataset", "eval"), served_only=True)
     return {
-        **{mode: score["top1"] for mode, score in metrics.items()},
+        **{mode: score.top1 for mode, score in evaluation.scores.items()},
         "training_seconds": round(seconds),
     }
 

@@ -126,6 +126,13 @@ def train_only(model: keras.Model, prefixes: Sequence[str]) -> None:
         layer.trainable = layer.name.startswith(tuple(prefixes))
 
 
+def train_last_quarter(model: keras.Model) -> None:
+    """Freezes a pretrained network's early layers, which a small dataset would only spoil."""
+    candidates = [layer for layer in leaf_layers(model) if layer.trainable_weights]
+    for layer in candidates[: 3 * len(candidates) // 4]:
+        layer.trainable = False
+
+
 def leaf_layers(model: keras.Model) -> Iterator[keras.Layer]:
     for layer in model.layers:
         yield from leaf_layers(layer) if isinstance(layer, keras.Model) else [layer]

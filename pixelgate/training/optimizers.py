@@ -14,8 +14,9 @@ from pixelgate.training.networks import Network
 _REFERENCE_BATCH = 256
 _FILTER_RATE, _HEAD_RATE = 0.08, 0.5
 _FILTER_MOMENTUM = 0.6
-_ADAM_RATES = {"pretrained": 1e-4, "custom": 1e-3}
 _WARM_UP = 0.2
+
+_ADAM_RATES = {"pretrained": 1e-4, "custom": 1e-3}
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # The coefficients published with Muon.
 
 

@@ -9,10 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pixelgate.core import progress
 from pixelgate.core.errors import DataError
 from pixelgate.core.extras import require_module
 from pixelgate.training.record_files import Normalization
 
+HEAD_FIT_IMAGES = 5000  # A larger dataset keeps its trained head, which has seen all of it.
+_RIDGE = 0.5  # As a share of the mean of the features' sums of squares.
 _HEAD_CONFIDENCE = 8  # Turns least-squares scores near 0 and 1 into logits.
 
 
@@ -41,7 +44,11 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
         if channels == 3
         else keras.ops.take(images, [0, 0, 0] if channels < 3 else [0, 1, 2], -1)
     )
-    features = backbone(colour)
+    is_resnet = isinstance(backbone, keras_hub.models.ResNetBackbone)
+    if is_resnet and list(backbone.stackwise_num_strides[1:][-2:]) == [2, 2]:
+        features = _last_three_stages(backbone, colour)
+    else:
+        features = backbone(colour)
     pooling = (
         keras.layers.GlobalAveragePooling2D
         if features.ndim == 4
@@ -60,22 +67,47 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
     return network, (mean[chosen].tolist(), deviation[chosen].tolist())
 
 
+def _last_three_stages(resnet: keras.Model, images: keras.KerasTensor) -> keras.KerasTensor:
+    """Stacks their feature maps, at the resolution of the last.
+
+    The last stage is specialised to ImageNet; earlier ones still know colour and texture.
+    """
+    earlier = list(resnet.pyramid_outputs.values())[-3:-1]
+    early, middle, last = keras.Model(resnet.input, [*earlier, resnet.output])(images)
+    return keras.layers.Concatenate()(
+        [
+            last,
+            keras.layers.AveragePooling2D(2, padding="same")(middle),
+            keras.layers.AveragePooling2D(4, padding="same")(early),
+        ]
+    )
+
+
 def _is_path(name: str) -> bool:
     return os.path.exists(name) or name.startswith(("/", ".", "~"))
 
 
 def fit_head(network: keras.Model, batches: Iterable[tuple[tf.Tensor, tf.Tensor]]) -> None:
-    """Starts the head at a ridge fit, so that its first gradients do not wreck the backbone."""
+    """Sets the head to a ridge fit on the pooled features of these images."""
     head = network.get_layer("head")
-    embed = tf.function(keras.Model(network.input, head.input))
+    embed = tf.function(
+        keras.Model(network.input, head.input), [tf.TensorSpec(network.input.shape)]
+    )
     pairs = [(embed(images).numpy(), labels.numpy()) for images, labels in batches]
     features, labels = (np.concatenate(each) for each in zip(*pairs, strict=True))
     targets = np.eye(head.units)[labels]
     centre = features.mean(axis=0)
     centred = (features - centre).astype(float)
     gram = centred.T @ centred
-    ridge = np.trace(gram) / len(gram) + 1e-6
+    ridge = _RIDGE * np.trace(gram) / len(gram) + 1e-6
     kernel = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ targets)
     head.set_weights(
         [_HEAD_CONFIDENCE * kernel, _HEAD_CONFIDENCE * (targets.mean(axis=0) - centre @ kernel)]
     )
+
+
+def refit_head(network: keras.Model, whole_images: Iterable[tuple[tf.Tensor, tf.Tensor]]) -> None:
+    """Suits the head to whole images, whose features differ from those of the training crops."""
+    if network.get_layer("head").trainable:
+        progress.say("  Fitting the head to whole images")
+        fit_head(network, whole_images)

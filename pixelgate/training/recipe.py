@@ -13,7 +13,8 @@ _PHOTO_CROP = 64  # Two cores train on 170 such crops a second.
 _PRETRAINED_CROP = 192
 _MARGIN = 8 / 7  # ImageNet's 256 to 224.
 _PHOTO_JITTER = 0.15
-_SCRATCH_EPOCHS, _PRETRAINED_EPOCHS = 8, 2
+_SCRATCH_EPOCHS, _PRETRAINED_EPOCHS = 8, 3
+_MOST_SCORED_PIXELS = 1 << 21
 _FEWEST_STEPS = 100  # Tiny datasets need more epochs to get anywhere.
 
 
@@ -35,6 +36,11 @@ class Recipe:
     flip: bool
     seed: int
 
+    @property
+    def max_pixels(self) -> int:
+        """A larger image is shrunk before it is scored, which bounds memory on a panorama."""
+        return max(_MOST_SCORED_PIXELS, 4 * (self.short_side or self.crop_size) ** 2)
+
 
 def make_recipe(options: TrainOptions, facts: DataFacts, fixed_crop: int | None = None) -> Recipe:
     """`fixed_crop` is the only size that the network takes, if it is that kind."""
@@ -43,17 +49,19 @@ def make_recipe(options: TrainOptions, facts: DataFacts, fixed_crop: int | None 
         f"The model takes only {fixed_crop}×{fixed_crop} images; leave --crop-size out.",
     )
     is_tiny = facts.short_side <= TINY_SIDE and not options.pretrained
+    # A pretrained network's pooled features fade as the image outgrows the crop.
+    margin = 1 if options.pretrained else _MARGIN
     crop = fixed_crop or options.crop_size
     short_side = options.short_side
     if crop is None and short_side:
-        crop = short_side if short_side <= TINY_SIDE else round(short_side / _MARGIN)
+        crop = short_side if short_side <= TINY_SIDE else round(short_side / margin)
     crop = crop or (
         facts.short_side if is_tiny else _PRETRAINED_CROP if options.pretrained else _PHOTO_CROP
     )
     crop = max(crop, MIN_CROP_SIZE)
     if short_side is None:
         # Even where this changes no training image, it brings others to scale when serving.
-        short_side = max(crop, facts.short_side) if is_tiny else round(crop * _MARGIN)
+        short_side = max(crop, facts.short_side) if is_tiny else round(crop * margin)
 
     batch_size = options.batch_size or (
         16 if options.pretrained else _batch_size_for(facts.examples)

@@ -44,6 +44,7 @@ class RecordFiles:
         return max(1, size // self._record_bytes)
 
     def count(self) -> int:
+        """Reads every record, so that a damaged file fails now and with its cause."""
         return sum(1 for path in self.paths for _ in tfrecord.read_records(path))
 
     def in_order(self) -> tf.data.Dataset:

@@ -27,7 +27,7 @@ from pixelgate.training.model_card import MODEL_FOLDER, ModelCard
 from pixelgate.training.moments import measure_moments
 from pixelgate.training.optimizers import make_optimizer
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.pretrained import fit_head
+from pixelgate.training.pretrained import HEAD_FIT_IMAGES, fit_head, refit_head
 from pixelgate.training.recipe import DataFacts, Recipe, make_recipe
 from pixelgate.training.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.scale import Scale
@@ -36,7 +36,6 @@ from pixelgate.training.views import center_crops
 
 _SIZE_SAMPLE = 200
 _WHITENING_PIXELS = 500_000
-_HEAD_FIT_IMAGES = 5000
 _HELD_OUT_PIXELS = 1 << 21  # For the learning curve: 2,000 CIFAR images, or 56 crops of 192.
 
 
@@ -85,7 +84,8 @@ def train_and_export(
     source = RecordFiles(train_files, schema)
     keras.utils.set_random_seed(options.seed)
     network = networks.build_network(options, len(schema.classes), schema.channels)
-    recipe = make_recipe(options, _measure(source, schema), network.fixed_crop)
+    facts = _measure(source, schema)
+    recipe = make_recipe(options, facts, network.fixed_crop)
     logits = networks.probe(network.model, recipe.crop_size, schema.channels, len(schema.classes))
     if not logits.takes_any_size:
         progress.say(
@@ -98,6 +98,8 @@ def train_and_export(
         networks.load_weights(network.model, options.init_weights)
     if options.train_only:
         networks.train_only(network.model, options.train_only)
+    elif options.pretrained:
+        networks.train_last_quarter(network.model)
     normalization = _normalization(
         options, network, schema, lambda: moments or measure_moments(source, schema)
     )
@@ -126,6 +128,8 @@ def train_and_export(
         checkpoint,
         log_dir,
     )
+    if options.pretrained and logits.takes_any_size and facts.examples <= HEAD_FIT_IMAGES:
+        refit_head(network.model, _whole(source, schema, recipe, normalization))
     card = ModelCard(
         network=options.pretrained or options.model_fn or options.network or "small",
         weights=network.model.count_params(),
@@ -134,7 +138,7 @@ def train_and_export(
         mean=normalization[0],
         deviation=normalization[1],
         takes_any_size=logits.takes_any_size,
-        max_pixels=max(PIXEL_BUDGET, 4 * (recipe.short_side or recipe.crop_size) ** 2),
+        max_pixels=recipe.max_pixels,
         recipe=recipe,
         history=history,
     )
@@ -170,10 +174,10 @@ def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Datase
     if network.kind == "convnet":
         count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))
         fit_whitening(network.model, np.concatenate([images for images, _ in crops.take(count)]))
-    elif network.kind == "pretrained":
+    elif network.kind == "pretrained":  # A random head's gradients would wreck the backbone.
         fit_head(
             network.model,
-            crops.take(min(recipe.steps_per_epoch, _HEAD_FIT_IMAGES // recipe.batch_size + 1)),
+            crops.take(min(recipe.steps_per_epoch, HEAD_FIT_IMAGES // recipe.batch_size + 1)),
         )
 
 
@@ -182,12 +186,20 @@ def _held_out(
 ) -> list[Batch]:
     source = RecordFiles(records, schema)
     every = math.ceil(source.count() * recipe.crop_size**2 / _HELD_OUT_PIXELS)
-    scale = Scale(recipe.short_side, recipe.crop_size, PIXEL_BUDGET)
-    whole = whole_images(source, schema, recipe.batch_size, scale, PIXEL_BUDGET, every)
-    crops = whole.map(
-        lambda images, labels, _: (
-            normalize(center_crops(images, recipe.crop_size), normalization),
-            labels,
-        )
+    crops = _whole(source, schema, recipe, normalization, every).map(
+        lambda images, labels: (center_crops(images, recipe.crop_size), labels)
     )
     return list(crops.unbatch().batch(recipe.batch_size))
+
+
+def _whole(
+    source: RecordFiles,
+    schema: ImageSchema,
+    recipe: Recipe,
+    normalization: Normalization,
+    every: int = 1,
+) -> tf.data.Dataset:
+    """Whole images as the served model sees them, with their labels."""
+    scale = Scale(recipe.short_side, recipe.crop_size, recipe.max_pixels)
+    batches = whole_images(source, schema, recipe.batch_size, scale, PIXEL_BUDGET, every)
+    return batches.map(lambda images, labels, _: (normalize(images, normalization), labels))

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
-from pixelgate.training import TrainOptions, fitting, train, train_input_fn
+from pixelgate.training import TrainOptions, evaluate, fitting, train, train_input_fn
 from pixelgate.training.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.recipe import DataFacts, make_recipe
 from tests.support import encode, make_folder, picture
@@ -121,8 +121,8 @@ def test_weights_of_another_network_are_an_error(shapes_dataset, shapes_model, t
 def test_a_pretrained_folder_brings_its_weights_and_normalisation(shapes_dataset, tmp_path, cli):
     keras_hub = pytest.importorskip("keras_hub")
     backbone = keras_hub.models.ResNetBackbone(
-        input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64],
-        stackwise_num_blocks=[1], stackwise_num_strides=[1], block_type="basic_block",
+        input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64, 8, 16],
+        stackwise_num_blocks=[1, 1, 1], stackwise_num_strides=[1, 2, 2], block_type="basic_block",
     )  # fmt: skip
     preset = str(tmp_path / "preset")
     backbone.save_to_preset(preset)
@@ -146,6 +146,17 @@ def test_a_pretrained_folder_brings_its_weights_and_normalisation(shapes_dataset
         weights_of(model)[0], keras.ops.convert_to_numpy(backbone.weights[0])
     )
 
+    # By default only the last layers move.
+    tuned = weights_of(cli(*command, "--json").json["model"])
+    before, after = ([w for w in each if w.ndim == 4] for each in (backbone.weights, tuned))
+    assert len(before) == len(after)
+    assert np.array_equal(before[0], after[0])
+    assert not np.array_equal(before[-1], after[-1])
+    assert tuned[-2].shape == (64 + 8 + 16, 4)  # The head sees three stages.
+    scored = evaluate(tmp_path / "out", shapes_dataset, "train")
+    assert scored.served.top1 > 0.5  # Chance is a quarter.
+    assert scored.heat_maps
+
     (tmp_path / "preset" / "model.weights.h5").write_bytes(b"cut")
     ran = cli(*command)
     assert (ran.code, "did not load" in ran.err) == (1, True)
@@ -157,7 +168,7 @@ def test_a_pretrained_folder_brings_its_weights_and_normalisation(shapes_dataset
         (DataFacts(50_000, 32, 3), {}, (32, 32, 256, True)),
         (DataFacts(60_000, 28, 1), {}, (28, 28, 256, False)),
         (DataFacts(5_000, 3000, 3), {}, (64, 73, 128, True)),
-        (DataFacts(800, 240, 3), {"pretrained": "x/y"}, (192, 219, 16, True)),
+        (DataFacts(800, 240, 3), {"pretrained": "x/y"}, (192, 192, 16, True)),
         (DataFacts(800, 240, 3), {"crop_size": 192, "short_side": 192}, (192, 192, 16, True)),
         (DataFacts(6, 4, 3), {"short_side": 0}, (9, None, 6, True)),
     ],
