@@ -71,7 +71,9 @@ def example(features):
         return tf.train.Feature(int64_list=tf.train.Int64List(value=values.tolist()))
 
     converted = {key: feature(value) for key, value in features.items()}
-    return tf.train.Example(features=tf.train.Features(feature=converted)).SerializeToString()
+    message = tf.train.Example(features=tf.train.Features(feature=converted))
+    # The features' order otherwise differs by process, and with it what a seeded mutation hits.
+    return message.SerializeToString(deterministic=True)
 
 
 def write_records(path, records, compression=""):

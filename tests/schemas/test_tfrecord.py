@@ -119,12 +119,12 @@ def test_a_mutated_file_never_gives_a_wrong_record(tmp_path, compression):
 )
 def test_mutated_examples_give_findings_not_crashes(tmp_path, storage, store):
     record = example({"image": store(picture(0, 8, 8)), "label": 1, "height": 8, "width": 8})
-    mutated = list(mutations(record, 300))
+    mutated = list(mutations(record, 3000))
     schema = ImageSchema(
         key="image", storage=storage, shape=(8, 8, 3), label_key="label", classes=("a", "b")
     )
     result = check_records(write_records(tmp_path / "shard", mutated), schema)
-    assert result.records == 300
+    assert result.records == 3000
     assert len(result.findings) > 1
     for each in mutated[:100]:
         with contextlib.suppress(DataError):
