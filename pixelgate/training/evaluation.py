@@ -46,19 +46,20 @@ def evaluate_records(
 ) -> Evaluation:
     saved = SavedModel(model)
     card = saved.card
-    served = "dense" if card.takes_any_size else "center_crop"
-    modes = [served] if served_only else dict.fromkeys(["center_crop", "ten_crop", served])
-    scores = {mode: Score(card.classes) for mode in modes}
+    crop_modes = [] if served_only else ["center_crop", "ten_crop"]
+    scores = {mode: Score(card.classes) for mode in [*crop_modes, card.served_mode]}
     mistakes: list[Specimen] = []
     surest: dict[str, Specimen] = {}
     source = RecordFiles(records, schema)
     with progress.bar("Evaluating", source.count(), "images"):
         for images, labels, serialized in _batches(source, schema, card, batch_size):
-            for mode, score in scores.items():  # The served mode comes last.
+            probabilities = {}
+            for mode, score in scores.items():
                 started = time.perf_counter()
-                probabilities = getattr(saved.endpoints, mode)(images).numpy()
-                score.add(labels, probabilities, time.perf_counter() - started)
-            for specimen in _specimens(card, images.numpy(), labels, probabilities, serialized):
+                probabilities[mode] = getattr(saved.endpoints, mode)(images).numpy()
+                score.add(labels, probabilities[mode], time.perf_counter() - started)
+            served = probabilities[card.served_mode]
+            for specimen in _specimens(card, images.numpy(), labels, served, serialized):
                 if specimen.predicted != specimen.label:
                     mistakes.append(specimen)
                 elif specimen.label in surest or len(surest) < _HEAT_MAPS_KEPT:
@@ -89,18 +90,15 @@ def _batches(
     for images, own_labels, serialized in batches:
         labels = to_model_id[own_labels.numpy()]
         if (labels < 0).any():
+            unknown = listed(name for name in schema.classes if name not in model_ids)
             raise DataError(
-                f"The dataset has classes that the model does not know "
-                f"({listed(name for name in schema.classes if name not in model_ids)}; "
-                "the model has "
+                f"The dataset has classes that the model does not know ({unknown}; the model has "
                 f"{listed(card.classes)}). Classes are matched by name, so rename or remove them."
             )
-        if schema.channels != card.channels:
-            images = (
-                tf.image.rgb_to_grayscale(images)
-                if card.channels == 1
-                else tf.image.grayscale_to_rgb(images)
-            )
+        if card.channels < schema.channels:
+            images = tf.image.rgb_to_grayscale(images)
+        elif card.channels > schema.channels:
+            images = tf.image.grayscale_to_rgb(images)
         yield images, labels, serialized.numpy()
 
 

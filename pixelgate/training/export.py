@@ -42,7 +42,7 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
     endpoints: dict[str, views.Classify] = {
         view.__name__: functools.partial(view, classify, card.recipe) for view in modes
     }
-    served_view = endpoints.get("dense", endpoints["center_crop"])
+    served_view = endpoints[card.served_mode]
     if card.takes_any_size and (class_map := _class_map(logits.model)):
         endpoints["class_map"] = lambda images: class_map(normalize(images, normalization))
 

@@ -41,6 +41,10 @@ class ModelCard:
     recipe: Recipe
     history: Sequence[Epoch]
 
+    @property
+    def served_mode(self) -> str:
+        return "dense" if self.takes_any_size else "center_crop"
+
     def save(self, model: str) -> None:
         fields = {"pixelgate_format_version": MODEL_FORMAT_VERSION, **dataclasses.asdict(self)}
         files.write(files.join(model, CARD_FILE), json.dumps(fields, indent=1) + "\n")
@@ -64,24 +68,18 @@ class ModelCard:
 def find_model(path: files.PathLike) -> str:
     """Takes a SavedModel, the output of `train` or `run`, or a folder of numbered versions."""
     path = os.fspath(path)
-    for folder in (
-        path,
-        files.join(path, "model"),
-        files.join(path, "Format-Serving"),
-        files.join(path, "serving"),
-    ):
-        if files.is_file(files.join(folder, CARD_FILE)):
-            return folder
-        versions = (
-            [name for name in os.listdir(folder) if name.isdecimal()]
-            if os.path.isdir(folder)
-            else []
-        )
-        if versions and files.is_file(
-            files.join(newest := files.join(folder, max(versions, key=int)), CARD_FILE)
-        ):
-            return newest
+    inside = [files.join(path, name) for name in ("model", "Format-Serving", "serving")]
+    for folder in (path, *inside):
+        for candidate in (folder, _newest_version(folder)):
+            if candidate and files.is_file(files.join(candidate, CARD_FILE)):
+                return candidate
     raise DataError(
         f"{path} is not a model that pixelgate exported; give the path that `train` or "
         "`run` printed."
     )
+
+
+def _newest_version(folder: str) -> str | None:
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    versions = [name for name in names if name.isdecimal()]
+    return files.join(folder, max(versions, key=int)) if versions else None

@@ -99,7 +99,7 @@ class Evaluation:
 
     @property
     def served_mode(self) -> str:
-        return "dense" if self.card.takes_any_size else "center_crop"
+        return self.card.served_mode
 
     @property
     def served(self) -> Score:

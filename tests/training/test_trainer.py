@@ -93,7 +93,13 @@ def test_a_model_of_one_size_gets_crop_scores_only(shapes, shapes_dataset, tmp_p
         "center_crop",
         "ten_crop",
     }
-    assert len(cli("predict", tmp_path, shapes / "ring", "--json").json["predictions"]) == 40
+    predictions = cli("predict", tmp_path, shapes, "--json").json["predictions"]
+    scores = {os.path.relpath(each["path"], shapes): each["score"] for each in predictions}
+    assert len(scores) == 160
+    mistakes = evaluate(tmp_path, shapes_dataset).mistakes
+    assert mistakes
+    for mistake in mistakes:  # The report shows the served model's mistakes, not ten crops'.
+        assert mistake.confidence == pytest.approx(scores[mistake.name], abs=1e-4)
 
 
 @pytest.mark.parametrize(
