@@ -1,5 +1,6 @@
-"""Installs without TFX, outside the checkout, and does the main job there."""
+"""Installs outside the checkout, with and without TFX, and does the main job there."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from tests.support import ROOT, UV
 
 pytestmark = pytest.mark.slow
+GIT_URL = f"git+{ROOT.as_uri()}"
 
 
 def find_python(version):
@@ -20,11 +22,31 @@ def find_python(version):
     return candidates[0] or pytest.skip(f"needs Python {version}")
 
 
+def run_in(venv, *arguments, code=0):
+    ran = subprocess.run(
+        [venv / "bin" / "pixelgate", *arguments, "--json"],
+        cwd=venv.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == code, ran.stderr
+    return json.loads(ran.stdout)
+
+
+def test_a_current_pip_installs_the_whole_pipeline(shapes, tmp_path):
+    venv = tmp_path / "venv"
+    subprocess.run([find_python("3.10"), "-m", "venv", "--upgrade-deps", venv], check=True)
+    pip = [venv / "bin" / "pip", "--quiet"]
+    subprocess.run([*pip, "install", f"pixelgate[tfx] @ {GIT_URL}"], check=True)
+    assert run_in(venv, "run", shapes, "--out=run", "--epochs=1", "--crop-size=12")["pushed"]
+    shutil.rmtree(venv)
+
+
 @pytest.mark.parametrize(("version", "origin"), [("3.11", "wheel"), ("3.12", "git")])
 def test_all_but_the_pipeline_works_without_the_extra(
     shapes, shapes_dataset, shapes_model, tmp_path, cli, version, origin
 ):
-    requirement = f"pixelgate @ git+{ROOT.as_uri()}"
+    requirement = f"pixelgate @ {GIT_URL}"
     if origin == "wheel":
         subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
         (requirement,) = tmp_path.glob("*.whl")
@@ -33,16 +55,7 @@ def test_all_but_the_pipeline_works_without_the_extra(
     subprocess.run([UV, "pip", "install", "--quiet", "--python", venv, requirement], check=True)
     assert list(venv.glob("lib/*/site-packages/pixelgate/py.typed"))
 
-    def there(*arguments, code=0):
-        ran = subprocess.run(
-            [venv / "bin" / "pixelgate", *arguments, "--json"],
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-        )
-        assert ran.returncode == code, ran.stderr
-        return json.loads(ran.stdout)
-
+    there = functools.partial(run_in, venv)
     there("convert", shapes, "data")
     assert there("inspect", "data", "--html", "page.html")["records"] == 160
     assert there("check", shapes_dataset, "--schema", "data")["records"] == 160
