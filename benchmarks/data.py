@@ -41,6 +41,7 @@ class Data:
         commands = {
             **{f"{name}_records": ["convert", self / name] for name in steps},
             "jpegs_256_records": ["convert", "--max-size=256", self / "jpegs"],
+            "jpegs_256_raw_records": ["convert", "--max-size=256", "--storage=raw", self / "jpegs"],
             "flowers_records": ["convert", str(self.flowers)],
             "model": [
                 "train",

@@ -147,6 +147,15 @@ def comparisons(data: Data) -> list[Job]:
             {**on("jpegs_256_records", pixelgate=photo_crops), **on("jpegs", Keras=keras_loader)},
             {"Keras": 5},
         ),
+        Job(
+            "photo input, 256 and raw",
+            JPEGS,
+            {
+                **on("jpegs_256_raw_records", pixelgate=photo_crops),
+                **on("jpegs", Keras=keras_loader),
+            },
+            {},
+        ),
         *(
             Job(
                 name,
