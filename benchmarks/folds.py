@@ -32,13 +32,8 @@ def score_fold(source: Path, fold: int, flags: list[str], work: Path) -> dict[st
     """Fold k holds out every fifth file of each class, by name, from the kth on."""
     for folder in filter(Path.is_dir, source.iterdir()):
         for number, path in enumerate(sorted(folder.iterdir())):
-            link = (
-                work
-                / "images"
-                / ("eval" if number % FOLDS == fold else "train")
-                / folder.name
-                / path.name
-            )
+            split = "eval" if number % FOLDS == fold else "train"
+            link = work / "images" / split / folder.name / path.name
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(path)
     pixelgate("convert", work / "images", work / "dataset")

@@ -70,9 +70,8 @@ def cifar_input(pattern: str, batch_size: int) -> tf.data.Dataset:
         features = tf.io.parse_single_example(record, spec)
         image = tf.reshape(tf.io.decode_raw(features["image/encoded"], tf.uint8), [32, 32, 3])
         image = tf.image.random_crop(tf.image.resize_with_crop_or_pad(image, 36, 36), [32, 32, 3])
-        return tf.cast(tf.image.random_flip_left_right(image), tf.float32) / 255, features[
-            "image/class/label"
-        ]
+        image = tf.cast(tf.image.random_flip_left_right(image), tf.float32) / 255
+        return image, features["image/class/label"]
 
     records = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern)).shuffle(10_000)
     return records.map(parse, tf.data.AUTOTUNE).batch(batch_size).prefetch(tf.data.AUTOTUNE)

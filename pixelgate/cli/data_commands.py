@@ -58,11 +58,8 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         write_output(arguments.html, inspection_page(found))
         lines.append(f"Wrote {arguments.html}")
     if arguments.write_schema:
-        doubt = (
-            ""
-            if found.images and found.images[0].certain
-            else "# A guess: `pixelgate inspect` was not certain.\n"
-        )
+        is_certain = found.images and found.images[0].certain
+        doubt = "" if is_certain else "# A guess: `pixelgate inspect` was not certain.\n"
         write_output(arguments.write_schema, doubt + found.schema.to_text())
         lines.append(f"Wrote {arguments.write_schema}")
         if doubt:

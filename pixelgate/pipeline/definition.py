@@ -112,11 +112,7 @@ def _fingerprints(options: TrainOptions) -> list[str]:
     """Of the user's own code and weights, whose changes TFX's cache would not see."""
     paths = [options.init_weights, options.pretrained]
     if options.model_fn:
-        module = (
-            options.model_fn.partition(":")[0]
-            if ":" in options.model_fn
-            else options.model_fn.rpartition(".")[0]
-        )
+        module = options.model_fn.rpartition(":" if ":" in options.model_fn else ".")[0]
         with contextlib.suppress(ImportError, ValueError):
             paths.append(getattr(importlib.util.find_spec(module), "origin", None))
     return [fingerprint(path) for path in paths if path and os.path.exists(path)]

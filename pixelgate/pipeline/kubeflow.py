@@ -106,9 +106,8 @@ def _stock_spec(pipeline: Any, image: str) -> dict[str, Any]:
         default_image=image, default_commands=_ENTRY_POINT, use_pipeline_spec_2_1=True
     )
     with tempfile.TemporaryDirectory() as unused:
-        return stock.KubeflowV2DagRunner(config, unused).run(pipeline, write_out=False)[
-            "pipelineSpec"
-        ]
+        job = stock.KubeflowV2DagRunner(config, unused).run(pipeline, write_out=False)
+    return job["pipelineSpec"]
 
 
 def _expose(spec: dict[str, Any], task: str, name: str, kind: str, default: Any) -> None:

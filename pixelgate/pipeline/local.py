@@ -74,9 +74,8 @@ def _last_run(store: Any) -> tuple[dict[tuple[str, str], Any], list[str]]:
             cached.append(step)
         for event in store.get_events_by_execution_ids([execution.id]):
             if event.type == mlmd.Event.OUTPUT:
-                outputs[step, event.path.steps[0].key] = store.get_artifacts_by_id(
-                    [event.artifact_id]
-                )[0]
+                (artifact,) = store.get_artifacts_by_id([event.artifact_id])
+                outputs[step, event.path.steps[0].key] = artifact
     return outputs, cached
 
 

@@ -41,15 +41,9 @@ class Census:
         self._labels: collections.Counter[tuple[int | None, bytes | None]] = collections.Counter()
         self._false_shape_keys: set[str | None] = set()
         self._schema = schema = draft or ImageSchema(key="")
-        if schema.storage == "encoded" or schema.shape_list_key or any(schema.shape_keys) or (
-            schema.storage == "tensor" and not all(schema.shape)
-        ):  # fmt: skip
-            # The sample's shape may not be that of all records.
-            channels = (
-                schema.shape[2]
-                if schema.storage != "encoded" and not schema.shape_keys[2]
-                else None
-            )
+        if _records_state_shapes(schema):  # The sample's shape may not be that of all records.
+            channels_vary = schema.storage == "encoded" or schema.shape_keys[2]
+            channels = None if channels_vary else schema.shape[2]
             self._schema = dataclasses.replace(schema, shape=(None, None, channels))
         # Any id from 0 is fine here, since the class list is yet to be made.
         self._checker = RecordChecker(self._schema, decode=False)
@@ -91,13 +85,8 @@ class Census:
     def _count_label(self, features: Features) -> list[Breach]:
         label = scalar(features, self._schema.label_key, "int64_list")
         if label is not None and not 0 <= label < MAX_CLASSES:
-            return [
-                label_breach(
-                    self._schema.label_key,
-                    label,
-                    f"class ids run from 0, and stay below {MAX_CLASSES:,}",
-                )
-            ]
+            rule = f"class ids run from 0, and stay below {MAX_CLASSES:,}"
+            return [label_breach(self._schema.label_key, label, rule)]
         pair = label, scalar(features, self._schema.class_name_key, "bytes_list")
         if pair != (None, None) and (pair in self._labels or len(self._labels) < MAX_CLASSES):
             self._labels[pair] += 1
@@ -129,6 +118,12 @@ class Census:
             if count == total and kind != "empty" and key not in schema.feature_kinds
         ]
         return dataclasses.replace(schema, other_features=tuple(others)), counts
+
+
+def _records_state_shapes(schema: ImageSchema) -> bool:
+    if schema.storage == "encoded" or schema.shape_list_key or any(schema.shape_keys):
+        return True
+    return schema.storage == "tensor" and not all(schema.shape)
 
 
 def _inherent_shape(schema: ImageSchema, content: bytes | None) -> tuple[int, int, int] | None:

@@ -69,11 +69,8 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
     if schema.storage == "encoded":
         return _identify_encoded(schema, samples)
     found = _identify_arrays(schema, samples)
-    if (
-        not found.certain
-        and not found.stated
-        and _is_text(payload.stored_content(schema, samples[0]))
-    ):
+    is_guess = not (found.certain or found.stated)
+    if is_guess and _is_text(payload.stored_content(schema, samples[0])):
         return None
     readings = [_with_range(reading, samples) for reading in dict.fromkeys(found.readings)]
     return dataclasses.replace(found, readings=readings[:_MOST_READINGS])
@@ -193,11 +190,9 @@ def _stands(guess: Identification, samples: Sequence[Features]) -> bool:
 def _typical(contents: Sequence[Any]) -> Sequence[Any]:
     """Leaves out strays, where most are of one length."""
     length, count = collections.Counter(map(len, contents)).most_common(1)[0]
-    return (
-        [each for each in contents if len(each) == length]
-        if count > 0.8 * len(contents)
-        else contents
-    )
+    if count <= 0.8 * len(contents):
+        return contents
+    return [each for each in contents if len(each) == length]
 
 
 def _flat_values(schema: ImageSchema, features: Features) -> np.ndarray:
@@ -267,9 +262,8 @@ def _stated_reading(schema: ImageSchema, samples: Sequence[Features]) -> ImageSc
         ]
     height, width, channels = conventions.shape_keys(samples[0], schema.key)
     if height and width and schema.storage != "tensor":
-        ways += (
-            [dataclasses.replace(schema, shape_keys=(height, width, channels))] if channels else []
-        )
+        if channels:
+            ways.append(dataclasses.replace(schema, shape_keys=(height, width, channels)))
         ways += [
             dataclasses.replace(schema, shape_keys=(height, width, None), shape=(None, None, count))
             for count in range(1, payload.MAX_CHANNELS + 1)

@@ -51,12 +51,7 @@ class _Task:
 def write_cifar(folder: str, job: Job) -> Written:
     names = [file.name for file in files.walk(folder) if "/" not in file.name]
     batches = _batches_by_split(folder, names)
-    is_hundred = not any("batch" in name.lower() for name in batches["train"])
-    has_coarse = is_hundred and (
-        any(name.lower().endswith("_label_names.txt") for name in names)
-        or files.info(files.join(folder, batches["train"][0])).size % (cifar_files.IMAGE_BYTES + 1)
-        > 0
-    )
+    has_coarse = _has_coarse_labels(folder, names, batches["train"])
     own_classes, warnings = _own_classes(folder, names, batches, has_coarse, job.options)
     classes = class_order(own_classes, job.curated)
     labels = [(classes.index(name), name) for name in own_classes]
@@ -116,6 +111,15 @@ def _is_official(path: str) -> bool:
         and "data_batch" in path.lower()
         and (size == 3073 * _OFFICIAL_BATCH_IMAGES or b" of 5" in files.read(path))
     )
+
+
+def _has_coarse_labels(folder: str, names: Sequence[str], train: Sequence[str]) -> bool:
+    """CIFAR-100 names no file "batch", and its binary rows start with two labels, not one."""
+    if any("batch" in name.lower() for name in train):
+        return False
+    if any(name.lower().endswith("_label_names.txt") for name in names):
+        return True
+    return files.info(files.join(folder, train[0])).size % (cifar_files.IMAGE_BYTES + 1) > 0
 
 
 def _own_classes(

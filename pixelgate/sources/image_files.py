@@ -61,12 +61,13 @@ def prepared_images(
     def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
         path, was_named = found
         size = files.info(path).size
+        if not (was_named or is_image(path, size)):
+            return path, None
         try:
-            return path, read_image(path, size, ConvertOptions())[1][0] if was_named or is_image(
-                path, size
-            ) else None
+            _, (payload, _) = read_image(path, size, ConvertOptions())
         except DamagedImageError as error:
             return path, error
+        return path, payload
 
     for path, result in map_in_threads(prepare, paths):
         progress.advance()
@@ -94,9 +95,8 @@ def survey(task: Survey) -> list[Item]:
         except DamagedImageError as error:
             return Item(file.name, problem=f"The file {error}."), None
         if payload is content:
-            return Item(
-                file.name, Stored(path, 0, len(content), payload_type), digest_of(content)
-            ), None
+            in_place = Stored(path, 0, len(content), payload_type)
+            return Item(file.name, in_place, digest_of(content)), None
         return Item(file.name, digest=digest_of(content)), (payload, payload_type)
 
     items = []

@@ -28,9 +28,8 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
     try:
         backbone = keras_hub.models.Backbone.from_preset(preset)
         converter = keras_hub.layers.ImageConverter.from_preset(preset)
-        scale, offset = np.broadcast_arrays(
-            converter.scale or 1.0, converter.offset or 0.0, np.zeros(3)
-        )[:2]
+        scale = np.broadcast_to(converter.scale or 1.0, 3)
+        offset = np.broadcast_to(converter.offset or 0.0, 3)
     except Exception as error:  # Hubs, files and converters each raise their own.
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise DataError(
@@ -39,24 +38,18 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
         ) from None
 
     images = keras.Input((*backbone.inputs[0].shape[1:3], channels))
-    colour = (
-        images
-        if channels == 3
-        else keras.ops.take(images, [0, 0, 0] if channels < 3 else [0, 1, 2], -1)
-    )
+    as_rgb = [0, 0, 0] if channels < 3 else [0, 1, 2]
+    colour = images if channels == 3 else keras.ops.take(images, as_rgb, -1)
     is_resnet = isinstance(backbone, keras_hub.models.ResNetBackbone)
     if is_resnet and list(backbone.stackwise_num_strides[1:][-2:]) == [2, 2]:
         features = _last_three_stages(backbone, colour)
     else:
         features = backbone(colour)
-    pooling = (
-        keras.layers.GlobalAveragePooling2D
-        if features.ndim == 4
-        else keras.layers.GlobalAveragePooling1D
-    )
-    network = keras.Model(
-        images, keras.layers.Dense(classes, name="head")(pooling(name="pool")(features))
-    )
+    if features.ndim == 4:
+        pooled = keras.layers.GlobalAveragePooling2D(name="pool")(features)
+    else:  # A transformer's tokens.
+        pooled = keras.layers.GlobalAveragePooling1D(name="pool")(features)
+    network = keras.Model(images, keras.layers.Dense(classes, name="head")(pooled))
     for layer in backbone.layers:
         # Small batches of a small dataset would only spoil the statistics of a large one.
         if isinstance(layer, keras.layers.BatchNormalization):

@@ -55,10 +55,8 @@ def make_recipe(options: TrainOptions, facts: DataFacts, fixed_crop: int | None 
     short_side = options.short_side
     if crop is None and short_side:
         crop = short_side if short_side <= TINY_SIDE else round(short_side / margin)
-    crop = crop or (
-        facts.short_side if is_tiny else _PRETRAINED_CROP if options.pretrained else _PHOTO_CROP
-    )
-    crop = max(crop, MIN_CROP_SIZE)
+    usual_crop = _PRETRAINED_CROP if options.pretrained else _PHOTO_CROP
+    crop = max(crop or (facts.short_side if is_tiny else usual_crop), MIN_CROP_SIZE)
     if short_side is None:
         # Even where this changes no training image, it brings others to scale when serving.
         short_side = max(crop, facts.short_side) if is_tiny else round(crop * margin)

@@ -89,9 +89,8 @@ def train_and_export(
     logits = networks.probe(network.model, recipe.crop_size, schema.channels, len(schema.classes))
     if not logits.takes_any_size:
         progress.say(
-            f"  The model takes only {recipe.crop_size}×{recipe.crop_size} images, so it "
-            "gets crop scores "
-            "only and serves the centre crop. For dense scores, use global pooling and "
+            f"  The model takes only {recipe.crop_size}×{recipe.crop_size} images, so it gets crop "
+            "scores only and serves the centre crop. For dense scores, use global pooling and "
             "keras.Input((None, None, channels))."
         )
     if options.init_weights:
@@ -118,11 +117,12 @@ def train_and_export(
     if not options.init_weights and not checkpoint.exists():
         _initialise(network, recipe, crops_for(0))
     steps = recipe.epochs * recipe.steps_per_epoch
+    label_smoothing = 0.2 if network.kind == "convnet" else 0.1
     history = fit(
         logits,
         make_optimizer(network, options.learning_rate, recipe.batch_size, steps),
         recipe,
-        0.2 if network.kind == "convnet" else 0.1,
+        label_smoothing,
         crops_for,
         _held_out(eval_files, schema, recipe, normalization) if eval_files else [],
         checkpoint,
@@ -161,12 +161,11 @@ def _normalization(
     moments: Callable[[], Normalization],
 ) -> Normalization:
     if options.normalization in ("unit", "centered"):
-        return [0.5 if options.normalization == "centered" else 0.0] * schema.channels, [
-            1.0
-        ] * schema.channels
-    return (
-        network.normalization if network.normalization and not options.normalization else moments()
-    )
+        mean = 0.5 if options.normalization == "centered" else 0.0
+        return [mean] * schema.channels, [1.0] * schema.channels
+    if network.normalization and not options.normalization:
+        return network.normalization
+    return moments()
 
 
 def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Dataset) -> None:
@@ -175,10 +174,8 @@ def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Datase
         count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))
         fit_whitening(network.model, np.concatenate([images for images, _ in crops.take(count)]))
     elif network.kind == "pretrained":  # A random head's gradients would wreck the backbone.
-        fit_head(
-            network.model,
-            crops.take(min(recipe.steps_per_epoch, HEAD_FIT_IMAGES // recipe.batch_size + 1)),
-        )
+        count = min(recipe.steps_per_epoch, HEAD_FIT_IMAGES // recipe.batch_size + 1)
+        fit_head(network.model, crops.take(count))
 
 
 def _held_out(
