@@ -53,6 +53,10 @@ def cluster(home, *worker_flags):
             ],
             workers,
         )
+        # Beam leaves a client open for each job, and they would try to reconnect until exit.
+        with contextlib.suppress(ValueError):
+            while True:
+                distributed.default_client().close()
 
 
 def test_shards_equal_the_local_runners_although_a_worker_is_killed(tmp_path, cli, monkeypatch):
