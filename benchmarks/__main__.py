@@ -6,7 +6,6 @@ import argparse
 import collections
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -67,10 +66,10 @@ def compare(chosen: Sequence[jobs.Job], data: Data, repeats: int) -> None:
     (data.work / "benchmarks.svg").write_text(chart(rates))
 
 
-def scale(chosen: Sequence[jobs.Job], data: Data) -> None:
+def scale(chosen: Sequence[jobs.Job], data: Data, repeats: int) -> None:
     heading("job", "peak MB", "at 10× the data", "memory ratio", "time ratio")
     for job in chosen:
-        one, ten = timed(job, data, 1).values()
+        one, ten = timed(job, data, repeats).values()
         row(
             job.name,
             f"{one.megabytes:.0f}",
@@ -113,7 +112,7 @@ def whole_processes(data: Data, repeats: int) -> None:
     rounds = [[process_seconds(*command) for command in commands.values()] for _ in range(repeats)]
     heading("whole process", "seconds")
     for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
-        row(name, f"{statistics.median(seconds):.1f}")
+        row(name, f"{min(seconds):.1f}")
     steps = dict(
         re.findall(r"^(\w+) +([\d.]+) s$", (data.work / "run.txt").read_text(), re.MULTILINE)
     )
@@ -139,12 +138,12 @@ def main() -> None:
     data = Data(arguments.cifar.resolve(), arguments.flowers.resolve(), arguments.work.resolve())
     data.prepare()
     first_run(data)
-    compare(
-        [job for job in jobs.comparisons(data) if re.search(arguments.only, job.name)],
-        data,
-        arguments.repeats,
-    )
-    scale([job for job in jobs.scalings() if re.search(arguments.only, job.name)], data)
+
+    def chosen(offered: Sequence[jobs.Job]) -> list[jobs.Job]:
+        return [job for job in offered if re.search(arguments.only, job.name)]
+
+    compare(chosen(jobs.comparisons(data)), data, arguments.repeats)
+    scale(chosen(jobs.scalings()), data, min(2, arguments.repeats))
     if re.search(arguments.only, "processes"):
         whole_processes(data, arguments.repeats)
 

@@ -26,6 +26,7 @@ from pixelgate.training.saved_model import SavedModel
 Contender = Callable[[str, str], object]
 OURS, LIMIT = "pixelgate", "limit"
 _CROP, _SHORT_SIDE = 160, 192  # What a 4:3 photo still has after --max-size 256.
+_PHOTO_EPOCHS = 5  # One pass over the photos takes little longer than building a graph.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +44,13 @@ def copy_bytes(source: str, out: str) -> None:
                 shutil.copyfileobj(file, copy)
 
 
-def decode_alone(source: str, _: str) -> None:
+def decode_alone(source: str, _: str, epochs: int = 1) -> None:
     """The cheapest decode that still reads every coefficient, on all cores."""
 
     def decode(photo: tuple[str, int]) -> None:
         simplejpeg.decode_jpeg(Path(photo[0]).read_bytes(), "GRAY", min_height=1, min_width=1)
 
-    drain(map_by_size(decode, tutorial.photos(source), lambda _: 100_000))
+    drain(map_by_size(decode, list(tutorial.photos(source)) * epochs, lambda _: 100_000))
 
 
 def gate(dataset: str, scratch: str) -> None:
@@ -63,8 +64,9 @@ def drain(items: Iterable[object]) -> None:
         pass
 
 
-def crops(dataset: str, _: str, **options: int) -> None:
-    drain(train_input_fn(f"{dataset}/Split-*/*", ImageSchema.load(dataset), epochs=1, **options))
+def crops(dataset: str, _: str, epochs: int = 1, **options: int) -> None:
+    schema = ImageSchema.load(dataset)
+    drain(train_input_fn(f"{dataset}/Split-*/*", schema, epochs=epochs, **options))
 
 
 def whole(dataset: str, _: str) -> None:
@@ -76,11 +78,10 @@ def tutorial_crops(dataset: str, _: str) -> None:
 
 
 def keras_loader(folder: str, _: str) -> None:
-    drain(
-        keras.utils.image_dataset_from_directory(
-            folder, image_size=(_CROP, _CROP), crop_to_aspect_ratio=True
-        )
+    batches = keras.utils.image_dataset_from_directory(
+        folder, image_size=(_CROP, _CROP), crop_to_aspect_ratio=True
     )
+    drain(batches.repeat(_PHOTO_EPOCHS))
 
 
 cifar_crops = functools.partial(crops, batch_size=128, crop_size=32)
@@ -106,6 +107,8 @@ def comparisons(data: Data) -> list[Job]:
 
     converters = {OURS: convert, "TFX": peers.stock_tfx, "TFDS": peers.tensorflow_datasets}
     gates = {OURS: gate, "TFDV": peers.data_validation}
+    decode_epochs = functools.partial(decode_alone, epochs=_PHOTO_EPOCHS)
+    photo_epochs = functools.partial(photo_crops, epochs=_PHOTO_EPOCHS)
     return [
         Job(
             "CIFAR to records",
@@ -132,29 +135,18 @@ def comparisons(data: Data) -> list[Job]:
             on("cifar_records", pixelgate=cifar_crops, tutorial=tutorial_crops),
             {"tutorial": 4},
         ),
-        Job(
-            "photo input",
-            JPEGS,
-            {
-                **on("jpegs_records", pixelgate=photo_crops),
-                **on("jpegs", Keras=keras_loader, limit=decode_alone),
-            },
-            {"Keras": 2},
-        ),
-        Job(
-            "photo input, --max-size 256",
-            JPEGS,
-            {**on("jpegs_256_records", pixelgate=photo_crops), **on("jpegs", Keras=keras_loader)},
-            {"Keras": 5},
-        ),
-        Job(
-            "photo input, 256 and raw",
-            JPEGS,
-            {
-                **on("jpegs_256_raw_records", pixelgate=photo_crops),
-                **on("jpegs", Keras=keras_loader),
-            },
-            {},
+        *(
+            Job(
+                name,
+                JPEGS * _PHOTO_EPOCHS,
+                {**on(records, pixelgate=photo_epochs), **on("jpegs", Keras=keras_loader, **limit)},
+                targets,
+            )
+            for name, records, limit, targets in [
+                ("photo input", "jpegs_records", {LIMIT: decode_epochs}, {"Keras": 2}),
+                ("photo input, --max-size 256", "jpegs_256_records", {}, {"Keras": 5}),
+                ("photo input, 256 and raw", "jpegs_256_raw_records", {}, {}),
+            ]
         ),
         *(
             Job(

@@ -6,7 +6,6 @@ import gc
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -49,9 +48,8 @@ def measure(contender: Callable[[str, str], object], source: str, work: Path) ->
 
 
 def summarise(runs: Sequence[Measurement]) -> Measurement:
-    return Measurement(
-        statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs)
-    )
+    """The best time, since a shared machine's other guests only ever add to it."""
+    return Measurement(min(run.seconds for run in runs), max(run.megabytes for run in runs))
 
 
 def process_seconds(*command: object) -> float:
