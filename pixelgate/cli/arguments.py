@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pixelgate import __version__
 from pixelgate.core.errors import UsageError, require
-from pixelgate.schemas.schema import DTYPES, LAYOUTS, STORAGES
+from pixelgate.schemas.schema import DTYPES, LAYOUTS, STORAGES, parse_range
 from pixelgate.sources import options as converting
 from pixelgate.training import options as training
 
@@ -122,6 +122,13 @@ def _add_convert_flags(parser: Any) -> None:
     add("--max-size", type=int, metavar="N", help="shrink images to a longer side of N")
     add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
     add("--label-column", metavar="NAME", help="the column of a CSV or JSON Lines file to use")
+    add("--encoding", metavar="NAME", help="of label files that are not Unicode, such as shift_jis")
+    add(
+        "--value-range",
+        type=parse_range,
+        metavar="LOW,HIGH",
+        help="the values that mean black and white in float, signed and 32-bit images",
+    )
     add(
         "--eval-fraction",
         type=float,

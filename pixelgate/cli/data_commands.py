@@ -14,6 +14,7 @@ from typing import Any
 
 from pixelgate import sources
 from pixelgate.cli.arguments import options_from
+from pixelgate.cli.outputs import write_output
 from pixelgate.cli.terminal import Outcome, Terminal
 from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
@@ -89,20 +90,6 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         "\n\n".join(lines),
         "The records cannot all be read." if found.sample.damage else None,
     )
-
-
-def write_output(path: str, content: str) -> None:
-    """Replaces an earlier page or schema, but never a file of another kind that a slip named."""
-    is_ours = (
-        not files.is_file(path)
-        or not files.info(path).size
-        or b"pixelgate" in files.read(path, 1 << 22)
-    )
-    require(
-        is_ours and not files.is_folder(path),
-        f"{path} exists, and pixelgate did not write it; name another file.",
-    )
-    files.write(path, content)
 
 
 def _inspect_anything(paths: Sequence[str]) -> Inspection:

@@ -6,7 +6,7 @@ import argparse
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.data_commands import write_output
+from pixelgate.cli.outputs import write_output
 from pixelgate.cli.terminal import Outcome, Terminal
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, require

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 
 from pixelgate.core.errors import require
 from pixelgate.schemas.encoded import MAX_PIXELS
+from pixelgate.schemas.schema import ValueRange
 
 STORAGES = ("auto", "raw", "encoded")
 RAW_DTYPES = ("uint8", "float16", "float32", "float64")
@@ -21,6 +23,8 @@ class ConvertOptions:
     max_size: int | None = None
     labels: str = "fine"
     label_column: str | None = None
+    encoding: str | None = None
+    value_range: ValueRange | None = None
     eval_fraction: float = 0.2
     max_rejected: int | None = None
     max_pixels: int = MAX_PIXELS
@@ -37,6 +41,18 @@ class ConvertOptions:
             self.storage != "encoded" or self.dtype in (None, "uint8"),
             f"JPEG and PNG cannot hold {self.dtype}; use --storage raw.",
         )
+        if self.encoding is not None:
+            require(
+                _is_text_encoding(self.encoding),
+                f"--encoding {self.encoding!r} is unknown; name one such as shift_jis or cp1251.",
+            )
+        if self.value_range is not None:
+            bounds = tuple(map(float, self.value_range))  # A list, once it has been through JSON.
+            require(
+                len(bounds) == 2 and -math.inf < bounds[0] < bounds[1] < math.inf,
+                "--value-range must be two rising numbers, such as 0,1.",
+            )
+            object.__setattr__(self, "value_range", bounds)
         require(0 <= self.eval_fraction <= 1, "--eval-fraction must be from 0 to 1.")
         require((self.max_rejected or 0) >= 0, "--max-rejected must be 0 or more.")
         for name in ("max_size", "max_pixels", "max_file_mb", "max_expansion"):
@@ -50,3 +66,11 @@ class ConvertOptions:
     @property
     def changes_pixels(self) -> bool:
         return self.storage != "auto" or self.dtype is not None or self.max_size is not None
+
+
+def _is_text_encoding(name: str) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return True
