@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import fcntl
 import fnmatch
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from pixelgate.core import files
+from pixelgate.core import files, locks
 from pixelgate.core.errors import UsageError, listed
 
 
@@ -20,6 +19,9 @@ class FolderKind:
     noun: str
     marker: str  # A file that every whole folder has, and that mentions pixelgate.
     patterns: tuple[str, ...]  # All else that it may hold.
+    # Given a whole folder and the names in it that fit `patterns`, says which of them its writer
+    # did not put there.
+    added_files: Callable[[str, list[str]], list[str]] | None = None
 
 
 @contextlib.contextmanager
@@ -41,7 +43,8 @@ def _replacing_local(out: str, kind: FolderKind) -> Iterator[str]:
     work = beside(out, "work")
     new, old = files.join(work, "new"), files.join(work, "old")
     _refuse_foreign(out, kind)
-    with _locked(work, out):
+    os.makedirs(work, exist_ok=True)
+    with locks.exclusive(work, out):
         try:
             _restore(old, out)
             files.remove(old)
@@ -61,20 +64,6 @@ def _restore(old: str, out: str) -> None:
     """Undoes a stop between the two renames."""
     if os.path.exists(old) and not os.path.exists(out):
         os.rename(old, out)
-
-
-@contextlib.contextmanager
-def _locked(work: str, out: str) -> Iterator[None]:
-    os.makedirs(work, exist_ok=True)
-    descriptor = os.open(work, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"Another pixelgate is writing {out}; wait for it to end.") from None
-        yield
-    finally:
-        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -101,8 +90,14 @@ def _refuse_foreign(out: str, kind: FolderKind, needs_marker: bool = True) -> No
     names = [file.name for file in files.walk(out)] if files.is_folder(out) else []
     marked = kind.marker in names and b"pixelgate" in files.read(files.join(out, kind.marker))
     if marked or not needs_marker:
-        ours = (kind.marker, *kind.patterns, ".DS_Store", "*/.DS_Store")
-        names = [name for name in names if not any(fnmatch.fnmatch(name, own) for own in ours)]
+        fitting = [
+            name for name in names if any(fnmatch.fnmatch(name, own) for own in kind.patterns)
+        ]
+        added = kind.added_files(out, fitting) if marked and kind.added_files else []
+        ours = {kind.marker, *fitting}.difference(added)
+        names = [
+            name for name in names if name not in ours and os.path.basename(name) != ".DS_Store"
+        ]
     if names:
         raise UsageError(
             f"{out} holds files that are not part of a pixelgate {kind.noun} "
