@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import simplejpeg
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
+
+from pixelgate.schemas import bmp_format, jpeg_format, pillow_readers, png_format
 
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
@@ -31,8 +30,8 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
-_JPEG_DAMAGE = re.compile("Corrupt JPEG|Premature end|Inconsistent progression")
-_JPEG_STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
+_OVERSIZED_JPEG = f"a colour JPEG of more than {TENSORFLOW_MAX_PIXELS // 10**6} million pixels"
+_DECODABLE_JPEGS = (None, jpeg_format.LOSSLESS, _OVERSIZED_JPEG)
 
 
 class DamagedImageError(ValueError):
@@ -43,6 +42,17 @@ class Header(NamedTuple):
     format: str
     shape: tuple[int, int, int]  # As TensorFlow decodes it.
     dtype: str = "uint8"
+    # What the file is, such as "a palette BMP", where TensorFlow would fail on it or misread it.
+    tensorflow_cannot_read: str | None = None
+
+    @property
+    def is_lossless_jpeg(self) -> bool:
+        return self.tensorflow_cannot_read == jpeg_format.LOSSLESS
+
+    @property
+    def is_decodable(self) -> bool:
+        """Whether pixelgate has a decoder for it. Of the rare JPEGs, Pillow reads one kind."""
+        return self.format != "jpeg" or self.tensorflow_cannot_read in _DECODABLE_JPEGS
 
 
 def sniff_format(content: bytes) -> str | None:
@@ -52,28 +62,50 @@ def sniff_format(content: bytes) -> str | None:
 
 def read_header(content: bytes) -> Header:
     """Reads an image's shape without decoding it."""
-    image_format = sniff_format(content)
-    if image_format is None:
-        raise DamagedImageError("is in no known image format")
+    image_format = _known_format(content)
     if image_format == "png" and content[12:16] == b"IHDR" and len(content) > 25:
         width, height, bits, colour_type = struct.unpack_from(">IIBB", content, 16)
         channels = _PNG_CHANNELS.get(colour_type, 3)
         return Header("png", (height, width, channels), "uint16" if bits == 16 else "uint8")
     if image_format == "jpeg":
-        # TurboJPEG is ten times quicker than Pillow, but declines unusual chroma sampling.
-        with contextlib.suppress(ValueError, KeyError):
-            height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
-            return Header("jpeg", (height, width, 1 if colours == "Gray" else 3))
+        return _jpeg_header(content)
     with opened(content) as image:
         channels = 3 if image_format == "gif" else {"L": 1, "RGBA": 4}.get(image.mode, 3)
-        return Header(image_format, (image.height, image.width, channels))
+        header = Header(image_format, (image.height, image.width, channels))
+        if image_format == "bmp":
+            kind = bmp_format.rare_kind(content, is_grey=image.mode == "L")
+            return header._replace(tensorflow_cannot_read=kind)
+    if image_format in TENSORFLOW_FORMATS:
+        return header
+    article = "an" if image_format == "avif" else "a"
+    return header._replace(tensorflow_cannot_read=f"{article} {image_format.upper()} file")
+
+
+def _known_format(content: bytes) -> str:
+    image_format = sniff_format(content)
+    if image_format is None:
+        raise DamagedImageError("is in no known image format")
+    return image_format
+
+
+def _jpeg_header(content: bytes) -> Header:
+    frame = jpeg_format.read_frame(content)
+    if frame is None or 0 in frame.shape:
+        raise DamagedImageError("has a damaged JPEG header")
+    if not (frame.rare_kind or jpeg_format.has_usual_header(content)):
+        with opened(content):
+            pass  # Pillow raises if the header is damaged, and not merely unusual.
+    height, width, channels = frame.shape
+    is_oversized = channels == 3 and height * width > TENSORFLOW_MAX_PIXELS
+    kind = frame.rare_kind or (_OVERSIZED_JPEG if is_oversized else None)
+    return Header("jpeg", frame.shape, tensorflow_cannot_read=kind)
 
 
 def verify(content: bytes) -> Header:
-    """Decodes the whole image, and raises DamagedImageError if any of it is wrong."""
+    """Decodes the whole image if there is a decoder for it. Raises DamagedImageError."""
     header = read_header(content)
     require_within(header.shape[0], header.shape[1], MAX_PIXELS)
-    if not is_proven_sound(content, header):
+    if header.is_decodable and not is_proven_sound(content, header):
         with opened(content) as image:
             image.load()
     return header
@@ -81,9 +113,14 @@ def verify(content: bytes) -> Header:
 
 def is_proven_sound(content: bytes, header: Header) -> bool:
     """Raises for damage that Pillow would overlook. False means that Pillow must still load it."""
-    if header.format == "png":
-        _verify_png_chunks(content)
-    return header.format == "jpeg" and _passes_strict_jpeg(content)
+    if header.format == "png" and (damage := png_format.find_damage(content)):
+        raise DamagedImageError(f"is damaged ({damage})")
+    if header.format != "jpeg":
+        return False
+    complaint = jpeg_format.decode_strictly(content, header.is_lossless_jpeg)
+    if complaint and jpeg_format.means_damage(complaint, content):
+        raise DamagedImageError(f"is damaged ({complaint})")
+    return complaint is None
 
 
 def require_within(height: int, width: int, max_pixels: int) -> None:
@@ -93,70 +130,28 @@ def require_within(height: int, width: int, max_pixels: int) -> None:
         )
 
 
-def _verify_png_chunks(content: bytes) -> None:
-    """Pillow overlooks a wrong checksum or a missing end, and TensorFlow then fails on it."""
-    start, kind = 8, b""
-    while kind != b"IEND":
-        end = start + 8 + int.from_bytes(content[start : start + 4], "big")
-        kind = content[start + 4 : start + 8]
-        if end + 4 > len(content):
-            raise DamagedImageError("is damaged (it is cut short)")
-        if zlib.crc32(content[start + 4 : end]).to_bytes(4, "big") != content[end : end + 4]:
-            raise DamagedImageError("is damaged (a chunk fails its checksum)")
-        start = end + 4
-
-
-def _passes_strict_jpeg(content: bytes) -> bool:
-    """False means that libjpeg objects to something harmless, and Pillow must judge.
-
-    Pillow and TensorFlow paint over damage inside a JPEG; libjpeg's warnings reveal it. Decoding
-    at 1/8 scale still reads every coefficient.
-    """
-    try:
-        is_cmyk = simplejpeg.decode_jpeg_header(content)[2] in ("CMYK", "YCCK")
-        colours = "CMYK" if is_cmyk else "GRAY"
-        simplejpeg.decode_jpeg(content, colours, min_height=1, min_width=1, strict=True)
-    except (ValueError, KeyError) as error:
-        if _JPEG_DAMAGE.search(str(error)) and not _is_padding(content, str(error)):
-            raise DamagedImageError(f"is damaged ({error})") from None
-        return False
-    return True
-
-
-def _is_padding(content: bytes, warning: str) -> bool:
-    """Cameras leave stray bytes between header segments, and pad before the end marker."""
-    stray = _JPEG_STRAY_BYTES.search(warning)
-    if stray is None:
-        return False
-    count, marker = int(stray[1]), int(stray[2], 16)
-    if marker != 0xD9:
-        return not 0xD0 <= marker <= 0xD7  # Restart markers lie inside the picture's data.
-    end = content.rfind(b"\xff\xd9")
-    return len(set(content[end - count : end])) == 1 and content[end - 1] in b"\0\xff"
-
-
 @contextlib.contextmanager
 def opened(content: bytes) -> Iterator[Image.Image]:
     """Opens an image with Pillow, whose many failures all become DamagedImageError."""
-    image_format = sniff_format(content) or "image"
-    if image_format == "heic":
-        _enable_heic()
-    # Callers apply pixelgate's own limit; Pillow's is below what cameras produce.
-    Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
     try:
-        with Image.open(io.BytesIO(content)) as image:
+        with _open(content) as image:
             yield image
     except (DamagedImageError, MemoryError):
         raise
-    except UnidentifiedImageError:
-        raise DamagedImageError(f"has a damaged {image_format.upper()} header") from None
     except Exception as error:
         raise DamagedImageError(f"is damaged ({error})") from None
 
 
-def _enable_heic() -> None:
+def _open(content: bytes) -> Image.Image:
+    image_format = _known_format(content)
     try:
-        import pillow_heif
+        return pillow_readers.open_image(content, image_format)
     except ImportError:
         raise DamagedImageError("is HEIC, which needs the extra pixelgate[heic]") from None
-    pillow_heif.register_heif_opener()
+    except SyntaxError as error:
+        if str(error) == "unknown pixel mode":
+            raise DamagedImageError(
+                "is a TIFF with samples that Pillow cannot read, such as 64-bit, float colour or "
+                "multispectral ones; save it as grey of up to 32 bits, or colour of up to 16"
+            ) from None
+        raise DamagedImageError(f"has a damaged {image_format.upper()} header") from None

@@ -36,6 +36,11 @@ _BY_ORIENTATION = {
 def from_file(content: bytes, options: ConvertOptions) -> Payload:
     """Gives back `content` itself where that will do. Raises DamagedImageError."""
     header = encoded.read_header(content)
+    if not header.is_decodable:
+        raise DamagedImageError(
+            f"is {header.tensorflow_cannot_read}, which neither TensorFlow nor Pillow decodes; "
+            "save it as PNG or TIFF"
+        )
     height, width, _ = header.shape
     encoded.require_within(height, width, options.max_pixels)
     scale = min(1, (options.max_size or math.inf) / max(height, width, 1))
@@ -47,7 +52,8 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
     is_sound = encoded.is_proven_sound(content, header)
     is_large = scale < 1
     with encoded.opened(content) as image:
-        if is_large and options.max_size:
+        # Asked for a fraction of a lossless JPEG, libjpeg writes past the end of its buffer.
+        if is_large and options.max_size and not header.is_lossless_jpeg:
             image.draft(None, (2 * options.max_size,) * 2)  # Lets a JPEG decode at a fraction.
         if not is_sound:
             image.load()
@@ -55,7 +61,7 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
             return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
         pixels, value_range = _as_shown(image, content)
     # A shrunk photo has lost detail already, and as PNG would be five times the size.
-    lossy = is_large and header.format in ("jpeg", "heic", "avif")
+    lossy = is_large and header.format in ("jpeg", "heic", "avif") and not header.is_lossless_jpeg
     return from_pixels(pixels, value_range, options, "jpeg" if lossy else "png")
 
 
@@ -99,6 +105,7 @@ def _converted(pixels: np.ndarray, value_range: ValueRange | None, dtype: str) -
 def _tensorflow_shows_it(image: Image.Image, header: encoded.Header) -> bool:
     return (
         header.format in ("jpeg", "png")
+        and not header.tensorflow_cannot_read
         and image.mode != "CMYK"
         and not image.has_transparency_data
         and _transposition(image) is None

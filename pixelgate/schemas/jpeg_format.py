@@ -1,0 +1,87 @@
+"""Tells the kinds of JPEG apart, and finds the damage that decoders paint over."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import NamedTuple
+
+import simplejpeg
+
+LOSSLESS = "a lossless JPEG"
+
+_SEGMENT_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # The others have no length.
+_SCAN_MARKER = 0xDA
+_KINDS_BY_FRAME_MARKER = {
+    # Baseline, extended and progressive, the last two also with arithmetic coding.
+    **dict.fromkeys([0xC0, 0xC1, 0xC2, 0xC9, 0xCA]),
+    0xC3: LOSSLESS,
+    0xCB: "an arithmetic lossless JPEG",
+    **dict.fromkeys([0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE], "a hierarchical JPEG"),
+    0xF7: "a JPEG-LS file",
+}
+_FRAME = struct.Struct(">2xBHHB")
+_DAMAGE = re.compile("Corrupt JPEG|Premature end|Inconsistent progression")
+_STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
+
+
+class Frame(NamedTuple):
+    shape: tuple[int, int, int]
+    rare_kind: str | None  # Such as "a lossless JPEG". None for the kinds that all decoders read.
+
+
+def read_frame(content: bytes) -> Frame | None:
+    """Steps over the segments before the frame header as libjpeg does, stray bytes included."""
+    position = 2
+    while found := _SEGMENT_MARKER.search(content, position):
+        position = found.end()
+        marker = content[position - 1]
+        if marker == _SCAN_MARKER or position + _FRAME.size > len(content):
+            break
+        if marker in _KINDS_BY_FRAME_MARKER:
+            bits, height, width, components = _FRAME.unpack_from(content, position)
+            kind = _KINDS_BY_FRAME_MARKER[marker] if bits == 8 else f"a JPEG of {bits} bits"
+            return Frame((height, width, 1 if components == 1 else 3), kind)
+        position += max(2, content[position] << 8 | content[position + 1])
+    return None
+
+
+def has_usual_header(content: bytes) -> bool:
+    """TurboJPEG is ten times quicker than Pillow, but declines unusual chroma sampling."""
+    try:
+        simplejpeg.decode_jpeg_header(content)
+    except (ValueError, KeyError):
+        return False
+    return True
+
+
+def decode_strictly(content: bytes, is_lossless: bool) -> str | None:
+    """Gives libjpeg's first complaint, if it has one."""
+    try:
+        stored = simplejpeg.decode_jpeg_header(content)[2]
+        colours = "CMYK" if stored in ("CMYK", "YCCK") else "GRAY"
+        if is_lossless:
+            # It cannot be scaled: libjpeg would write the whole image into the smaller buffer.
+            simplejpeg.decode_jpeg(content, "RGB" if stored == "RGB" else colours, strict=True)
+        else:
+            # Decoding at 1/8 scale still reads every coefficient.
+            simplejpeg.decode_jpeg(content, colours, min_height=1, min_width=1, strict=True)
+    except (ValueError, KeyError) as error:
+        return str(error)
+    return None
+
+
+def means_damage(complaint: str, content: bytes) -> bool:
+    return bool(_DAMAGE.search(complaint)) and not _is_padding(complaint, content)
+
+
+def _is_padding(complaint: str, content: bytes) -> bool:
+    """Cameras leave stray bytes between header segments, and pad before the end marker."""
+    stray = _STRAY_BYTES.search(complaint)
+    if stray is None:
+        return False
+    count, marker = int(stray[1]), int(stray[2], 16)
+    if marker != 0xD9:
+        return not 0xD0 <= marker <= 0xD7  # Restart markers lie inside the picture's data.
+    end = content.rfind(b"\xff\xd9")
+    return len(set(content[end - count : end])) == 1 and content[end - 1] in b"\0\xff"

@@ -1,0 +1,66 @@
+"""Checks a PNG's chunks, and parts its pixels from its text and colour profile."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+
+_SIGNATURE_SIZE = 8
+_METADATA = (b"iCCP", b"iTXt", b"tEXt", b"zTXt")
+_ORIENTATION_KEYWORDS = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")
+_MAX_TEXT_BYTES = 1 << 26
+
+
+def find_damage(content: bytes) -> str | None:
+    """Pillow overlooks a wrong checksum or a missing end, and TensorFlow then fails on it."""
+    kind = b""
+    for kind, start, end in _chunks(content):  # noqa: B007
+        if zlib.crc32(content[start + 4 : end - 4]).to_bytes(4, "big") != content[end - 4 : end]:
+            return "a chunk fails its checksum"
+    return None if kind == b"IEND" else "it is cut short"
+
+
+def split_metadata(content: bytes) -> tuple[bytes, dict[str, str | bytes]]:
+    """The PNG without text or profile, and the texts that may hold its orientation.
+
+    Pillow refuses a whole image where one such chunk inflates past 1 MB. The texts are in the
+    form that `Image.info` has them.
+    """
+    kept, texts, position = [], {}, 0
+    for kind, start, end in _chunks(content):
+        if kind in _METADATA:
+            kept.append(content[position:start])
+            position = end
+            keyword, _, body = content[start + 8 : end - 4].partition(b"\0")
+            if keyword in _ORIENTATION_KEYWORDS and kind != b"iCCP":
+                texts[keyword.decode()] = kind, body
+    info: dict[str, str | bytes] = {}
+    for name, (kind, body) in texts.items():
+        text = _text(kind, body)
+        info[name] = text if name == "exif" else text.decode("latin-1")
+    return b"".join([*kept, content[position:]]), info
+
+
+def _chunks(content: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, start and end of each whole chunk, up to the one that ends the image."""
+    start, kind = _SIGNATURE_SIZE, b""
+    while kind != b"IEND":
+        end = start + 12 + int.from_bytes(content[start : start + 4], "big")
+        if end > len(content):
+            return
+        kind = content[start + 4 : start + 8]
+        yield kind, start, end
+        start = end
+
+
+def _text(kind: bytes, body: bytes) -> bytes:
+    if kind == b"tEXt":
+        return body
+    if kind == b"zTXt":
+        is_compressed, text = True, body[1:]
+    else:  # A flag and a method, then a language and a translated keyword.
+        is_compressed, text = body.startswith(b"\1"), body[2:].split(b"\0", 2)[-1]
+    try:
+        return zlib.decompressobj().decompress(text, _MAX_TEXT_BYTES) if is_compressed else text
+    except zlib.error:
+        return b""  # Viewers show the picture all the same.
