@@ -214,6 +214,12 @@ def _add_check_flags(parser: Any) -> None:
     add("--layout", type=str.upper, choices=LAYOUTS, help="(default: HWC)")
     add("--range", metavar="LOW,HIGH", help="the nominal range of the values")
     add("--compression", type=str.lower, choices=("none", "gzip", "zlib"))
+    add = parser.add_argument_group("what your reader assumes of the label").add_argument
+    add("--label-key", metavar="KEY", help="the label's feature")
+    add(
+        "--label-type", type=str.lower, choices=("int64", "float", "bytes"), help="(default: int64)"
+    )
+    add("--label-count", type=int, metavar="N", help="its values in each record (default: 1)")
 
 
 def _add_compile_flags(parser: Any) -> None:

@@ -20,10 +20,11 @@ from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
-from pixelgate.schemas.check import CheckResult, check_compression, check_files
+from pixelgate.schemas.check import check_compression, check_files, warn_of_compression
+from pixelgate.schemas.constraints import expecting
 from pixelgate.schemas.dataset import Manifest
 from pixelgate.schemas.infer import Inspection, inspect_records, reader_schema, uncertainty
-from pixelgate.schemas.schema import ImageSchema, parse_range, parse_shape
+from pixelgate.schemas.schema import STORAGE_DTYPES, ImageSchema, parse_range, parse_shape
 from pixelgate.schemas.tfrecord import find_record_files
 from pixelgate.sources.recognise import recognise
 
@@ -121,18 +122,23 @@ def _reading(schema: ImageSchema, certain: bool) -> dict[str, Any]:
 
 
 def check(arguments: argparse.Namespace, _: Terminal) -> Outcome:
-    assumed = _assumed_schema(arguments)
+    assumed, label = _assumed_schema(arguments), _assumed_label(arguments)
     files.use_beam_options(arguments.beam_args)
     paths = find_record_files(arguments.records)
     schema = reader_schema(assumed, paths) if assumed else ImageSchema.load(arguments.schema)
+    if label:
+        schema = expecting(schema, *label)
     with _workers(arguments.beam_args) as workers:
-        result = check_files(
-            [files.absolute(path) for path in paths] if workers else paths, schema, workers
-        )
+        result = check_files(arguments.records, schema, workers)
     if arguments.compression:
-        result = CheckResult(
-            result.records, [*check_compression(paths, arguments.compression), *result.findings]
+        findings = [*check_compression(paths, arguments.compression), *result.findings]
+        result = dataclasses.replace(result, findings=findings)
+    elif assumed:
+        result = dataclasses.replace(
+            result, warnings=[*result.warnings, *warn_of_compression(paths)]
         )
+    for warning in result.warnings:
+        progress.say(text.printable(f"Warning: {warning}"))
     if result.ok:
         return Outcome(result.to_json(), f"All {result.records:,} records fit {schema.describe()}.")
     return Outcome(
@@ -150,18 +156,34 @@ def _assumed_schema(arguments: argparse.Namespace) -> ImageSchema | None:
     )
     if arguments.schema:
         return None
+    storage = arguments.storage or "raw"
+    dtype = arguments.dtype or STORAGE_DTYPES.get(storage, [None])[0]
+    shape = arguments.shape or ("?,?,?" if storage in ("encoded", "tensor") else None)
     require(
-        arguments.key and arguments.dtype and arguments.shape,
-        "Give --schema, or all of --key, --dtype and --shape.",
+        arguments.key and dtype and shape, "Give --schema, or all of --key, --dtype and --shape."
     )
     return ImageSchema(
         key=arguments.key,
-        storage=arguments.storage or "raw",
-        dtype=arguments.dtype,
-        shape=parse_shape(arguments.shape),
+        storage=storage,
+        dtype=str(dtype),
+        shape=parse_shape(str(shape)),
         layout=arguments.layout or "HWC",
         value_range=parse_range(arguments.range) if arguments.range else None,
     )
+
+
+def _assumed_label(arguments: argparse.Namespace) -> tuple[str, str, int] | None:
+    """The label's key, kind and number of values."""
+    count = 1 if arguments.label_count is None else arguments.label_count
+    require(count > 0, "--label-count must be 1 or more.")
+    if arguments.label_key:
+        require(arguments.label_key != arguments.key, "--label-key and --key must differ.")
+        return arguments.label_key, f"{arguments.label_type or 'int64'}_list", count
+    require(
+        not (arguments.label_type or arguments.label_count),
+        "--label-type and --label-count need --label-key.",
+    )
+    return None
 
 
 @contextlib.contextmanager

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, base_beam_executor, executor_spec
-from tfx.types import standard_artifacts
+from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -16,7 +17,6 @@ from pixelgate.components.common import (
     Artifacts,
     Parameters,
     read_schema,
-    record_files,
     schema_text,
     single,
 )
@@ -47,13 +47,20 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         )
         files.use_beam_options(self._beam_pipeline_args)
         workers = Workers(files.join(out, ".scratch"), self._beam_pipeline_args)
-        result = check_files(record_files(input_dict["examples"]), read_schema(given), workers)
+        folders = [
+            artifact_utils.get_split_uri([artifact], name)
+            for artifact in input_dict["examples"]
+            for name in artifact_utils.decode_split_names(artifact.split_names)
+        ]
+        result = check_files(folders, read_schema(given), workers)
         files.remove(workers.scratch)
         # TFX deletes a failed component's outputs, so the findings need a folder of their own.
         if report_dir := exec_properties.get("report_dir"):
             files.write(
                 files.join(report_dir, FINDINGS_FILE), json.dumps(result.to_json(), indent=1)
             )
+        for warning in result.warnings:
+            logging.warning("%s", warning)
         result.raise_if_breached()
         files.write(files.join(out, SCHEMA_FILE), schema_text(given))
 

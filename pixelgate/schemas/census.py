@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from pixelgate.core import progress
 from pixelgate.core.errors import Finding
 from pixelgate.schemas import encoded, payload
-from pixelgate.schemas.check import Tally, read_until_damage
+from pixelgate.schemas.breach import Breach
+from pixelgate.schemas.check import read_until_damage
 from pixelgate.schemas.protos import Features, parse_tensor, scalar
-from pixelgate.schemas.record_check import Breach, RecordChecker, label_breach
+from pixelgate.schemas.record_check import RecordChecker, label_breach
 from pixelgate.schemas.schema import ImageSchema, common_shape, sorted_classes
+from pixelgate.schemas.tally import Tally
 
 MAX_CLASSES = 100_000  # Larger ids are not class numbers.
 
@@ -34,7 +36,7 @@ class Census:
     """Counts the features, shapes and labels of every record, in bounded memory."""
 
     def __init__(self, draft: ImageSchema | None) -> None:
-        self.findings: list[Finding] = []
+        self._tally = Tally()
         self.shapes: collections.Counter[tuple[int, ...]] = collections.Counter()
         self._forms: collections.Counter[tuple[str, str]] = collections.Counter()
         self._lengths: dict[str, tuple[int, int]] = {}
@@ -50,17 +52,18 @@ class Census:
         self._has_image = draft is not None
 
     def read(self, path: str) -> None:
-        tally, count = Tally(path), 0
-        for count, record in enumerate(read_until_damage(path, []), 1):
+        for index, record in enumerate(read_until_damage(path, [])):
             features, breaches = self._checker.examine(record)
             self._count_features(features)
             if features and self._has_image:
                 self._count_image(features)
                 breaches += self._count_label(features)
-            for breach in breaches if self._has_image or not features else ():
-                tally.add(breach, count - 1)
+            if breaches and (self._has_image or not features):
+                self._tally.add(breaches, path, index)
             progress.advance()
-        self.findings += tally.findings(count)
+
+    def findings(self, total: int) -> list[Finding]:
+        return self._tally.findings(self._schema, total)
 
     def _count_features(self, features: Features) -> None:
         self._forms.update([(key, feature.kind) for key, feature in features.items()])
@@ -84,8 +87,10 @@ class Census:
 
     def _count_label(self, features: Features) -> list[Breach]:
         label = scalar(features, self._schema.label_key, "int64_list")
-        if label is not None and not 0 <= label < MAX_CLASSES:
-            rule = f"class ids run from 0, and stay below {MAX_CLASSES:,}"
+        if label is not None and label < 0:  # The checker has said so.
+            return []
+        if label is not None and label >= MAX_CLASSES:
+            rule = f"class ids stay below {MAX_CLASSES:,}"
             return [label_breach(self._schema.label_key, label, rule)]
         pair = label, scalar(features, self._schema.class_name_key, "bytes_list")
         if pair != (None, None) and (pair in self._labels or len(self._labels) < MAX_CLASSES):
@@ -98,19 +103,28 @@ class Census:
             summaries.setdefault(key, FeatureSummary(kind, 0, *self._lengths[key])).records += count
         return summaries
 
+    def with_classes(self, draft: ImageSchema) -> tuple[ImageSchema, dict[str, int]]:
+        """The draft with the classes of all records, and each class's count."""
+        classes, counts, names_hold = _class_list(self._labels)
+        schema = dataclasses.replace(
+            draft,
+            label_key=draft.label_key if classes else None,
+            class_name_key=draft.class_name_key if names_hold else None,
+            classes=classes,
+        )
+        return schema, counts
+
     def complete(self, draft: ImageSchema, total: int) -> tuple[ImageSchema, dict[str, int]]:
         """The draft with the shape and classes of all records, and each class's count."""
         height, width, channels = (
             None if k in self._false_shape_keys else k for k in draft.shape_keys
         )
-        classes, counts, names_hold = _class_list(self._labels)
-        schema = dataclasses.replace(
-            draft,
-            shape=common_shape(self.shapes) if self.shapes else draft.shape,
-            shape_keys=(height, width, channels),
-            label_key=draft.label_key if classes else None,
-            class_name_key=draft.class_name_key if names_hold else None,
-            classes=classes,
+        schema, counts = self.with_classes(
+            dataclasses.replace(
+                draft,
+                shape=common_shape(self.shapes) if self.shapes else draft.shape,
+                shape_keys=(height, width, channels),
+            )
         )
         others = [
             (key, kind)

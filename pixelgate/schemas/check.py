@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,10 +12,15 @@ from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.core.threads import in_groups, map_in_threads
-from pixelgate.schemas import misreading, payload, tfrecord
+from pixelgate.schemas import misreading, tfrecord
+from pixelgate.schemas.breach import Breach
+from pixelgate.schemas.constraints import constraints_of
+from pixelgate.schemas.inventory import Inventory
 from pixelgate.schemas.protos import Features
-from pixelgate.schemas.record_check import Breach, RecordChecker
+from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.shard_list import ShardContent
+from pixelgate.schemas.tally import Tally
 
 _GROUP_RECORDS, _GROUP_BYTES = 256, 1 << 21
 _SAMPLE_RECORDS = 24
@@ -22,27 +28,22 @@ _SAMPLE_RECORDS = 24
 
 @dataclasses.dataclass(frozen=True)
 class CheckResult:
-    """How many records were read, and what is wrong with them."""
+    """How many records were read, what is wrong with them, and what is worth knowing besides."""
 
     records: int
     findings: Sequence[Finding]
+    warnings: Sequence[Finding] = ()
 
     @property
     def ok(self) -> bool:
         return not self.findings
 
     def to_json(self) -> dict[str, Any]:
-        return {"records": self.records, "findings": [each.to_json() for each in self.findings]}
-
-    def relative_to(self, folder: str) -> CheckResult:
-        """With file names as they read from inside a dataset's folder."""
-        findings = [
-            dataclasses.replace(
-                each, file=each.file and each.file.removeprefix(files.join(folder, ""))
-            )
-            for each in self.findings
-        ]
-        return CheckResult(self.records, findings)
+        return {
+            "records": self.records,
+            "findings": [each.to_json() for each in self.findings],
+            "warnings": [each.to_json() for each in self.warnings],
+        }
 
     def raise_if_breached(self) -> None:
         if self.findings:
@@ -52,18 +53,35 @@ class CheckResult:
 
 def check_records(records: files.Paths, schema: ImageSchema) -> CheckResult:
     """Tests every record in the files, folders or globs, and collects all that is wrong."""
-    return check_files(tfrecord.find_record_files(records), schema)
+    return check_files(records, schema)
 
 
 def check_files(
-    paths: Sequence[str], schema: ImageSchema, workers: Workers | None = None
+    records: files.Paths, schema: ImageSchema, workers: Workers | None = None
 ) -> CheckResult:
     """Checks file by file: on Beam if `workers` is given, and otherwise in this process."""
+    inventory = Inventory(records)
     check = functools.partial(_check_file, schema)
     with progress.bar("Checking", None, "records"):
-        results = list(workers.map("CheckRecords", check, paths) if workers else map(check, paths))
-    total = sum(result.records for result in results)
-    return CheckResult(total, merge_findings((f for each in results for f in each.findings), total))
+        if workers:
+            reports = list(workers.map("CheckRecords", check, map(files.absolute, inventory.paths)))
+        else:
+            reports = list(map(check, inventory.paths))
+    total = sum(report.content.records for report in reports)
+    tally, present = Tally(), collections.Counter[str]()
+    for report in reports:
+        tally.merge(report.tally)
+        present.update(report.present)
+    # A shard with findings of its own has plainly changed, which need not be said again.
+    shards = inventory.review({each.path: each.content for each in reports if each.is_sound})
+    constraints = constraints_of(schema)
+    findings = [
+        *tally.findings(schema, total),
+        *merge_findings(finding for report in reports for finding in report.damage),
+        *constraints.presence_findings(present, total),
+        *shards.findings,
+    ]
+    return CheckResult(total, findings, [*shards.warnings, *constraints.warnings()])
 
 
 def check_compression(paths: Iterable[str], assumed: str) -> list[Finding]:
@@ -82,29 +100,23 @@ def check_compression(paths: Iterable[str], assumed: str) -> list[Finding]:
     )
 
 
-def reader_call(paths: str, compression: str) -> str:
-    option = "" if compression == "none" else f', compression_type="{compression.upper()}"'
-    return f"tf.data.TFRecordDataset({paths}{option})"
+def warn_of_compression(paths: Iterable[str]) -> list[Finding]:
+    """For a reader that has not said what it passes to TensorFlow."""
+    return merge_findings(
+        Finding(
+            "compressed",
+            f"The file's compression is {actual}, which TensorFlow's reader must be told.",
+            f"read it with {reader_call('files', actual)}.",
+            file=path,
+        )
+        for path in paths
+        if (actual := tfrecord.compression_of(path)) not in (None, "none")
+    )
 
 
-class Tally:
-    """Counts one file's breaches by code, and explains the first of each."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._first: dict[str, Finding] = {}
-        self._counts: dict[str, int] = {}
-
-    def add(self, breach: Breach, index: int, count: int = 1) -> None:
-        if breach.code not in self._first:
-            self._first[breach.code] = Finding(breach.code, *breach.explain(), 0, self._path, index)
-        self._counts[breach.code] = self._counts.get(breach.code, 0) + count
-
-    def findings(self, total: int) -> list[Finding]:
-        return [
-            dataclasses.replace(first, count=self._counts[code], total=total)
-            for code, first in self._first.items()
-        ]
+def reader_call(paths: str, compression: str | None) -> str:
+    option = f', compression_type="{compression.upper()}"' if compression else ""
+    return f"tf.data.TFRecordDataset({paths}{'' if compression == 'none' else option})"
 
 
 def read_until_damage(path: str, damage: list[Finding]) -> Iterator[bytes]:
@@ -115,54 +127,55 @@ def read_until_damage(path: str, damage: list[Finding]) -> Iterator[bytes]:
         damage += error.findings
 
 
-def _check_file(schema: ImageSchema, path: str) -> CheckResult:
-    tally, damage = Tally(path), list[Finding]()
-    lengths: set[int] = set()
+@dataclasses.dataclass
+class _FileReport:
+    path: str
+    content: ShardContent = dataclasses.field(default_factory=ShardContent)
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    damage: list[Finding] = dataclasses.field(default_factory=list)
+    present: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.tally and not self.damage
+
+
+def _check_file(schema: ImageSchema, path: str) -> _FileReport:
+    report = _FileReport(path)
+    counted_keys = constraints_of(schema).counted_keys
     whole_file: Breach | None = None
-    first_sound, sound_count, count = None, 0, 0
-    for group in _examined_groups(schema, read_until_damage(path, damage)):
+    first_sound, sound_count = None, 0
+    for records, examined in _examined_groups(schema, read_until_damage(path, report.damage)):
         sound = {}
-        for index, (features, breaches) in enumerate(group, count):
-            if not breaches:
+        for index, (features, breaches) in enumerate(examined, report.content.records):
+            if breaches:
+                report.tally.add(breaches, path, index)
+            else:
                 sound[index] = features
-            for breach in breaches:
-                tally.add(breach, index)
-                if breach.code == "shape-mismatch" and len(lengths) < 2:
-                    lengths.add(len(payload.stored_content(schema, features)))
+        for key in counted_keys:
+            report.present[key] += sum(
+                key in features and features[key].kind != "empty" for features, _ in examined
+            )
         if sound and first_sound is None:
             first_sound = min(sound)
             whole_file = misreading.misreading(schema, list(sound.values())[:_SAMPLE_RECORDS])
         if sound and not whole_file and misreading.can_hide_planar_strays(schema):
             indexes = list(sound)
             for position, breach in misreading.planar_strays(schema, list(sound.values())):
-                tally.add(breach, indexes[position])
-        count += len(group)
+                report.tally.add([breach], path, indexes[position])
+        report.content = report.content.plus(records)
         sound_count += len(sound)
-        progress.advance(len(group))
+        progress.advance(len(records))
     if whole_file:
-        tally.add(whole_file, first_sound or 0, sound_count)
-    findings = tally.findings(count)
-    if len(lengths) > 1 and schema.storage != "encoded":
-        findings = [_with_varying_sizes(each) for each in findings]
-    return CheckResult(count, findings + damage)
+        report.tally.add([whole_file], path, first_sound or 0, sound_count)
+    return report
 
 
 def _examined_groups(
     schema: ImageSchema, records: Iterator[bytes]
-) -> Iterator[list[tuple[Features, list[Breach]]]]:
+) -> Iterator[tuple[list[bytes], list[tuple[Features, list[Breach]]]]]:
     checker = RecordChecker(schema)
     groups = in_groups(records, len, _GROUP_RECORDS, _GROUP_BYTES)
     # Only decoding releases the GIL; for other storages, threads would just contend for it.
     spread: Any = map_in_threads if schema.storage == "encoded" else map
-    return spread(lambda group: list(map(checker.examine, group)), groups)
-
-
-def _with_varying_sizes(finding: Finding) -> Finding:
-    if finding.code != "shape-mismatch":
-        return finding
-    return dataclasses.replace(
-        finding,
-        message=f"{finding.message} The records' sizes vary, so no fixed reshape fits them all.",
-        fix="reshape with each record's own height and width features (in a schema: "
-        "pixelgate.shape=?,?,C), or resize to one shape before writing.",
-    )
+    return spread(lambda group: (group, list(map(checker.examine, group))), groups)

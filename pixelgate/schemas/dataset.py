@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.schema import FORMAT_VERSION, SCHEMA_FILE, ImageSchema, newer_format
+from pixelgate.schemas.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
 
 MANIFEST_FILE = "dataset.json"
 REJECTED_FILE = "rejected.jsonl"
-DATASET_FOLDER = FolderKind(
-    "dataset", MANIFEST_FILE, (SCHEMA_FILE, REJECTED_FILE, "Split-*/*-of-*.tfrecord")
-)
+_SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,14 @@ class Manifest:
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
             rejected = files.read(files.join(dataset, REJECTED_FILE)).strip().splitlines()
             return cls(**fields, rejected=list(map(json.loads, rejected)))
-        except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            RecursionError,
+            FileNotFoundError,
+        ) as error:
             raise DataError(f"{path} is damaged ({error}); convert the source again.") from None
 
 
@@ -63,6 +71,61 @@ def split_folder(dataset: str, split: str) -> str:
 
 def shard_path(dataset: str, split: str, number: int, count: int) -> str:
     return files.join(split_folder(dataset, split), f"{split}-{number:05}-of-{count:05}.tfrecord")
+
+
+def written_shards(
+    dataset: str, manifest: Manifest, names: Iterable[str]
+) -> dict[str, ShardContent | None]:
+    """The shards that a dataset should have, given the `names` of the files that it has.
+
+    Release 1 listed none, so there each split has the series of numbered names that is nearest to
+    complete, with unknown contents.
+    """
+    if (contents := load_shard_list(dataset)) is not None:
+        return dict(contents)
+    matches = filter(None, map(_SHARD_NAME.fullmatch, names))
+    present = collections.Counter((each["split"], int(each["count"])) for each in matches)
+    shards: list[str] = []
+    for split in manifest.splits:
+        shares = {count: n / count for (own, count), n in present.items() if own == split and count}
+        count = max(shares, key=shares.__getitem__, default=1)
+        shards += [shard_path("", split, number, count).lstrip("/") for number in range(count)]
+    return dict.fromkeys(shards)
+
+
+def _added_shards(dataset: str, names: Sequence[str]) -> list[str]:
+    """The shards that somebody else put into a dataset, which replacing it would destroy."""
+    try:
+        manifest = Manifest.find(dataset)
+        written = written_shards(dataset, manifest, names) if manifest else None
+    except DataError:
+        written = None
+    shards = [name for name in names if name.startswith("Split-") and not files.is_junk(name)]
+    if written is None:  # Converting again is the cure for a damaged manifest.
+        return [name for name in shards if not _SHARD_NAME.fullmatch(name)]
+    return [
+        name
+        for name in shards
+        if name not in written or _holds_other_records(files.join(dataset, name), written[name])
+    ]
+
+
+def _holds_other_records(shard: str, written: ShardContent | None) -> bool:
+    """A shard that is merely damaged is still ours to replace."""
+    if written is None or files.info(shard).size == written.size:
+        return False
+    try:
+        return ShardContent.of(shard) != written
+    except DataError:
+        return False
+
+
+DATASET_FOLDER = FolderKind(
+    "dataset",
+    MANIFEST_FILE,
+    (SCHEMA_FILE, REJECTED_FILE, SHARD_LIST_FILE, "Split-*/*-of-*.tfrecord"),
+    _added_shards,
+)
 
 
 def open_split(dataset: files.PathLike, split: str) -> tuple[str, ImageSchema]:

@@ -31,7 +31,7 @@ def make_decoder(schema: ImageSchema) -> Callable[[tf.Tensor], tuple[tf.Tensor, 
     """Makes a function for `Dataset.map`, from a serialized record to `(image, label)`.
 
     The image is HWC, in the schema's dtype, with as static a shape as the schema allows. The label
-    is -1 where the schema has none. A record that does not fit raises
+    is -1 where the schema has no label feature. A record that does not fit raises
     `tf.errors.InvalidArgumentError` with its cause and fix.
     """
     decoder = Decoder(schema)
@@ -104,8 +104,15 @@ class Decoder:
 
     def label(self, parsed: Parsed) -> tf.Tensor:
         schema = self.schema
-        if not schema.has_labels:
+        if not (schema.label_key or schema.class_name_key):
             return tf.fill(tf.shape(parsed[_RECORD]), tf.constant(-1, tf.int64))
+        if schema.label_key and not schema.classes:
+            return self.guard(parsed[schema.label_key] >= 0, parsed, parsed[schema.label_key])
+        if not schema.classes:
+            raise DataError(
+                f"The schema takes class names from {schema.class_name_key!r}, but lists no "
+                "classes to number them by; `pixelgate inspect --write-schema` lists them."
+            )
         if schema.label_key:
             label = parsed[schema.label_key]
         else:

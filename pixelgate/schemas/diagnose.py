@@ -7,12 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pixelgate.schemas.breach import Explanation
 from pixelgate.schemas.guess_dtype import plausible_dtypes
 from pixelgate.schemas.identify import identify
 from pixelgate.schemas.protos import Feature, Features
 from pixelgate.schemas.schema import ImageSchema, Shape, shape_text, stored_row
-
-Explanation = tuple[str, str]  # The message and the fix.
 
 _FAR_BEYOND_ANY_PIXEL = 1e15
 _HOLDS = {
@@ -49,7 +48,7 @@ def wrong_storage(
     found = identify(schema.key, [features])
     read_with, detail = _READ_WITH[actual], ""
     if found and found.certain:
-        detail = f" It decodes to {found.best.dtype} {shape_text(found.best.shape)}."
+        detail = f" This record decodes to {found.best.dtype} {shape_text(found.best.shape)}."
         read_with = read_with.replace("dtype", f"tf.{found.best.dtype}")
     tag = "base64=true" if actual == "base64" else f"storage={actual}"
     return (

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Sequence
 
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError, Finding, listed, merge_findings
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas import conventions, payload, snippet, tfrecord
 from pixelgate.schemas.census import Census, FeatureSummary
 from pixelgate.schemas.identify import Identification, find_images
+from pixelgate.schemas.inventory import Inventory
 from pixelgate.schemas.sampling import Sample, draw_sample
 from pixelgate.schemas.schema import ImageSchema, shape_text
 
@@ -64,6 +65,16 @@ def infer_schema(records: files.Paths) -> ImageSchema:
     return schema
 
 
+def with_classes(schema: ImageSchema, paths: Sequence[str]) -> ImageSchema:
+    """Where a schema names a label but lists no classes, lists those that the records have."""
+    if schema.classes or not (schema.label_key or schema.class_name_key):
+        return schema
+    census = Census(schema)
+    for path in paths:
+        census.read(path)
+    return census.with_classes(schema)[0]
+
+
 def reader_schema(assumed: ImageSchema, paths: Sequence[str]) -> ImageSchema:
     """A reader that leaves a size open takes it from the record's shape features."""
     if assumed.shape_is_known:
@@ -88,7 +99,8 @@ def uncertainty(image: Identification) -> Finding:
 
 
 def inspect_records(records: files.Paths) -> Inspection:
-    paths = tfrecord.find_record_files(records)
+    inventory = Inventory(records)
+    paths = inventory.paths
     sample = draw_sample(paths)
     images = find_images(sample.features)
     label_key, class_name_key = conventions.label_keys(sample.features)
@@ -102,7 +114,8 @@ def inspect_records(records: files.Paths) -> Inspection:
         for path in paths:
             census.read(path)
 
-    findings = [*sample.damage, *merge_findings(census.findings, sample.total)]
+    shards = inventory.review()
+    findings = [*sample.damage, *census.findings(sample.total), *shards.findings, *shards.warnings]
     class_counts: dict[str, int] = {}
     if draft:
         schema, class_counts = census.complete(draft, sample.total)

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixelgate.schemas import diagnose, payload, writer
+from pixelgate.schemas.breach import Breach
 from pixelgate.schemas.identify import identify, is_smoother
 from pixelgate.schemas.protos import Features
-from pixelgate.schemas.record_check import Breach
 from pixelgate.schemas.schema import ImageSchema
 
 _STRIP = 256  # Values compared between two planes.

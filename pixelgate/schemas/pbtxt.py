@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from typing import Any
 
 from google.protobuf import text_format
@@ -24,12 +26,65 @@ _TYPES = {
     "int64_list": schema_pb2.INT,
     "float_list": schema_pb2.FLOAT,
 }
-_KINDS = {feature_type: kind for kind, feature_type in _TYPES.items()}
+KINDS = {feature_type: kind for kind, feature_type in _TYPES.items()}
 _ROLES = ("height", "width", "channels", "shape", "label", "class_name")
 _IMAGE_TAGS = ("storage", "dtype", "shape", "layout", "base64", "range")
 
 
 def render(schema: ImageSchema) -> str:
+    return _as_text(to_proto(schema))
+
+
+def read_proto(text: str) -> Any:
+    return text_format.Parse(text, schema_pb2.Schema())
+
+
+def _as_text(proto: Any) -> str:
+    return str(text_format.MessageToString(proto, as_utf8=True))
+
+
+def to_proto(schema: ImageSchema) -> Any:
+    """What the fields imply, with the curated constraints in place of any that they restate."""
+    proto, curated = _implied_proto(schema), read_proto(schema.constraints)
+    by_name = {feature.name: feature for feature in proto.feature}
+    for stated in curated.feature:
+        if stated.name not in by_name:
+            by_name[stated.name] = proto.feature.add()
+        for field, _ in stated.ListFields():
+            by_name[stated.name].ClearField(field.name)
+        by_name[stated.name].MergeFrom(stated)
+    curated.ClearField("feature")
+    proto.MergeFrom(curated)
+    return proto
+
+
+def _constraints_beyond(schema: ImageSchema, stated: Any) -> str:
+    """All of a parsed schema that `schema`'s fields do not imply."""
+    implied = {feature.name: feature for feature in _implied_proto(schema).feature}
+    beyond = copy.deepcopy(stated)
+    for name in ("feature", "string_domain", "annotation"):
+        beyond.ClearField(name)
+    beyond.string_domain.extend(each for each in stated.string_domain if each.name != _CLASSES)
+    for feature in map(copy.deepcopy, stated.feature):
+        if feature.name in implied:
+            feature.ClearField("annotation")
+            feature.ClearField("type")
+            for field, value in implied[feature.name].ListFields():
+                if field.name != "name" and getattr(feature, field.name) == value:
+                    feature.ClearField(field.name)
+        if feature.name not in implied or len(feature.ListFields()) > 1:
+            beyond.feature.append(feature)
+    return _as_text(beyond)
+
+
+def expectation(key: str, kind: str, count: int) -> str:
+    """The constraint that a feature has so many values of a kind."""
+    proto = schema_pb2.Schema()
+    proto.feature.add(name=key, type=_TYPES[kind]).shape.dim.add(size=count)
+    return _as_text(proto)
+
+
+def _implied_proto(schema: ImageSchema) -> Any:
     proto = schema_pb2.Schema()
     proto.annotation.tag.append(f"{_PREFIX}format_version={FORMAT_VERSION}")
     if schema.classes:
@@ -50,7 +105,7 @@ def render(schema: ImageSchema) -> str:
             feature.int_domain.is_categorical = True
         elif role == "class_name" and schema.classes:
             feature.domain = _CLASSES
-    return str(text_format.MessageToString(proto, as_utf8=True))
+    return proto
 
 
 def _image_tags(schema: ImageSchema) -> dict[str, str]:
@@ -69,13 +124,14 @@ def _image_tags(schema: ImageSchema) -> dict[str, str]:
 
 def parse(text: str, origin: str) -> ImageSchema:
     try:
-        proto = text_format.Parse(text, schema_pb2.Schema())
+        proto = read_proto(text)
         version = _tags(proto).get("format_version", str(FORMAT_VERSION))
         require(version.isdecimal(), f"format_version is {version!r}; it must be a number.")
         if int(version) > FORMAT_VERSION:
             raise DataError(newer_format(origin, version))
-        return _from_proto(proto)
-    except (text_format.ParseError, UsageError) as error:
+        schema = _from_proto(proto)
+        return dataclasses.replace(schema, constraints=_constraints_beyond(schema, proto))
+    except (text_format.ParseError, UsageError, RecursionError) as error:
         raise DataError(f"{origin} is not a valid pixelgate schema: {error}") from None
 
 
@@ -97,8 +153,8 @@ def _from_proto(proto: Any) -> ImageSchema:
             require(role in _ROLES, f"unknown role {role!r}; use one of {', '.join(_ROLES)}.")
             roles[role] = feature.name
         elif feature.name != images[0].name and feature.presence.min_fraction == 1:
-            require(feature.type in _KINDS, f"{feature.name!r} needs the type BYTES, INT or FLOAT.")
-            others.append((feature.name, _KINDS[feature.type]))
+            require(feature.type in KINDS, f"{feature.name!r} needs the type BYTES, INT or FLOAT.")
+            others.append((feature.name, KINDS[feature.type]))
     return ImageSchema(
         key=images[0].name,
         storage=tags["storage"],

@@ -13,6 +13,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
+from pixelgate.schemas import wire
+
 _MESSAGES = {
     "Example": ["Features features 1", "bytes feature_lists 2"],
     "Features": ["repeated bytes entry 1"],
@@ -31,6 +33,7 @@ _TENSOR_DTYPES = {
 }  # fmt: skip
 # The dtype that TensorFlow parses each kind of feature to.
 PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+_WRITE_AN_EXAMPLE = "write tf.train.Example(features=...).SerializeToString() for each image."
 _CACHED_ENTRY_BYTES = 48  # Sizes, labels and formats fit; most file names do not.
 
 
@@ -72,6 +75,8 @@ _Example, _Entry, _Tensor = map(
 def parse_example(record: bytes) -> Features:
     try:
         example = _Example.FromString(record)
+        if not _is_canonical(example, record):
+            wire.verify_example(record)
         features = dict(
             [
                 _parse_small_entry(entry) if len(entry) <= _CACHED_ENTRY_BYTES else _parse(entry)
@@ -80,6 +85,12 @@ def parse_example(record: bytes) -> Features:
         )
     except (DecodeError, UnicodeDecodeError):
         features = {}
+    except ValueError as error:
+        raise NotAnExampleError(
+            "not-an-example",
+            f"The record passes its checksum, but TensorFlow cannot parse it: {error}.",
+            _WRITE_AN_EXAMPLE,
+        ) from None
     else:
         if example.feature_lists:
             raise NotAnExampleError(
@@ -91,14 +102,24 @@ def parse_example(record: bytes) -> Features:
         raise NotAnExampleError(
             "not-an-example",
             "The record passes its checksum, but is not a tf.train.Example with features.",
-            "write tf.train.Example(features=...).SerializeToString() for each image.",
+            _WRITE_AN_EXAMPLE,
         )
     return features
 
 
+def _is_canonical(message: Any, serialized: bytes) -> bool:
+    """Whether the known fields account for every byte, as in all that protobuf itself writes."""
+    message.DiscardUnknownFields()
+    return bool(message.ByteSize() == len(serialized))
+
+
 def _parse(serialized_entry: bytes) -> tuple[str, Feature]:
     entry = _Entry.FromString(serialized_entry)
-    for field, content in entry.value.ListFields():
+    lists = entry.value.ListFields()
+    is_key_first = serialized_entry.startswith(b"\n")
+    if not (is_key_first and len(lists) == 1 and _is_canonical(entry, serialized_entry)):
+        wire.verify_entry(serialized_entry)
+    for field, content in lists:
         if field.name != "float_list":
             return entry.key, Feature(field.name, tuple(content.value[:]))
         # Serialising packs the floats at the end, which is far quicker than iterating over them.

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from pixelgate.core.errors import listed
 from pixelgate.schemas import diagnose, encoded, payload, writer
+from pixelgate.schemas.breach import Breach, breach, missing_keys, wrong_count, wrong_kind
+from pixelgate.schemas.constraints import constraints_of
 from pixelgate.schemas.guess_dtype import fits
 from pixelgate.schemas.protos import (
     Features,
@@ -22,16 +23,6 @@ from pixelgate.schemas.schema import FORMAT_VERSION, ImageSchema, Shape, newer_f
 from pixelgate.schemas.skeletons import Skeletons
 
 _SMALLEST_REAL_PIXEL = 1e-30  # Integers read as floats are far smaller still.
-
-
-class Breach(NamedTuple):
-    code: str
-    # Explaining may inspect the pixels, so it is done for the first breach of a kind only.
-    explain: Callable[[], diagnose.Explanation]
-
-
-def _breach(code: str, message: str, fix: str) -> Breach:
-    return Breach(code, lambda: (message, fix))
 
 
 class RecordChecker:
@@ -47,19 +38,21 @@ class RecordChecker:
         self._all_values_pass = schema.dtype == "uint8" and fits(
             0, 255, schema.value_range or (0, 255)
         )
-        constrained = (schema.class_name_key, writer.DTYPE_KEY)
+        self._constraints = constraints_of(schema)
+        with_domain = [rule.key for rule in self._constraints.rules if rule.domain]
+        constrained = (schema.class_name_key, writer.DTYPE_KEY, *with_domain)
         is_plain_raw = schema.storage == "raw" and not schema.base64
         self._sound = Skeletons(schema.key, constrained) if is_plain_raw else None
 
     def examine(self, record: bytes) -> tuple[Features, list[Breach]]:
         """The record's breaches and features. Values that the schema leaves free may be blank."""
         if self._sound and (features := self._sound.recall(record)):
-            breach = self._raw_pixel_breach(features, features[self.schema.key].values[0])
-            return features, [breach] if breach else []
+            found = self._raw_pixel_breach(features, features[self.schema.key].values[0])
+            return features, [found] if found else []
         try:
             features = parse_example(record)
         except NotAnExampleError as error:
-            return {}, [_breach(*error.args)]
+            return {}, [breach(*error.args)]
         breaches = self._breaches(features)
         if self._sound and not breaches:
             self._sound.remember(record, features)
@@ -69,37 +62,36 @@ class RecordChecker:
         version = scalar(features, writer.VERSION_KEY, "int64_list") or FORMAT_VERSION
         if version > FORMAT_VERSION:
             return [
-                _breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")
+                breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")
             ]
-        found = list(self._key_breaches(features))
-        if breach := self._image_breach(features):
-            found.append(breach)
-        if self.schema.classes and (breach := self._label_breach(features)):
-            found.append(breach)
-        return found
+        found = [*self._key_breaches(features), self._image_breach(features)]
+        found += [self._label_breach(features), *self._constraints.breaches(features)]
+        return [each for each in found if each]
 
     def _key_breaches(self, features: Features) -> Iterator[Breach]:
+        missing = [] if self._has_image(features) else [self.schema.key]
         for key, kind in self._other_kinds.items():
             feature = features.get(key)
             if feature is None:
-                yield _missing(key, features)
+                missing.append(key)
             elif feature.kind != kind and feature.kind != "empty":
-                yield _breach(
-                    "type-mismatch",
-                    f"{key!r} is stored as {feature.kind}, not {kind}.",
-                    f"parse it as {feature.kind} and say so in the schema, or write {kind}.",
-                )
+                yield wrong_kind(key, feature.kind, kind)
             elif len(feature.values) != 1 and self._is_single(key):
-                yield _not_single(key, len(feature.values))
+                yield wrong_count(key, len(feature.values))
+        if missing:
+            yield missing_keys(missing, features)
+
+    def _has_image(self, features: Features) -> bool:
+        return self.schema.key in features and features[self.schema.key].kind != "empty"
 
     def _is_single(self, key: str) -> bool:
         return key in (self.schema.label_key, self.schema.class_name_key, *self.schema.shape_keys)
 
     def _image_breach(self, features: Features) -> Breach | None:
         schema = self.schema
-        feature = features.get(schema.key)
-        if feature is None or feature.kind == "empty":
-            return _missing(schema.key, features)
+        if not self._has_image(features):
+            return None
+        feature = features[schema.key]
         if feature.kind != schema.kind:
             if feature.kind == "bytes_list" and feature.values:
                 return self._storage_breach(features, feature.values[0], otherwise="raw")
@@ -107,7 +99,7 @@ class RecordChecker:
         if schema.kind != "bytes_list":
             return self._flat_breach(features, np.asarray(feature.values))
         if len(feature.values) != 1:
-            return _not_single(schema.key, len(feature.values))
+            return wrong_count(schema.key, len(feature.values))
         content = payload.unwrap_base64(feature.values[0]) if schema.base64 else feature.values[0]
         if content is None:
             return self._storage_breach(features, feature.values[0], otherwise="raw")
@@ -144,12 +136,12 @@ class RecordChecker:
             header = self._read_encoded(content)
         except encoded.DamagedImageError as error:
             fix = "write the record again from a sound file; `pixelgate convert` verifies each."
-            return _breach("damaged-image", f"The image in {key!r} {error}.", fix)
-        if header.format not in encoded.TENSORFLOW_FORMATS:
-            return _breach(
+            return breach("damaged-image", f"The image in {key!r} {error}.", fix)
+        if header.tensorflow_cannot_read:
+            return breach(
                 "unsupported-format",
-                f"{key!r} holds a {header.format.upper()} file, which TensorFlow cannot decode.",
-                "write JPEG or PNG; `pixelgate convert` re-encodes other formats.",
+                f"{key!r} holds {header.tensorflow_cannot_read}, which TensorFlow cannot read.",
+                "write baseline JPEG or PNG; `pixelgate convert` re-encodes other formats.",
             )
         return self._shape_breach(
             features, header.shape, f"The {header.format.upper()} in {key!r} is"
@@ -162,7 +154,7 @@ class RecordChecker:
             return self._storage_breach(features, content, otherwise="raw")
         if (actual := tensor.dtype.name) != schema.dtype:
             message = f"The tensor in {schema.key!r} is {actual}, not {schema.dtype}."
-            return _breach("dtype-mismatch", message, diagnose.dtype_fix(schema, actual))
+            return breach("dtype-mismatch", message, diagnose.dtype_fix(schema, actual))
         shape = payload.as_hwc_shape(tensor.shape, schema.layout)
         if shape is None:
             return self._flat_breach(features, tensor.ravel())
@@ -173,12 +165,12 @@ class RecordChecker:
         """Holds an image's real shape against the schema's and against the record's own."""
         if not _agrees(self.schema.shape, actual):
             return Breach(
-                "shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source)
+                "shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source), actual
             )
         declared = payload.declared_shape(self.schema, features)
         if _agrees(declared, actual):
             return None
-        return _breach(
+        return breach(
             "declared-shape-mismatch",
             f"{source} {shape_text(actual)}, but the record's shape features say "
             f"{shape_text(declared)} (height × width × channels).",
@@ -192,7 +184,7 @@ class RecordChecker:
         shape: Any = payload.fill_shape(schema.shape, declared)
         is_raw = schema.storage == "raw"
         if not all(shape):
-            return (is_raw and self._storage_breach(features, content, None)) or _breach(
+            return (is_raw and self._storage_breach(features, content, None)) or breach(
                 "shape-unknown",
                 f"Neither the schema nor the record gives the whole shape of {schema.key!r}.",
                 "write height, width and channels into each record, or state a fixed shape.",
@@ -202,7 +194,9 @@ class RecordChecker:
             return self._length_breach(features, content, shape)
         if declared != shape and not _agrees(declared, shape):
             source = f"By its shape features, {schema.key!r} is"
-            return Breach("shape-mismatch", lambda: diagnose.wrong_shape(schema, declared, source))
+            return Breach(
+                "shape-mismatch", lambda: diagnose.wrong_shape(schema, declared, source), declared
+            )
         if not is_raw:
             return self._value_breach(content)
         stated = scalar(features, writer.DTYPE_KEY, "bytes_list")
@@ -210,7 +204,7 @@ class RecordChecker:
             actual = stated.decode(errors="replace")
             message = f"{writer.DTYPE_KEY!r} says {actual!r}, not {schema.dtype}."
             fix = f"make {writer.DTYPE_KEY!r}, the bytes and the schema's pixelgate.dtype agree."
-            return _breach("dtype-mismatch", message, fix)
+            return breach("dtype-mismatch", message, fix)
         return self._raw_pixel_breach(features, content)
 
     def _raw_pixel_breach(self, features: Features, content: bytes) -> Breach | None:
@@ -223,15 +217,18 @@ class RecordChecker:
     def _length_breach(self, features: Features, content: Any, shape: Any) -> Breach:
         schema = self.schema
         if schema.storage == "raw":
-            if breach := self._storage_breach(features, content, None):
-                return breach
+            if found := self._storage_breach(features, content, None):
+                return found
             if min(shape) > 0 and (actual := diagnose.dtype_by_length(content, math.prod(shape))):
                 return Breach(
                     "dtype-mismatch",
                     lambda: diagnose.wrong_dtype_length(schema, content, shape, actual),
                 )
+        values = len(content) / (self._itemsize if schema.storage == "raw" else 1)
         return Breach(
-            "shape-mismatch", lambda: diagnose.wrong_length(schema, features, len(content), shape)
+            "shape-mismatch",
+            lambda: diagnose.wrong_length(schema, features, len(content), shape),
+            values,
         )
 
     def _value_breach(self, values: np.ndarray) -> Breach | None:
@@ -252,7 +249,7 @@ class RecordChecker:
                 "dtype-mismatch", lambda: diagnose.wrong_dtype_values(schema, values, actual)
             )
         if not is_finite:
-            return _breach(
+            return breach(
                 "not-finite",
                 f"{schema.key!r} has {np.sum(~np.isfinite(values)):,} values that are "
                 "NaN or infinite.",
@@ -266,6 +263,10 @@ class RecordChecker:
         schema = self.schema
         label = scalar(features, schema.label_key, "int64_list")
         name = scalar(features, schema.class_name_key, "bytes_list")
+        if not schema.classes:
+            if label is not None and label < 0:
+                return label_breach(schema.label_key, label, "class ids run from 0")
+            return None
         if label is not None and not 0 <= label < len(schema.classes):
             count = len(schema.classes)
             rule = f"the {count:,} classes have the ids 0 to {count - 1:,}"
@@ -273,14 +274,14 @@ class RecordChecker:
         if name is None:
             return None
         if name not in self._class_ids:
-            return _breach(
+            return breach(
                 "unknown-class",
                 f"The schema does not list the class {name.decode(errors='replace')!r}.",
                 "append it to the schema's class list, so that the other ids stay as they are.",
             )
         if label is None or self._class_ids[name] == label:
             return None
-        return _breach(
+        return breach(
             "class-mismatch",
             f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
             f"{schema.classes[label]!r}.",
@@ -289,7 +290,7 @@ class RecordChecker:
 
 
 def label_breach(key: str | None, label: int, rule: str) -> Breach:
-    return _breach(
+    return breach(
         "label-out-of-range",
         f"{key!r} is {label}, but {rule}. tf.one_hot would silently make it all zeros.",
         "number the labels from 0, drop unlabelled records, or append the missing classes to the "
@@ -310,21 +311,3 @@ def _is_sound_image(content: bytes) -> bool:
     except encoded.DamagedImageError:
         return False
     return True
-
-
-def _missing(key: str, features: Features) -> Breach:
-    return Breach(
-        "missing-key",
-        lambda: (
-            f"The record has no {key!r}; its keys are {listed(sorted(features), 12)}.",
-            "read one of those keys, or write this one into every record.",
-        ),
-    )
-
-
-def _not_single(key: str, count: int) -> Breach:
-    return _breach(
-        "count-mismatch",
-        f"{key!r} holds {count:,} values, not one.",
-        "parse it with tf.io.VarLenFeature, or write one value a record.",
-    )

@@ -16,7 +16,7 @@ SCHEMA_FILE = "schema.pbtxt"
 STORAGES = ("raw", "encoded", "tensor", "float_list", "int64_list")
 DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64")
 LAYOUTS = ("HWC", "CHW")
-_STORAGE_DTYPES = {
+STORAGE_DTYPES = {
     "encoded": ("uint8", "uint16"),
     "float_list": ("float32",),
     "int64_list": ("int64",),
@@ -45,6 +45,8 @@ class ImageSchema:
         class_name_key: The feature that holds the class name.
         classes: Class names, in the order of their ids.
         other_features: The key and kind of each further feature that every record has.
+        constraints: What a curated schema states besides, such as an `int_domain`, as the text
+            of a TensorFlow Metadata schema.
     """
 
     key: str
@@ -60,6 +62,7 @@ class ImageSchema:
     class_name_key: str | None = None
     classes: tuple[str, ...] = ()
     other_features: tuple[tuple[str, str], ...] = ()
+    constraints: str = ""
 
     def __post_init__(self) -> None:
         if self.value_range is None and self.dtype == "uint8":
@@ -69,7 +72,7 @@ class ImageSchema:
         for name, choices in [("storage", STORAGES), ("dtype", DTYPES), ("layout", LAYOUTS)]:
             value = getattr(self, name)
             require(value in choices, f"{name} is {value!r}; use one of {', '.join(choices)}.")
-        dtypes = _STORAGE_DTYPES.get(self.storage, DTYPES)
+        dtypes = STORAGE_DTYPES.get(self.storage, DTYPES)
         require(self.dtype in dtypes, f"{self.storage} storage holds {' or '.join(dtypes)} only.")
         require(
             len(self.shape) == 3 and all(size is None or size > 0 for size in self.shape),

@@ -6,21 +6,24 @@ import functools
 import gzip
 import io
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from google_crc32c import value as crc32c
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.encoded import GIT_LFS_POINTER, sniff_format
 
 MAX_RECORD_BYTES = 2**31 - 1  # Protocol buffers cannot be larger.
 HEAD_BYTES = 4096  # Enough of a compressed file to hold its first record's header.
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
+FRAME_BYTES = _HEADER.size + _CHECKSUM.size  # What a file spends on each record.
+_NUMBERED_SHARD = re.compile(r"\d-of-\d+(\.gz)?$")
 _READ_STEP = 1 << 24
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
@@ -50,18 +53,48 @@ def compression_of(path: str) -> str | None:
 
 def is_record_file(path: str) -> bool:
     """Goes by content, but also by name, so that a ruined shard is reported, not passed over."""
-    named_so = ".tfrec" in os.path.basename(path).lower()
-    return (named_so and not path.endswith((".json", ".idx", ".index", ".crc"))) or bool(
-        compression_of(path)
-    )
+    name = os.path.basename(path).lower()
+    if ".tfrec" in name and not name.endswith((".json", ".idx", ".index", ".crc")):
+        return True
+    head = files.read(path, HEAD_BYTES)
+    return bool(sniff_compression(head) if head else _NUMBERED_SHARD.search(name))
+
+
+class FoundShards(NamedTuple):
+    paths: list[str]
+    empty: list[str]  # Left out of `paths`, unless there is nothing else.
+    in_folders: list[str]  # Those that were not picked by name or glob.
+
+
+def find_shards(records: files.Paths) -> FoundShards:
+    """Expands files, folders and globs. In a folder, files that are no TFRecords are ignored."""
+    found = {path: named for path, named in files.expand(records) if named or is_record_file(path)}
+    if not found:
+        where = (
+            os.fspath(records)
+            if isinstance(records, str | os.PathLike)
+            else listed(map(os.fspath, records))
+        )
+        raise DataError(f"There is no TFRecord file in {where}; name the shards or their folder.")
+    in_folders = [path for path, named in found.items() if not named]
+    # Beam and DeepLab write a fixed number of shards, however few the records.
+    empty = set(filter(_holds_no_record, found))
+    if len(empty) == len(found):
+        return FoundShards(list(found), [], in_folders)
+    return FoundShards([path for path in found if path not in empty], sorted(empty), in_folders)
 
 
 def find_record_files(records: files.Paths) -> list[str]:
-    """Expands files, folders and globs. In a folder, files that are no TFRecords are ignored."""
-    found = [path for path, named in files.expand(records) if named or is_record_file(path)]
-    if not found:
-        raise DataError(f"There is no TFRecord file in {records}; name the shards or their folder.")
-    return list(dict.fromkeys(found))
+    return find_shards(records).paths
+
+
+def _holds_no_record(path: str) -> bool:
+    head = files.read(path, HEAD_BYTES)
+    compression = sniff_compression(head)
+    if compression not in _WINDOW_BITS:
+        return not head
+    inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+    return not inflater.decompress(head, 1) and not inflater.unused_data
 
 
 def read_records(path: str) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -13,12 +14,15 @@ from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, Finding, listed, require
 from pixelgate.schemas.check import check_files
 from pixelgate.schemas.dataset import DATASET_FOLDER, Manifest, split_folder
+from pixelgate.schemas.protos import parse_example, scalar
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
-from pixelgate.schemas.tfrecord import find_record_files
+from pixelgate.schemas.tfrecord import read_records
+from pixelgate.schemas.writer import FILENAME_KEY
 from pixelgate.sources import archives, cifar, folders, foreign
 from pixelgate.sources.job import Job, Written
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.recognise import Source, recognise
+from pixelgate.sources.text import as_name
 
 _SEVERE_IMBALANCE = 10  # Times as many training images in one class as in another.
 
@@ -51,13 +55,33 @@ def convert(
     with atomic.replacing(out, DATASET_FOLDER) as staging:
         manifest = write_dataset(found, staging, options or ConvertOptions(), curated, beam_args)
         if curated and text and manifest.source_kind != "records":
-            workers = Workers(files.join(staging, ".scratch"), beam_args)
-            shards = find_record_files([split_folder(staging, split) for split in manifest.splits])
-            result = check_files(shards, curated, workers)
-            result.relative_to(staging).raise_if_breached()
-            files.remove(workers.scratch)
+            manifest = _enforce(curated, staging, manifest, beam_args)
             files.write(files.join(staging, SCHEMA_FILE), text)
     return manifest
+
+
+def _enforce(
+    curated: ImageSchema, dataset: str, manifest: Manifest, beam_args: Sequence[str]
+) -> Manifest:
+    """Puts the new shards through the gate, and adds its warnings to the manifest."""
+    workers = Workers(files.join(dataset, ".scratch"), beam_args)
+    result = check_files(
+        [split_folder(dataset, split) for split in manifest.splits], curated, workers
+    )
+    files.remove(workers.scratch)
+    dataclasses.replace(result, findings=list(map(_at_source, result.findings))).raise_if_breached()
+    manifest = dataclasses.replace(manifest, warnings=[*manifest.warnings, *result.warnings])
+    manifest.save(dataset)
+    return manifest
+
+
+def _at_source(finding: Finding) -> Finding:
+    """Names the file that a record was made from, as its shard will not be kept."""
+    if finding.file is None or finding.index is None:
+        return finding
+    record = next(itertools.islice(read_records(finding.file), finding.index, None))
+    name = as_name(scalar(parse_example(record), FILENAME_KEY, "bytes_list"))
+    return dataclasses.replace(finding, file=name, index=None)
 
 
 def require_apart(source: Source, out: str) -> None:

@@ -14,7 +14,8 @@ from pixelgate.schemas import payload, tfrecord, writer
 from pixelgate.schemas.check import check_files
 from pixelgate.schemas.dataset import Manifest
 from pixelgate.schemas.encoded import DamagedImageError
-from pixelgate.schemas.infer import inspect_records
+from pixelgate.schemas.infer import inspect_records, with_classes
+from pixelgate.schemas.inventory import Inventory
 from pixelgate.schemas.protos import NotAnExampleError, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import pictures, shards, splits
@@ -35,7 +36,7 @@ class _Task:
     options: ConvertOptions | None  # None copies each record as it is.
 
 
-def write_records(folder: str, paths: Sequence[str], job: Job) -> Written:
+def write_records(folder: str, given: Sequence[str], job: Job) -> Written:
     keep = job.keep_records and job.curated is not None
     require(
         not (keep and job.options.changes_pixels),
@@ -45,12 +46,16 @@ def write_records(folder: str, paths: Sequence[str], job: Job) -> Written:
     schema = job.curated or (
         ImageSchema.load(folder)
         if Manifest.find(folder)
-        else inspect_records(paths).dependable_schema()
+        else inspect_records(given).dependable_schema()
     )
+    inventory = Inventory(given)
+    paths, warnings = inventory.paths, inventory.review().warnings
     if not keep:  # Kept records meet the pipeline's own gate next.
-        result = check_files(paths, schema, job.workers)
+        result = check_files(given, schema, job.workers)
         fatal = [finding for finding in result.findings if finding.code != "unsupported-format"]
         dataclasses.replace(result, findings=fatal).raise_if_breached()
+        warnings = result.warnings
+    schema = with_classes(schema, paths)
 
     names = [path.removeprefix(files.join(folder, "")) for path in paths]
     assigned = [splits.mentioned_in(name) or "train" for name in names]
@@ -76,7 +81,9 @@ def write_records(folder: str, paths: Sequence[str], job: Job) -> Written:
                 catalog.add(items)
         origins = {split: listed(each, 2) for split, each in members.items()}
         classes = schema.classes if schema.has_labels else ()
-        return shards.write_catalog(catalog, job, classes, origins, kept=schema if keep else None)
+        return shards.write_catalog(
+            catalog, job, classes, origins, warnings, kept=schema if keep else None
+        )
 
 
 def _read_file(task: _Task) -> list[Item]:

@@ -10,11 +10,13 @@ import tensorflow as tf
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.schemas import tfrecord
-from pixelgate.schemas.check import Tally
 from pixelgate.schemas.decoder import without_autograph
+from pixelgate.schemas.inventory import Inventory
 from pixelgate.schemas.misreading import misreading
 from pixelgate.schemas.record_check import RecordChecker
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.shard_list import ShardContent
+from pixelgate.schemas.tally import Tally
 
 Normalization = tuple[Sequence[float], Sequence[float]]  # Mean and standard deviation by channel.
 
@@ -27,7 +29,9 @@ class RecordFiles:
     """Some files, whose first records are checked at once, so that a wrong schema fails early."""
 
     def __init__(self, records: files.Paths, schema: ImageSchema) -> None:
-        self.paths = tfrecord.find_record_files(records)
+        self._inventory = Inventory(records)
+        self._inventory.review().raise_if_incomplete()
+        self.paths = self._inventory.paths
         first, last = (
             list(itertools.islice(tfrecord.read_records(self.paths[at]), _FIRST_RECORDS))
             for at in (0, -1)
@@ -44,8 +48,10 @@ class RecordFiles:
         return max(1, size // self._record_bytes)
 
     def count(self) -> int:
-        """Reads every record, so that a damaged file fails now and with its cause."""
-        return sum(1 for path in self.paths for _ in tfrecord.read_records(path))
+        """Reads every record, so that a damaged or foreign shard fails now and with its cause."""
+        contents = {path: ShardContent.of(path) for path in self.paths}
+        self._inventory.review(contents).raise_if_incomplete()
+        return sum(content.records for content in contents.values())
 
     def in_order(self) -> tf.data.Dataset:
         return self._files().flat_map(_open)
@@ -71,14 +77,12 @@ def normalize(images: tf.Tensor, normalization: Normalization | None) -> tf.Tens
 
 
 def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> None:
-    checker, tally = RecordChecker(schema, decode=False), Tally(path)
+    checker, tally = RecordChecker(schema, decode=False), Tally()
     examined = list(map(checker.examine, records))
     for index, (_, breaches) in enumerate(examined):
-        for breach in breaches:
-            tally.add(breach, index)
-    findings = tally.findings(len(records))
-    if not findings and (whole_file := misreading(schema, [features for features, _ in examined])):
-        tally.add(whole_file, 0, len(records))
-        findings = tally.findings(len(records))
-    if findings:
+        tally.add(breaches, path, index)
+    if not tally and (whole_file := misreading(schema, [features for features, _ in examined])):
+        tally.add([whole_file], path, 0, len(records))
+    if tally:
+        findings = tally.findings(schema, len(records))
         raise DataError("The first records do not fit the schema.", findings)
