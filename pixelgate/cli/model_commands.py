@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import argparse
+import posixpath
+from collections.abc import Sequence
+from typing import Any
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.outputs import write_output
 from pixelgate.cli.terminal import Outcome, Terminal
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError, require
+from pixelgate.core.errors import DataError, Finding, require
 from pixelgate.core.threads import in_groups
 from pixelgate.reports import text
 from pixelgate.schemas.dataset import open_split
+from pixelgate.schemas.encoded import read_header
 from pixelgate.sources.image_files import prepared_images
-from pixelgate.training.model_card import find_model
+from pixelgate.training.model_card import ModelCard, find_model, newest_model
+from pixelgate.training.model_files import is_version_name
+from pixelgate.training.pixel_values import PixelValues, request_warnings, serving_warnings
 
 _PREDICT_IMAGES, _PREDICT_BYTES = 32, 1 << 26
 
 
 def train(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     options = options_from(arguments, training.TrainOptions)
-    open_split(arguments.dataset, "train")
+    values = PixelValues.of(open_split(arguments.dataset, "train")[1])
     model = training.train(arguments.dataset, arguments.out, options)
-    return Outcome({"model": model}, f"Model: {model}")
+    warnings = announce(serving_warnings(values))
+    return Outcome({"model": model, "warnings": warnings}, f"Model: {model}")
 
 
 def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
@@ -33,24 +40,36 @@ def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     from pixelgate.reports.model_report import model_report
 
     evaluation = training.evaluate(model, arguments.dataset, arguments.split, arguments.batch_size)
-    report = arguments.html or f"{model}-{arguments.split}.html"
+    report = arguments.html or _report_path(model, arguments.split)
     write_output(report, model_report(evaluation, arguments.dataset, schema))
     lines = [text.metrics(evaluation.metrics, evaluation.eval_examples), f"Report: {report}"]
     fields = {
         "eval_examples": evaluation.eval_examples,
         "metrics": evaluation.metrics,
         "report": report,
+        "warnings": announce(evaluation.warnings),
     }
     return Outcome(fields, "\n".join(lines))
 
 
+def _report_path(model: str, split: str) -> str:
+    """Beside the model, or beside its folder of versions, in which a server wants nothing else."""
+    folder, name = posixpath.split(model)
+    is_bucket = files.is_url(model) and folder.count("/") == 2
+    if not is_bucket and (is_version_name(name) or newest_model(folder)):
+        return f"{folder}-{name}-{split}.html"
+    return f"{model}-{split}.html"
+
+
 def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     folder = find_model(arguments.model)
+    values = ModelCard.load(folder).trained_on or PixelValues()
     paths = list(files.expand(arguments.images))
     from pixelgate.training.saved_model import SavedModel
 
     model, predictions = SavedModel(folder), []
     rejected: list[dict[str, str]] = []
+    eight_bit = 0
     with progress.bar("Predicting", len(paths), "files"):
         for group in in_groups(
             prepared_images(paths, rejected),
@@ -59,6 +78,8 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
             _PREDICT_BYTES,
         ):
             answers = model.predict([content for _, content in group])
+            if values.dtype == "uint16":
+                eight_bit += sum(read_header(each).dtype == "uint8" for _, each in group)
             predictions += [
                 {"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)
             ]
@@ -72,7 +93,18 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         ]
     )
     return Outcome(
-        {"predictions": predictions, "rejected": rejected},
+        {
+            "predictions": predictions,
+            "rejected": rejected,
+            "warnings": announce(request_warnings(values, eight_bit)),
+        },
         text.table(rows),
         failure if rejected else None,
     )
+
+
+def announce(warnings: Sequence[Finding]) -> list[dict[str, Any]]:
+    """Prints warnings, and gives them as JSON."""
+    for warning in warnings:
+        progress.say(text.printable(f"Warning: {warning}"))
+    return [warning.to_json() for warning in warnings]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pixelgate.core import files
+from pixelgate.core import files, progress
 from pixelgate.training.model_card import Epoch
 
 
@@ -25,6 +25,21 @@ class Checkpoint:
     def exists(self) -> bool:
         return files.is_file(self._path)
 
+    def discard_if_damaged(self) -> None:
+        if not self.exists():
+            return
+        content = files.read(self._path)
+        try:
+            with np.load(io.BytesIO(content)) as saved:
+                _history(saved)
+                for name in saved:
+                    saved[name]  # Reading an array tests its checksum.
+        except MemoryError:
+            raise
+        except Exception:  # Zip, NumPy and JSON each raise their own.
+            progress.say(f"  The checkpoint {self._path} is damaged, so training starts afresh")
+            self.remove()
+
     def save(self, variables: Sequence[Any], history: Sequence[Epoch]) -> None:
         buffer = io.BytesIO()
         text = json.dumps([dataclasses.asdict(epoch) for epoch in history])
@@ -35,8 +50,13 @@ class Checkpoint:
         """Gives the epochs already done."""
         with np.load(io.BytesIO(files.read(self._path))) as saved:
             for position, variable in enumerate(variables):
-                variable.assign(saved[f"arr_{position}"])
-            return [Epoch(**fields) for fields in json.loads(saved["history"].item())]
+                # NumPy stores bfloat16 as untyped bytes.
+                variable.assign(saved[f"arr_{position}"].view(variable.numpy().dtype))
+            return _history(saved)
 
     def remove(self) -> None:
         files.remove(self._path)
+
+
+def _history(saved: Any) -> list[Epoch]:
+    return [Epoch(**fields) for fields in json.loads(saved["history"].item())]

@@ -18,7 +18,9 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.eval_input import whole_images
 from pixelgate.training.export import scale_of
 from pixelgate.training.model_card import ModelCard
+from pixelgate.training.model_files import require_utf8
 from pixelgate.training.options import EVAL_BATCH_SIZE
+from pixelgate.training.pixel_values import PixelValues, scoring_warnings
 from pixelgate.training.record_files import RecordFiles
 from pixelgate.training.results import Evaluation, Score, Specimen
 from pixelgate.training.saved_model import SavedModel
@@ -34,6 +36,7 @@ def evaluate(
     batch_size: int = EVAL_BATCH_SIZE,
 ) -> Evaluation:
     """Scores one split of a converted dataset. Classes are matched to the model's by name."""
+    require_utf8(dataset)
     return evaluate_records(model, *open_split(dataset, split), batch_size)
 
 
@@ -71,7 +74,8 @@ def evaluate_records(
     heat_maps = [
         _with_heat(saved, each) for each in surest.values() if hasattr(saved.endpoints, "class_map")
     ]
-    return Evaluation(card, scores, mistakes, heat_maps)
+    warnings = scoring_warnings(card.trained_on, PixelValues.of(schema))
+    return Evaluation(card, scores, mistakes, heat_maps, warnings)
 
 
 def _batches(
@@ -83,6 +87,13 @@ def _batches(
     if schema.channels != card.channels and {schema.channels, card.channels} != {1, 3}:
         raise DataError(
             f"The model takes {card.channels} channels, but the dataset has {schema.channels}."
+        )
+    # Any two stated ranges agree, since the input functions map both to [0, 1].
+    if card.trained_on and (card.value_range is None) != (schema.value_range is None):
+        raise DataError(
+            f"The model was trained on {card.trained_on.describe()}, but the dataset has "
+            f"{PixelValues.of(schema).describe()}, so a score would mean nothing. Use records "
+            'prepared alike, or correct the tag "pixelgate.range" in the schema.'
         )
     model_ids = {name: number for number, name in enumerate(card.classes)}
     to_model_id = np.array([model_ids.get(name, -1) for name in schema.classes])

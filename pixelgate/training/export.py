@@ -10,16 +10,18 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from pixelgate.core import files
 from pixelgate.schemas.decoder import without_autograph
 from pixelgate.schemas.encoded_ops import decode_image
 from pixelgate.training import views
 from pixelgate.training.model_card import WEIGHTS_FILE, ModelCard
+from pixelgate.training.model_files import copy_model
 from pixelgate.training.networks import Logits
+from pixelgate.training.pixel_values import PixelValues
 from pixelgate.training.record_files import normalize
 from pixelgate.training.scale import Scale
 
 _GLOBAL_POOLING = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
+_PNG_DEPTH_AT = 24
 
 
 def scale_of(card: ModelCard) -> Scale:
@@ -47,8 +49,7 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
         endpoints["class_map"] = lambda images: class_map(normalize(images, normalization))
 
     def score(content: tf.Tensor) -> tf.Tensor:
-        image = scale_of(card).apply(decode_image(content, card.channels)) / 255
-        return served_view(image[None])[0]
+        return served_view(_decode_request(content, card)[None])[0]
 
     @without_autograph
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -71,12 +72,30 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
     whole = tf.TensorSpec([None, None, None, card.channels], name="images")
     for name, endpoint in endpoints.items():
         archive.add_endpoint(name, without_autograph(endpoint), [whole])
-    archive.write_out(folder, verbose=False)
     with tempfile.TemporaryDirectory() as local:  # HDF5 cannot write to a bucket.
-        weights = os.path.join(local, os.path.basename(WEIGHTS_FILE))
-        logits.model.save_weights(weights)
-        files.write(files.join(folder, WEIGHTS_FILE), files.read(weights))
-    card.save(folder)
+        archive.write_out(local, verbose=False)
+        card.save(local)
+        logits.model.save_weights(os.path.join(local, WEIGHTS_FILE))
+        copy_model(local, folder)
+
+
+def _decode_request(content: tf.Tensor, card: ModelCard) -> tf.Tensor:
+    """An encoded image, at the scale and with the values that the input functions would give."""
+    values = card.trained_on or PixelValues()
+
+    def decode_as(dtype: str) -> tf.Tensor:
+        low, high = values.request_range(dtype)
+        image = scale_of(card).apply(decode_image(content, card.channels, dtype))
+        return (image - low) / (high - low)
+
+    if values.dtype == "uint8":
+        return decode_as("uint8")
+    return tf.cond(_is_deep_png(content), lambda: decode_as("uint16"), lambda: decode_as("uint8"))
+
+
+def _is_deep_png(content: tf.Tensor) -> tf.Tensor:
+    header = tf.io.decode_raw(content, tf.uint8, fixed_length=_PNG_DEPTH_AT + 1)
+    return (tf.strings.substr(content, 0, 4) == b"\x89PNG") & (header[_PNG_DEPTH_AT] == 16)
 
 
 def _class_map(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | None:
@@ -91,6 +110,7 @@ def _class_map(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | None:
     def class_map(images: tf.Tensor) -> tf.Tensor:
         features = trunk(images)
         scores = head(tf.reshape(features, [-1, *pools[-1].output.shape[1:]]))
+        scores = tf.cast(scores, tf.float32)
         return tf.reshape(scores, tf.concat([tf.shape(features)[:3], [-1]], 0))
 
     return class_map

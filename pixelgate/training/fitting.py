@@ -13,8 +13,10 @@ import tensorflow as tf
 from pixelgate.core import progress
 from pixelgate.core.errors import PixelgateError
 from pixelgate.training.checkpoint import Checkpoint
+from pixelgate.training.epoch_log import epoch_log
+from pixelgate.training.layers import batch_norms
 from pixelgate.training.model_card import Epoch
-from pixelgate.training.networks import Logits, leaf_layers
+from pixelgate.training.networks import Logits
 from pixelgate.training.optimizers import Optimizer
 from pixelgate.training.recipe import Recipe
 
@@ -46,14 +48,17 @@ def fit(
             scores = logits(images, training=True)
             targets = tf.one_hot(labels, scores.shape[-1])
             losses = keras.losses.categorical_crossentropy(targets, scores, True, label_smoothing)
-            loss = tf.add_n([tf.reduce_mean(losses), *model.losses])
+            penalties = [tf.cast(each, tf.float32) for each in model.losses]
+            loss = tf.add_n([tf.reduce_mean(losses), *penalties])
         optimizer.apply(tape.gradient(loss, model.trainable_variables))
         return tf.stack([loss, tf.reduce_mean(tf.cast(tf.argmax(scores, 1) == labels, tf.float32))])
 
     predict = tf.function(lambda images: tf.argmax(logits(images), 1), reduce_retracing=True)
-    writer = tf.summary.create_file_writer(log_dir)
     steps = recipe.steps_per_epoch
-    with progress.bar("Training", recipe.epochs * steps, "steps", done=len(history) * steps):
+    with (
+        epoch_log(log_dir, recipe.epochs) as log,
+        progress.bar("Training", recipe.epochs * steps, "steps", done=len(history) * steps),
+    ):
         for number in range(len(history), recipe.epochs):
             started = time.perf_counter()
             (loss, top1), waited = _run_epoch(step, iter(crops_for(number)), steps)
@@ -67,8 +72,7 @@ def fit(
             )
             history.append(epoch)
             checkpoint.save(state, history)
-            _log(writer, epoch, number + 1, recipe.epochs)
-    writer.close()
+            log(epoch, number + 1)
     _settle_batch_norm(
         model,
         crops_for(recipe.epochs).take(
@@ -94,27 +98,9 @@ def _run_epoch(
     return (totals / steps).tolist(), waited
 
 
-def _log(writer: tf.summary.SummaryWriter, epoch: Epoch, number: int, last: int) -> None:
-    scalars = {"loss": epoch.loss, "train_top1": epoch.train_top1, "eval_top1": epoch.eval_top1}
-    known = {name: value for name, value in scalars.items() if value is not None}
-    with writer.as_default(number):
-        for name, value in known.items():
-            tf.summary.scalar(name, value)
-    writer.flush()
-    if number % math.ceil(last / 20) == 0 or number == last:
-        progress.say(
-            f"  Epoch {number}/{last}: "
-            + ", ".join(f"{name} {value:.3f}" for name, value in known.items())
-        )
-
-
 def _settle_batch_norm(model: keras.Model, batches: Iterable[Batch]) -> None:
     """Measures batch norm's statistics afresh: its running averages lag far behind a short run."""
-    norms = [
-        each
-        for each in leaf_layers(model)
-        if isinstance(each, keras.layers.BatchNormalization) and each.trainable
-    ]
+    norms = [norm for norm in batch_norms(model) if norm.trainable]
     momenta = [norm.momentum for norm in norms]
     for seen, (images, _) in enumerate(batches if norms else []):
         for norm in norms:

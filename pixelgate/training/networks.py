@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-import pkgutil
-from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from pixelgate.core.errors import DataError, PixelgateError, UsageError, listed, require
+from pixelgate.core.errors import DataError, PixelgateError, UsageError, require
 from pixelgate.training.convnet import build_convnet
-from pixelgate.training.model_card import WEIGHTS_FILE, find_model
+from pixelgate.training.model_files import local_copy
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.pretrained import build_pretrained
 from pixelgate.training.record_files import Normalization
+from pixelgate.training.user_files import import_model_fn, weights_file
+
+# Any other failure, such as a lack of memory, says nothing of the sizes that a model takes.
+_SHAPE_ERRORS = (ValueError, tf.errors.InvalidArgumentError)
+_SOFTMAX_ROUNDING = 0.04  # In bfloat16, a thousand probabilities can add up to 1.02.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +45,7 @@ def build_network(options: TrainOptions, classes: int, channels: int) -> Network
 
 
 def _call_model_fn(path: str, classes: int, channels: int) -> keras.Model:
-    try:
-        function = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(
-            f"--model-fn {path!r} cannot be imported ({error}); give module:function."
-        ) from None
+    function = import_model_fn(path)
     try:
         model = function(num_classes=classes, channels=channels)
     except Exception as error:
@@ -83,8 +80,8 @@ def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Lo
         .astype("f4")
     )
     try:
-        outputs = np.asarray(model(noise[:, :crop_size, :crop_size]))
-    except (ValueError, tf.errors.OpError) as error:
+        outputs = _run(model, noise[:, :crop_size, :crop_size])
+    except _SHAPE_ERRORS as error:
         raise UsageError(
             f"The model cannot take {crop_size}×{crop_size}×{channels} crops: {error}"
         ) from None
@@ -94,45 +91,34 @@ def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Lo
         f"{classes} classes.",
     )
     try:
-        takes_any_size = model(noise).shape == outputs.shape
-    except (ValueError, tf.errors.OpError):
+        takes_any_size = _run(model, noise).shape == outputs.shape
+    except _SHAPE_ERRORS:
         takes_any_size = False
-    is_softmax = bool((outputs >= 0).all() and np.allclose(outputs.sum(axis=1), 1, atol=1e-3))
-    return Logits(model, is_softmax, takes_any_size)
+    adds_up = np.allclose(outputs.sum(axis=1), 1, atol=_SOFTMAX_ROUNDING)
+    return Logits(model, bool(adds_up and (outputs >= 0).all()), takes_any_size)
+
+
+def _run(model: keras.Model, images: np.ndarray) -> np.ndarray:
+    try:
+        return np.asarray(model(images)).astype(float)
+    except (tf.errors.ResourceExhaustedError, MemoryError):
+        count, height, width, _ = images.shape
+        raise PixelgateError(
+            f"The model ran out of memory on {count} images of {height}×{width}; lower "
+            "--crop-size, or use a smaller model."
+        ) from None
 
 
 def load_weights(model: keras.Model, path: str) -> None:
     """`path` is a Keras weights file, or a model that pixelgate exported."""
-    file = os.path.join(find_model(path), WEIGHTS_FILE) if os.path.isdir(path) else path
+    file = weights_file(path)
     try:
-        model.load_weights(file)
-    except (OSError, ValueError) as error:
+        with local_copy(file) as local:
+            model.load_weights(local)
+    except (tf.errors.ResourceExhaustedError, MemoryError):
+        raise
+    except Exception as error:  # HDF5, zip and Keras each raise their own.
         raise DataError(
             f"The weights {path} did not load ({' '.join(str(error).split())[:300]}); give a "
             ".weights.h5 or .keras file saved from the same architecture and number of classes."
         ) from None
-
-
-def train_only(model: keras.Model, prefixes: Sequence[str]) -> None:
-    """Freezes every layer whose name starts with none of `prefixes`."""
-    candidates = [layer for layer in leaf_layers(model) if layer.trainable_weights]
-    for prefix in prefixes:
-        require(
-            any(layer.name.startswith(prefix) for layer in candidates),
-            f"--train-only {prefix!r} matches no layer; they are "
-            f"{listed((layer.name for layer in candidates), 500)}.",
-        )
-    for layer in candidates:
-        layer.trainable = layer.name.startswith(tuple(prefixes))
-
-
-def train_last_quarter(model: keras.Model) -> None:
-    """Freezes a pretrained network's early layers, which a small dataset would only spoil."""
-    candidates = [layer for layer in leaf_layers(model) if layer.trainable_weights]
-    for layer in candidates[: 3 * len(candidates) // 4]:
-        layer.trainable = False
-
-
-def leaf_layers(model: keras.Model) -> Iterator[keras.Layer]:
-    for layer in model.layers:
-        yield from leaf_layers(layer) if isinstance(layer, keras.Model) else [layer]

@@ -12,6 +12,7 @@ import tensorflow as tf
 from pixelgate.core import progress
 from pixelgate.core.errors import DataError
 from pixelgate.core.extras import require_module
+from pixelgate.training.layers import batch_norms
 from pixelgate.training.record_files import Normalization
 
 HEAD_FIT_IMAGES = 5000  # A larger dataset keeps its trained head, which has seen all of it.
@@ -50,10 +51,9 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
     else:  # A transformer's tokens.
         pooled = keras.layers.GlobalAveragePooling1D(name="pool")(features)
     network = keras.Model(images, keras.layers.Dense(classes, name="head")(pooled))
-    for layer in backbone.layers:
+    for norm in batch_norms(backbone):
         # Small batches of a small dataset would only spoil the statistics of a large one.
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.trainable = False
+        norm.trainable = False
     # KerasHub computes pixel * scale + offset on pixels of 0 to 255.
     mean, deviation = -offset / (255 * scale), 1 / (255 * scale)
     chosen = [0, 1, 2, *[0] * (channels - 3)] if channels >= 3 else [1] * channels

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pixelgate.core.errors import Finding
 from pixelgate.training.model_card import ModelCard
 
 _Z_95 = 1.959964
@@ -96,6 +97,7 @@ class Evaluation:
     scores: dict[str, Score]  # By mode: center_crop, ten_crop and, if the model allows, dense.
     mistakes: Sequence[Specimen]  # The most confident first.
     heat_maps: Sequence[Specimen]
+    warnings: Sequence[Finding] = ()
 
     @property
     def served_mode(self) -> str:

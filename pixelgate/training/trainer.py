@@ -17,13 +17,14 @@ from pixelgate.core.errors import DataError
 from pixelgate.schemas.dataset import open_split, split_folder
 from pixelgate.schemas.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training import networks
+from pixelgate.training import layers, networks, user_files
 from pixelgate.training.checkpoint import Checkpoint
 from pixelgate.training.convnet import fit_whitening
 from pixelgate.training.eval_input import PIXEL_BUDGET, whole_images
 from pixelgate.training.export import export
 from pixelgate.training.fitting import Batch, fit
 from pixelgate.training.model_card import MODEL_FOLDER, ModelCard
+from pixelgate.training.model_files import require_utf8
 from pixelgate.training.moments import measure_moments
 from pixelgate.training.optimizers import make_optimizer
 from pixelgate.training.options import TrainOptions
@@ -44,6 +45,7 @@ def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | 
 
     TensorBoard logs go to `out/logs`. The same call after a kill goes on from the last epoch.
     """
+    require_utf8(dataset, out)
     train_files, schema = open_split(dataset, "train")
     eval_files = split_folder(os.fspath(dataset), "eval")
     require_classes(schema)
@@ -55,8 +57,9 @@ def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | 
             options or TrainOptions(), model_dir=staging, log_dir=files.join(out, "logs"),
             checkpoint_dir=checkpoints,
         )  # fmt: skip
-    with contextlib.suppress(OSError):
-        os.rmdir(checkpoints)
+    if not files.is_url(checkpoints):
+        with contextlib.suppress(OSError):  # It may hold another run's checkpoint.
+            os.rmdir(checkpoints)
     return model
 
 
@@ -82,6 +85,7 @@ def train_and_export(
     """`moments` are the dataset's mean and deviation, where they are already known."""
     require_classes(schema)
     source = RecordFiles(train_files, schema)
+    user_state = user_files.fingerprint(options)
     keras.utils.set_random_seed(options.seed)
     network = networks.build_network(options, len(schema.classes), schema.channels)
     facts = _measure(source, schema)
@@ -96,9 +100,9 @@ def train_and_export(
     if options.init_weights:
         networks.load_weights(network.model, options.init_weights)
     if options.train_only:
-        networks.train_only(network.model, options.train_only)
+        layers.train_only(network.model, options.train_only)
     elif options.pretrained:
-        networks.train_last_quarter(network.model)
+        layers.train_last_quarter(network.model)
     normalization = _normalization(
         options, network, schema, lambda: moments or measure_moments(source, schema)
     )
@@ -112,8 +116,9 @@ def train_and_export(
 
     data = [(path, files.info(path)) for path in source.paths]
     checkpoint = Checkpoint(
-        checkpoint_dir, (options, recipe, schema, data, network.model.count_params())
+        checkpoint_dir, (options, recipe, schema, data, user_state, network.model.count_params())
     )
+    checkpoint.discard_if_damaged()
     if not options.init_weights and not checkpoint.exists():
         _initialise(network, recipe, crops_for(0))
     steps = recipe.epochs * recipe.steps_per_epoch
@@ -141,6 +146,8 @@ def train_and_export(
         max_pixels=recipe.max_pixels,
         recipe=recipe,
         history=history,
+        dtype=schema.dtype,
+        value_range=schema.value_range,
     )
     export(logits, card, model_dir)
     checkpoint.remove()

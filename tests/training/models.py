@@ -16,5 +16,44 @@ def one_size(num_classes, channels):
     return keras.Sequential([keras.Input((12, 12, channels)), *layers])
 
 
+class Block(keras.layers.Layer):
+    def __init__(self, inner, **keywords):
+        super().__init__(**keywords)
+        self.inner = inner
+
+    def build(self, shape):
+        self.gain = self.add_weight((), "ones")
+        for layer in self.inner:
+            layer.build(shape)
+            shape = layer.compute_output_shape(shape)
+
+    def compute_output_shape(self, shape):
+        return (*shape[:-1], 8)
+
+    def call(self, x):
+        for layer in self.inner:
+            x = layer(x)
+        return self.gain * x
+
+
+def nested(num_classes, channels):
+    """Two batch norms, each two custom layers deep."""
+    images = x = keras.Input((None, None, channels))
+    for name in ("first", "second"):
+        inner = [
+            keras.layers.Conv2D(8, 3, name=f"conv_{name}"),
+            keras.layers.BatchNormalization(name=f"norm_{name}"),
+        ]
+        x = Block([Block(inner)], name=name)(x)
+    x = keras.layers.GlobalAveragePooling2D()(x)
+    return keras.Model(images, keras.layers.Dense(num_classes, name="top")(x))
+
+
+def linear(num_classes, channels):
+    """Quick to train, and its scores follow every change in the pixel values."""
+    layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(num_classes)]
+    return keras.Sequential([keras.Input((None, None, channels)), *layers])
+
+
 def wrong_classes(num_classes, channels):
     return any_size(num_classes + 1, channels)

@@ -1,0 +1,1 @@
+from tests.memory_store import store  # noqa: F401
