@@ -6,12 +6,12 @@ import argparse
 import dataclasses
 import os
 import tempfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.data_commands import warn
+from pixelgate.cli.model_commands import announce
 from pixelgate.cli.terminal import Outcome, Terminal
-from pixelgate.core import files, progress
+from pixelgate.core import files, locks, progress
 from pixelgate.core.errors import listed, require
 from pixelgate.core.extras import require_tfx
 from pixelgate.reports import text
@@ -19,7 +19,11 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.recognise import NoSourceError, recognise
 from pixelgate.training.model_card import find_model
+from pixelgate.training.model_files import require_utf8
 from pixelgate.training.options import TrainOptions
+
+if TYPE_CHECKING:
+    from pixelgate.pipeline.local import RunResult
 
 _LOG, _ROOT, _STORE, _SERVING, _REPORT = _RUN_ENTRIES = (
     "pixelgate.log", "pipeline", "metadata.sqlite", "serving", "report.html",
@@ -27,34 +31,39 @@ _LOG, _ROOT, _STORE, _SERVING, _REPORT = _RUN_ENTRIES = (
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
+    files.use_beam_options(arguments.beam_args)
     settings = _settings(arguments)
     if arguments.baseline:
         settings["baseline"] = files.absolute(find_model(arguments.baseline))
     source, out = files.absolute(arguments.source), files.absolute(arguments.out)
-    files.use_beam_options(arguments.beam_args)
+    require_utf8(*filter(None, [source, out, settings["baseline"]]))
     recognise(source)
     _require_usable(out, source)
     require_tfx()
     is_new = not os.path.exists(out)
     os.makedirs(out, exist_ok=True)
-    terminal.log_to(files.join(out, _LOG))
-    progress.say("Loading TFX")
-    from pixelgate.pipeline.definition import create_pipeline
-    from pixelgate.pipeline.local import run_locally
-
-    settings.update(serving_dir=files.join(out, _SERVING), metadata_path=files.join(out, _STORE))
-    try:
-        result = run_locally(create_pipeline(source, files.join(out, _ROOT), **settings))
-    except NoSourceError:  # Of an archive, this shows only once it is unpacked.
-        if is_new:
-            files.remove(out)
-        raise
     report = files.join(out, _REPORT)
-    files.write(report, files.read(result.report))
+    with locks.exclusive(out, out):
+        terminal.log_to(files.join(out, _LOG))
+        progress.say("Loading TFX")
+        from pixelgate.pipeline.definition import create_pipeline
+        from pixelgate.pipeline.local import run_locally
 
+        settings["serving_dir"] = files.join(out, _SERVING)
+        settings["metadata_path"] = files.join(out, _STORE)
+        try:
+            result = run_locally(create_pipeline(source, files.join(out, _ROOT), **settings))
+        except NoSourceError:  # Of an archive, this shows only once it is unpacked.
+            if is_new:
+                files.remove(out)
+            raise
+        files.write(report, files.read(result.report))
+    return _outcome(result, report)
+
+
+def _outcome(result: RunResult, report: str) -> Outcome:
     parts = [text.metrics(result.metrics, result.eval_examples)]
     if result.manifest:
-        warn(result.manifest)
         parts.insert(0, text.conversion(result.manifest))
     parts.append(f"{'Pushed' if result.pushed else 'Not pushed'}: {result.verdict}.")
     rows = [
@@ -63,7 +72,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
         ("Schema:", result.schema),
         ("TensorBoard:", result.logs),
     ]
-    fields = {**dataclasses.asdict(result), "report": report}
+    fields = {**dataclasses.asdict(result), "report": report, "warnings": announce(result.warnings)}
     fields["dataset"] = fields.pop("manifest")
     return Outcome(
         fields,

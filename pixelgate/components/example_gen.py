@@ -11,11 +11,8 @@ from tfx import types
 from tfx.dsl.components.base import (
     base_beam_component,
     base_beam_executor,
-    base_driver,
     executor_spec,
 )
-from tfx.orchestration.portable import base_driver as portable_driver
-from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
@@ -28,6 +25,7 @@ from pixelgate.components.common import (
     curated_text,
     single,
 )
+from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.core import files
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.conversion import write_dataset
@@ -46,25 +44,22 @@ class Spec(types.ComponentSpec):
     OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
 
 
-class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
-    """Puts the state of the source into the cache key. Each base serves one kind of runner."""
-
-    def __init__(self, metadata_handle: Any) -> None:
-        base_driver.BaseDriver.__init__(self, metadata_handle)
-        portable_driver.BaseDriver.__init__(self, metadata_handle)
-
-    def resolve_exec_properties(
-        self, exec_properties: Parameters, *_: Any, **__: Any
-    ) -> Parameters:
-        source = files.absolute(exec_properties["source"])
+class Driver(CacheKeyDriver):
+    def added(self, parameters: Parameters) -> dict[str, str]:
+        source = files.absolute(parameters["source"])
         recognise(source)  # For its clear refusal of a missing source.
-        return {**exec_properties, "fingerprint": fingerprint(source)}
+        return {"fingerprint": fingerprint(source)}
 
-    def run(self, execution_info: Any) -> Any:
-        output = driver_output_pb2.DriverOutput()
-        resolved = self.resolve_exec_properties(execution_info.exec_properties)
-        output.exec_properties["fingerprint"].string_value = resolved["fingerprint"]
-        return output
+
+class ExecutorSpec(executor_spec.BeamExecutorSpec):
+    def encode(self, component_spec: Any = None) -> Any:
+        """A runner calls this as it starts.
+
+        TFX shows a driver no Beam options, so this is where the process that will run it learns
+        the endpoint and keys of the source's store.
+        """
+        files.use_beam_options([each for each in self.beam_pipeline_args if isinstance(each, str)])
+        return super().encode(component_spec)
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
@@ -74,6 +69,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples = single(output_dict, "examples")
         text = exec_properties.get("curated")
         files.use_beam_options(self._beam_pipeline_args)
+        files.remove(examples.uri)  # After a deleted store, TFX hands out old folders again.
         manifest = write_dataset(
             recognise(files.absolute(exec_properties["source"])),
             files.absolute(examples.uri),
@@ -99,7 +95,7 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
     """
 
     SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    EXECUTOR_SPEC = ExecutorSpec(Executor)
     DRIVER_CLASS = Driver
 
     def __init__(

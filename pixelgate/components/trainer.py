@@ -1,13 +1,19 @@
-"""The `run_fn` for the stock Trainer."""
+"""The `run_fn` for the stock Trainer, and a Trainer whose cache sees the user's own files."""
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
+from tfx import components
+
+from pixelgate.components.common import Parameters
+from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.components.transform import read_moments
 from pixelgate.core import files
 from pixelgate.schemas import tfrecord
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training import user_files
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.trainer import train_and_export
 
@@ -33,3 +39,15 @@ def run_fn(fn_args: Any) -> None:
         or files.join(fn_args.model_run_dir, "checkpoints"),
         moments=moments,
     )
+
+
+class Driver(CacheKeyDriver):
+    def added(self, parameters: Parameters) -> dict[str, str]:
+        options = TrainOptions(**json.loads(parameters["custom_config"])["options"])
+        return {"fingerprint": user_files.fingerprint(options)}
+
+
+class Trainer(components.Trainer):
+    """Takes the stock Trainer's arguments."""
+
+    DRIVER_CLASS = Driver

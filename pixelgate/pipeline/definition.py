@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import importlib.util
-import os
 from collections.abc import Sequence
 from typing import Any
 
-from tfx.components import Pusher, Trainer
 from tfx.orchestration import metadata, pipeline
 from tfx.proto import pusher_pb2
 
@@ -22,9 +18,10 @@ from pixelgate.components import (
     SchemaGate,
 )
 from pixelgate.components.common import Curated
+from pixelgate.components.pusher import Pusher
+from pixelgate.components.trainer import Trainer
 from pixelgate.core import files
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.recognise import fingerprint
 from pixelgate.training.options import TrainOptions
 
 
@@ -78,7 +75,7 @@ def create_pipeline(
         custom_config={
             "options": dataclasses.asdict(options),
             "checkpoint_dir": files.join(root, "Trainer", "checkpoints"),
-            "cache_key": [__version__, *_fingerprints(options)],
+            "cache_key": [__version__],
         },
     )
     model = trainer.outputs["model"]
@@ -106,13 +103,3 @@ def push_destination(folder: str) -> Any:
     return pusher_pb2.PushDestination(
         filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=folder)
     )
-
-
-def _fingerprints(options: TrainOptions) -> list[str]:
-    """Of the user's own code and weights, whose changes TFX's cache would not see."""
-    paths = [options.init_weights, options.pretrained]
-    if options.model_fn:
-        module = options.model_fn.rpartition(":" if ":" in options.model_fn else ".")[0]
-        with contextlib.suppress(ImportError, ValueError):
-            paths.append(getattr(importlib.util.find_spec(module), "origin", None))
-    return [fingerprint(path) for path in paths if path and os.path.exists(path)]

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import datetime
 import json
 import logging
 import os
+import sqlite3
 import time
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from absl import logging as absl_logging
 from ml_metadata.proto import metadata_store_pb2 as mlmd
+from tfx.dsl.compiler import compiler, constants
 from tfx.orchestration import metadata
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+from tfx.orchestration.portable import runtime_parameter_utils
 
 from pixelgate.components.evaluator import METRICS_FILE
 from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError, Finding
 from pixelgate.reports.model_report import REPORT_FILE
 from pixelgate.schemas.dataset import Manifest
-from pixelgate.schemas.schema import SCHEMA_FILE
-from pixelgate.training.model_card import find_model
+from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
+from pixelgate.training.model_card import ModelCard, find_model
+from pixelgate.training.pixel_values import PixelValues, scoring_warnings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,35 +43,73 @@ class RunResult:
     metrics: dict[str, dict[str, Any]]
     cached: list[str]  # The steps that did not have to run.
     manifest: Manifest | None
+    warnings: list[Finding]  # Of the conversion, and then of the model.
 
 
 def run_locally(pipeline: Any) -> RunResult:
-    with _step_lines():
-        LocalDagRunner().run(pipeline)
+    _require_sound_store(pipeline)
+    run_id = _run(pipeline)
     with metadata.Metadata(pipeline.metadata_connection_config) as handle:
-        outputs, cached = _last_run(handle.store)
+        outputs, cached = _outputs_of(run_id, handle.store)
     evaluation = outputs["DenseEvaluator", "evaluation"].uri
-    push = outputs["Pusher", "pushed_model"]
-    pushed = bool(push.custom_properties["pushed"].int_value)
-    model = outputs["Trainer", "model"].uri
-    if pushed:  # A cached push may point to a folder that has since been deleted.
-        destination = push.custom_properties["pushed_destination"].string_value
-        model = destination if os.path.isdir(destination) else push.uri
+    push = outputs["Pusher", "pushed_model"].custom_properties
+    pushed = bool(push["pushed"].int_value)
+    model = find_model(
+        push["pushed_destination"].string_value if pushed else outputs["Trainer", "model"].uri
+    )
+    schema = files.join(outputs["SchemaGate", "schema"].uri, SCHEMA_FILE)
+    manifest = Manifest.find(outputs["ImageExampleGen", "examples"].uri)
+    values = PixelValues.of(ImageSchema.load(schema))
     return RunResult(
-        model=find_model(model),
+        model=model,
         pushed=pushed,
         report=files.join(evaluation, REPORT_FILE),
-        schema=files.join(outputs["SchemaGate", "schema"].uri, SCHEMA_FILE),
+        schema=schema,
         logs=outputs["Trainer", "model_run"].uri,
         cached=cached,
-        manifest=Manifest.find(outputs["ImageExampleGen", "examples"].uri),
+        manifest=manifest,
+        warnings=[
+            *(manifest.warnings if manifest else []),
+            *scoring_warnings(ModelCard.load(model).trained_on, values),
+        ],
         **json.loads(files.read(files.join(evaluation, METRICS_FILE))),
     )
 
 
-def _last_run(store: Any) -> tuple[dict[tuple[str, str], Any], list[str]]:
+def _require_sound_store(pipeline: Any) -> None:
+    store = pipeline.metadata_connection_config.sqlite.filename_uri
+    if not os.path.exists(store):
+        return
+    try:
+        with contextlib.closing(sqlite3.connect(store)) as connection:
+            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.OperationalError as error:
+        raise DataError(f"The metadata store {store} cannot be opened ({error}).") from None
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise DataError(
+            f"The metadata store {store} is damaged ({' '.join(verdict.split())}); restore it, or "
+            f"delete it and {pipeline.pipeline_info.pipeline_root} to run every step again. "
+            "Pushed models need neither."
+        )
+
+
+def _run(pipeline: Any) -> str:
+    """Names the run itself and gives that name, which the runner would keep to itself."""
+    run_id = f"{datetime.datetime.now().isoformat()}-{uuid.uuid4().hex[:8]}"
+    compiled = compiler.Compiler().compile(pipeline)
+    runtime_parameter_utils.substitute_runtime_parameter(
+        compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
+    )
+    with _step_lines():
+        LocalDagRunner().run_with_ir(compiled)
+    return run_id
+
+
+def _outputs_of(run_id: str, store: Any) -> tuple[dict[tuple[str, str], Any], list[str]]:
     """Each output artifact by step and key, and the steps that were cached."""
-    run = max(store.get_contexts_by_type("pipeline_run"), key=lambda context: context.id)
+    run = store.get_context_by_type_and_name(constants.PIPELINE_RUN_CONTEXT_TYPE_NAME, run_id)
     node_type = store.get_context_type("node").id
     outputs, cached = {}, []
     for execution in sorted(store.get_executions_by_context(run.id), key=lambda each: each.id):

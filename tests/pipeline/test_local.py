@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from pixelgate.core import locks
 from pixelgate.schemas import ImageSchema
 from pixelgate.training.model_card import ModelCard
 from tests.support import (
@@ -16,6 +17,7 @@ from tests.support import (
     make_folder,
     picture,
     read_dataset,
+    snapshot,
     write_images,
     write_records,
 )
@@ -98,8 +100,68 @@ def test_a_folder_becomes_a_pushed_model_and_the_cache_follows_changes(shapes, t
     assert rival.json["model"].endswith("Format-Serving")
     assert len(os.listdir(out / "serving")) == 1
 
+    with locks.exclusive(str(out), "out"):
+        second = cli("run", source, *flags)
+    assert (second.code, "Another pixelgate is writing" in second.err) == (2, True)
+
+    store = (out / "metadata.sqlite").read_bytes()
+    for damaged in (store[: len(store) // 2], store[:50], b"garbage" * 999):
+        (out / "metadata.sqlite").write_bytes(damaged)
+        ran = cli("run", source, *flags)
+        assert (ran.code, "metadata.sqlite is damaged" in ran.err) == (1, True), ran.err
+    (out / "metadata.sqlite").write_bytes(store)
+
     make_folder(source, {"ring/new.jpg": b"", "ring/newer.jpg": b""})
     assert cli("run", source, *flags).codes == ["too-many-rejected"]
+
+
+def test_the_newest_version_is_the_model_of_the_last_run(tmp_path, cli):
+    """On standardised floats, so that every run must also warn."""
+    write_images(tmp_path / "in" / "records", lambda x: (x - 128.0) / 40)
+    dataclasses.replace(RAW, storage="float_list", dtype="float32", value_range=None).save(
+        tmp_path / "schema"
+    )
+    serving = tmp_path / "out" / "serving"
+
+    def run(seed):
+        flags = ["--out", serving.parent, "--schema", tmp_path / "schema", f"--seed={seed}"]
+        ran = cli("run", tmp_path / "in", *flags, *QUICK)
+        newest = max(serving.iterdir(), key=lambda each: int(each.name))
+        assert (ran.json["pushed"], ran.json["model"]) == (True, str(newest))
+        assert ModelCard.load(str(newest)).recipe.seed == seed
+        assert ran.json["warnings"][:-1] == ran.json["dataset"]["warnings"]
+        assert ran.json["warnings"][-1]["code"] == "serving-range"
+        assert ran.err.count("serving-range") == 1
+        return newest, ran.json["cached"]
+
+    (serving / "9999999999").mkdir(parents=True)  # Ahead of the clock.
+    (serving.parent / "pixelgate.log").touch()
+    first, _ = run(1)
+    run(2)
+    again, cached = run(1)
+    assert (cached, snapshot(again)) == (STEPS[:-1], snapshot(first))
+    assert (run(1), len(os.listdir(serving))) == ((again, STEPS), 4)
+    shutil.rmtree(again)
+    assert run(1)[0] != again
+    shutil.rmtree(serving)
+    assert snapshot(run(1)[0]).keys() >= {"saved_model.pb", "variables/variables.index"}
+
+
+def test_the_sources_driver_has_the_pipelines_beam_options(shapes, tmp_path, monkeypatch):
+    from apache_beam.io.filesystems import FileSystems
+    from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+
+    from pixelgate.components import example_gen
+    from pixelgate.pipeline import create_pipeline
+
+    def stop(_):
+        raise LookupError(FileSystems._pipeline_options.get_all_options()["s3_endpoint_url"])
+
+    monkeypatch.setattr(FileSystems, "_pipeline_options", None)
+    monkeypatch.setattr(example_gen, "recognise", stop)
+    pipeline = create_pipeline(shapes, tmp_path, beam_args=["--s3_endpoint_url=http://a.invalid"])
+    with pytest.raises(LookupError, match=r"a\.invalid"):
+        LocalDagRunner().run(pipeline)
 
 
 def test_a_curated_schema_is_enforced_and_an_edit_defeats_the_cache(tmp_path, cli):
