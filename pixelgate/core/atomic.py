@@ -1,34 +1,36 @@
-"""Replaces an output folder all at once, and only one that pixelgate wrote."""
+"""Replaces an output folder as a whole, and only one that pixelgate wrote."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import fnmatch
+import errno
 import os
-from collections.abc import Callable, Iterator
+import shutil
+import uuid
+from collections.abc import Iterator
 
-from pixelgate.core import files, locks
-from pixelgate.core.errors import UsageError, listed
+from pixelgate.core import file_by_file, files, locks, object_cache
+from pixelgate.core.errors import UsageError
+from pixelgate.core.ownership import WORK_INSIDE, FolderKind, own_files
+from pixelgate.core.paths import LOST_AND_FOUND, is_bucket
 
+__all__ = ["FolderKind", "beside", "replacing"]
 
-@dataclasses.dataclass(frozen=True)
-class FolderKind:
-    """How to know a folder as ours."""
-
-    noun: str
-    marker: str  # A file that every whole folder has, and that mentions pixelgate.
-    patterns: tuple[str, ...]  # All else that it may hold.
-    # Given a whole folder and the names in it that fit `patterns`, says which of them its writer
-    # did not put there.
-    added_files: Callable[[str, list[str]], list[str]] | None = None
+_BAD_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 @contextlib.contextmanager
 def replacing(out: str, kind: FolderKind) -> Iterator[str]:
     """Yields an empty folder that takes the place of `out` if the block succeeds."""
-    out = out.rstrip("/") if files.is_url(out) else os.path.realpath(out)
-    with (_replacing_objects if files.is_url(out) else _replacing_local)(out, kind) as staging:
+    if files.is_url(out):
+        out = out.rstrip("/")
+        work = files.join(out, WORK_INSIDE) if is_bucket(out) else beside(out, "work")
+        replacement = file_by_file.replacing(out, work, kind)
+    else:
+        out = os.path.realpath(out)
+        replacement = (_by_renaming if _can_be_renamed(out) else _in_place)(out, kind)
+    # Filling a folder takes several passes over the input, which may lie in an object store.
+    with replacement as staging, object_cache.enabled():
         yield staging
 
 
@@ -38,20 +40,48 @@ def beside(out: str, purpose: str) -> str:
     return files.join(parent, f".{name}.pixelgate-{purpose}")
 
 
+def _can_be_renamed(out: str) -> bool:
+    """Whether a new folder can take the place of `out` without anything being lost."""
+    if not os.path.isdir(out):
+        return True
+    return (
+        os.access(os.path.dirname(out), os.W_OK)
+        and os.geteuid() in (0, os.stat(out).st_uid)  # Else the owner would change.
+        and not _is_mount_point(out)
+        and not any(
+            os.path.lexists(files.join(out, name)) for name in (LOST_AND_FOUND, WORK_INSIDE)
+        )
+    )
+
+
+def _is_mount_point(folder: str) -> bool:
+    # `ismount` misses a bind mount within one file system. Linux refuses a rename from one mount
+    # to another before it looks for the file, so a name that does not exist finds that out.
+    absent = uuid.uuid4().hex
+    try:
+        os.rename(files.join(folder, absent), files.join(os.path.dirname(folder), absent))
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return True
+    return os.path.ismount(folder)
+
+
 @contextlib.contextmanager
-def _replacing_local(out: str, kind: FolderKind) -> Iterator[str]:
+def _by_renaming(out: str, kind: FolderKind) -> Iterator[str]:
     work = beside(out, "work")
     new, old = files.join(work, "new"), files.join(work, "old")
-    _refuse_foreign(out, kind)
-    os.makedirs(work, exist_ok=True)
+    own_files(out, kind)
+    _make_work_folder(work, out)
     with locks.exclusive(work, out):
         try:
             _restore(old, out)
             files.remove(old)
             files.remove(new)
             os.mkdir(new)
+            if os.path.exists(out):
+                _copy_permissions(out, new)
             yield new
-            _refuse_foreign(out, kind)
+            own_files(out, kind)
             if os.path.exists(out):
                 os.rename(out, old)
             os.rename(new, out)
@@ -66,40 +96,34 @@ def _restore(old: str, out: str) -> None:
         os.rename(old, out)
 
 
+def _copy_permissions(folder: str, empty_folder: str) -> None:
+    """Done before any file is written, so that files inherit the group and the access lists."""
+    status = os.stat(folder)
+    with contextlib.suppress(OSError):  # Only root may give it to a group that it is not in.
+        os.chown(empty_folder, status.st_uid, status.st_gid)
+    with contextlib.suppress(PermissionError):  # FAT and some network shares have no modes.
+        shutil.copystat(folder, empty_folder)
+
+
 @contextlib.contextmanager
-def _replacing_objects(out: str, kind: FolderKind) -> Iterator[str]:
-    """Object stores cannot rename a folder, so the marker goes first and comes back last."""
-    new, swapping = beside(out, "work"), beside(out, "swapping")
-    _refuse_foreign(out, kind, needs_marker=not files.is_file(swapping))
-    files.remove(new)
+def _in_place(out: str, kind: FolderKind) -> Iterator[str]:
+    work = files.join(out, WORK_INSIDE)
+    _require_writable(out)
+    with locks.exclusive(out, out), file_by_file.replacing(out, work, kind) as staging:
+        yield staging
+
+
+def _make_work_folder(work: str, out: str) -> None:
+    if os.path.exists(out):
+        _require_writable(out)
     try:
-        yield new
-        files.write(swapping, out)
-        files.remove(files.join(out, kind.marker))
-        files.remove(out)
-        for file in sorted(files.walk(new), key=lambda file: file.name == kind.marker):
-            files.move(files.join(new, file.name), files.join(out, file.name))
-        files.remove(swapping)
-    finally:
-        files.remove(new)
+        os.makedirs(work, exist_ok=True)
+    except OSError as error:
+        if error.errno not in _BAD_PLACE:
+            raise
+        raise UsageError(f"{out} cannot be made ({error.strerror}); name another folder.") from None
 
 
-def _refuse_foreign(out: str, kind: FolderKind, needs_marker: bool = True) -> None:
-    if files.is_file(out):
-        raise UsageError(f"{out} is a file; name a folder for the {kind.noun}.")
-    names = [file.name for file in files.walk(out)] if files.is_folder(out) else []
-    marked = kind.marker in names and b"pixelgate" in files.read(files.join(out, kind.marker))
-    if marked or not needs_marker:
-        fitting = [
-            name for name in names if any(fnmatch.fnmatch(name, own) for own in kind.patterns)
-        ]
-        added = kind.added_files(out, fitting) if marked and kind.added_files else []
-        ours = {kind.marker, *fitting}.difference(added)
-        names = [
-            name for name in names if name not in ours and os.path.basename(name) != ".DS_Store"
-        ]
-    if names:
-        raise UsageError(
-            f"{out} holds files that are not part of a pixelgate {kind.noun} "
-            f"({listed(names, 3)}), so it is left as it is; name a new or empty folder."
-        )
+def _require_writable(out: str) -> None:
+    if not os.access(out, os.R_OK | os.W_OK | os.X_OK):
+        raise UsageError(f"{out} is not writable; change its permissions, or name another folder.")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
+import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 
 from pixelgate.core import files
 from pixelgate.core.errors import PixelgateError
+from pixelgate.core.stores import StoreError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -67,7 +69,8 @@ class Workers:
         import apache_beam as beam
 
         # The default runner has one worker, and shuffling for it would double a job's start-up.
-        tasks = beam.Create(paths, reshuffle=bool(self.beam_args))
+        # Paths travel as bytes, because Beam takes only text that is valid UTF-8.
+        tasks = beam.Create(list(map(os.fsencode, paths)), reshuffle=bool(self.beam_args))
         run = beam.Map(functools.partial(_run_task, self.beam_args))
         try:
             with new_pipeline(self.beam_args) as pipeline:
@@ -81,12 +84,15 @@ class Workers:
             ) from None
 
 
-def _run_task(beam_args: Sequence[str], path: str) -> None:
+def _run_task(beam_args: Sequence[str], encoded_path: bytes) -> None:
+    path = os.fsdecode(encoded_path)
     files.use_beam_options(beam_args)
     function, task = pickle.loads(files.read(path))
     result: Any
     try:
         result = function(task)
+    except StoreError:
+        raise  # The runner's retry may well succeed.
     except PixelgateError as error:
         # A retry cannot mend bad data, and Beam would bury the message in its own traceback.
         result = error

@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pixelgate.core.escaping import one_line, printable
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
@@ -29,7 +31,8 @@ class Finding:
         elif self.file is not None:
             facts.append(self.file)
         heading = f"{self.code}: {', '.join(facts)}".rstrip()
-        return heading + "\n" + textwrap.indent(f"{self.message}\nFix: {self.fix}", "  ")
+        body = f"{printable(self.message)}\nFix: {one_line(self.fix)}"
+        return one_line(heading) + "\n" + textwrap.indent(body, "  ")
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -61,7 +64,7 @@ class PixelgateError(Exception):
         self.details = details or {}
 
     def __str__(self) -> str:
-        return "\n".join([self.message, *map(str, self.findings)])
+        return "\n".join([one_line(self.message), *map(str, self.findings)])
 
 
 class DataError(PixelgateError):

@@ -1,125 +1,66 @@
-"""File access for local paths and, through Beam's file systems, for URLs.
-
-Local paths bypass Beam: importing it takes seconds, its globs misread brackets in names, and its
-listing does not follow links.
-"""
+"""File access that works alike for local paths and for the URLs of an object store."""
 
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
-import shutil
-import stat
-import tempfile
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any, NamedTuple
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
+from pixelgate.core import local_files, objects
 from pixelgate.core.errors import DataError
+from pixelgate.core.paths import (
+    UNREADABLE,
+    FileInfo,
+    PathLike,
+    absolute,
+    contains,
+    is_junk,
+    is_url,
+    join,
+)
+from pixelgate.core.stores import use_beam_options
 
-PathLike = str | os.PathLike[str]
+__all__ = [
+    "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create", "expand",
+    "info", "is_file", "is_folder", "is_junk", "is_url", "join", "open_file", "read", "read_range",
+    "remove", "use_beam_options", "walk", "write",
+]  # fmt: skip
+
 Paths = PathLike | Iterable[PathLike]
-
-UNREADABLE = -1  # The size of a dangling link, a pipe or a device.
-_READ_BUFFER = 1 << 16  # Python's own would cost a system call for each small record.
-_SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
-
-
-class FileInfo(NamedTuple):
-    name: str  # Relative to the folder that was walked, with forward slashes.
-    size: int
-    modified: float
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
-def join(folder: str, *names: str) -> str:
-    return "/".join([folder.rstrip("/"), *names])
-
-
-def absolute(path: PathLike) -> str:
-    path = os.fspath(path)
-    return path.rstrip("/") if is_url(path) else os.path.abspath(path)
-
-
-def is_junk(name: str) -> bool:
-    """Whether a relative path is hidden or was left by an operating system."""
-    return any(part[:1] == "." or part.lower() in _SYSTEM_NAMES for part in name.split("/"))
-
-
-def use_beam_options(beam_args: Sequence[str]) -> None:
-    """Gives this process the endpoints and keys that Beam hands to its workers."""
-    if beam_args:
-        from apache_beam.options.pipeline_options import PipelineOptions
-
-        _beam().set_options(PipelineOptions(list(beam_args)))
 
 
 def is_file(path: str) -> bool:
-    return bool(_beam().exists(path)) if is_url(path) else os.path.isfile(path)
+    return _home(path).is_file(path)
 
 
 def is_folder(path: str) -> bool:
-    if is_url(path):
-        return bool(_beam().match([join(path, "**")], [1])[0].metadata_list)
-    return os.path.isdir(path)
+    return _home(path).is_folder(path)
 
 
 def info(path: str) -> FileInfo:
-    name = os.path.basename(path)
-    if is_url(path):
-        found = _beam().match([path])[0].metadata_list[0]
-        return FileInfo(name, found.size_in_bytes, found.last_updated_in_seconds)
-    status = os.stat(path)
-    return FileInfo(name, status.st_size, status.st_mtime)
+    return _home(path).info(path)
 
 
 def open_file(path: str) -> IO[bytes]:
-    if is_url(path):
-        return _beam().open(path, compression_type="uncompressed")
-    return open(path, "rb", buffering=_READ_BUFFER)
+    return _home(path).open_file(path)
 
 
 def read(path: str, size: int = -1) -> bytes:
-    with open_file(path) as file:
-        return file.read(size)
+    return read_range(path, 0, size)
 
 
 def read_range(path: str, offset: int, size: int) -> bytes:
-    with open_file(path) as file:
-        file.seek(offset)
-        # Beam's buffer would fetch 16 MB for each small read.
-        return getattr(file, "raw", file).read(size) if is_url(path) else file.read(size)
+    return _home(path).read_range(path, offset, size)
 
 
-@contextlib.contextmanager
-def create(path: str, scratch: str | None = None) -> Iterator[IO[bytes]]:
+def create(path: str, scratch: str | None = None) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Opens a file for writing that appears whole or not at all, even if a retry races it.
 
     The unfinished file lies in `scratch`, or else beside `path`.
     """
-    if is_url(path):
-        with tempfile.TemporaryFile() as file:
-            yield file
-            if not file.tell():
-                file.write(b"\n")  # Beam cannot write an empty object to S3.
-            file.seek(0)
-            with _beam().create(path, compression_type="uncompressed") as upload:
-                shutil.copyfileobj(file, upload)
-        return
-    folder = os.path.dirname(os.path.abspath(path))
-    os.makedirs(folder, exist_ok=True)
-    unfinished = join(scratch or folder, f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(unfinished, "wb", buffering=1 << 20) as file:
-            yield file
-        os.replace(unfinished, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(unfinished)
+    return _home(path).create(path, scratch)
 
 
 def write(path: str, content: bytes | str) -> None:
@@ -127,54 +68,17 @@ def write(path: str, content: bytes | str) -> None:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
-def move(path: str, destination: str) -> None:
-    _beam().rename([path], [destination])
-
-
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
-    if is_url(path):
-        doomed = [path] if is_file(path) else [join(path, file.name) for file in walk(path)]
-        if doomed:
-            _beam().delete(doomed)
-    elif os.path.isdir(path):
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        os.remove(path)
+    _home(path).remove(path)
 
 
 def walk(folder: str) -> Iterator[FileInfo]:
-    """Yields every file below `folder` in a stable order, following links but not loops."""
-    if not is_url(folder):
-        yield from _walk_local(folder, "", ancestors=(os.path.realpath(folder),))
-        return
-    prefix = join(folder, "")
-    for found in _beam().match([prefix + "**"])[0].metadata_list:
-        if not found.path.endswith("/"):
-            name = found.path[len(prefix) :]
-            yield FileInfo(name, found.size_in_bytes, found.last_updated_in_seconds)
+    """Yields every file below `folder` in a stable order, following links but not loops.
 
-
-def _walk_local(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[FileInfo]:
-    for name in sorted(os.listdir(folder)):
-        path = join(folder, name)
-        try:
-            status = os.stat(path)
-        except OSError:
-            yield FileInfo(prefix + name, UNREADABLE, 0)
-            continue
-        if not stat.S_ISDIR(status.st_mode):
-            size = status.st_size if stat.S_ISREG(status.st_mode) else UNREADABLE
-            yield FileInfo(prefix + name, size, status.st_mtime)
-            continue
-        target = os.path.realpath(path)
-        if not any(contains(target, ancestor) for ancestor in ancestors):
-            yield from _walk_local(path, f"{prefix}{name}/", (*ancestors, target))
-
-
-def contains(folder: str, path: str) -> bool:
-    """Whether `path` is `folder` or lies below it. Both must be resolved."""
-    return join(path, "").startswith(join(folder, ""))
+    A folder that cannot be read raises DataError, unless it is junk: then it is UNREADABLE.
+    """
+    return _home(folder).walk(folder)
 
 
 def expand(paths: Paths) -> Iterator[tuple[str, bool]]:
@@ -197,15 +101,13 @@ def expand(paths: Paths) -> Iterator[tuple[str, bool]]:
 
 
 def _glob(pattern: str) -> list[str]:
-    if is_url(pattern):
-        return sorted(found.path for found in _beam().match([pattern])[0].metadata_list)
-    folder, name = os.path.split(pattern)
-    if os.path.isdir(folder):  # Brackets in a folder that exists are part of its name.
-        pattern = os.path.join(glob.escape(folder), name)
-    return sorted(glob.glob(pattern, recursive=True))
+    """Brackets, stars and question marks in a folder that exists are part of its name."""
+    folder = posixpath.dirname(pattern)
+    while any(sign in folder for sign in "*?[") and not is_folder(folder):
+        folder = posixpath.dirname(folder)
+    rest = pattern.removeprefix(folder).lstrip("/")
+    return sorted(_home(pattern).matching(folder, rest))
 
 
-def _beam() -> Any:
-    from apache_beam.io.filesystems import FileSystems
-
-    return FileSystems
+def _home(path: str) -> Any:
+    return objects if is_url(path) else local_files

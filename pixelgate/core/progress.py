@@ -8,6 +8,8 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from pixelgate.core.escaping import printable
+
 _stream: TextIO | None = None
 _current: Any = None
 
@@ -24,7 +26,7 @@ def shown_on(stream: TextIO) -> Iterator[None]:
 
 def say(line: str) -> None:
     if _stream is not None:
-        tqdm.write(line, file=_stream)
+        tqdm.write(printable(line), file=_stream)
         _stream.flush()
 
 

@@ -3,9 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from pixelgate import PixelgateError
+from pixelgate.core import files, objects
 from pixelgate.sources import convert
 from tests.deployment.servers import free_ports, is_listening, running, wait_until
 from tests.support import encode, make_cifar, make_folder, picture, snapshot
@@ -65,13 +69,17 @@ def bucket(endpoint):
 
 
 @pytest.fixture
-def on_s3(cli, endpoint):
-    options = [
+def options(endpoint):
+    return [
         f"--s3_endpoint_url={endpoint}",
         f"--s3_access_key_id={KEY}",
         f"--s3_secret_access_key={SECRET}",
         "--s3_region_name=us-east-1",
     ]
+
+
+@pytest.fixture
+def on_s3(cli, options):
     return lambda *arguments: cli(*arguments, "--json", "--", *options)
 
 
@@ -131,3 +139,45 @@ def test_a_refusal_keeps_what_is_there(tmp_path, bucket, on_s3):
     assert on_s3("convert", "s3://images/good", "s3://images/bad").code == 2
     assert download(bucket, "bad/") == {"a/0.jpg": b"broken"}
     assert "does not exist" in on_s3("convert", "s3://images/absent", "s3://images/new").err
+
+
+def test_brackets_and_a_buckets_root(tmp_path, bucket, on_s3):
+    source = make_folder(tmp_path / "in", ["a[1]/0.jpg", "a[1]/1.jpg", "b/*.jpg", "b/?.jpg"])
+    upload(bucket, source, "set[1]")
+    convert(source, tmp_path / "local")
+    expected = {**snapshot(tmp_path / "local"), "rejected.jsonl": b"\n"}
+    root = type(bucket)("root", client=bucket.meta.client)
+    root.create()
+    for _ in range(2):
+        for out in ("s3://images/set[2]", "s3://root"):
+            ran = on_s3("convert", "s3://images/set[1]", out)
+            assert ran.code == 0, ran.err
+            assert on_s3("check", out, "--schema", out).json["records"] == 4
+    assert download(bucket, "set[2]/") == download(root, "") == expected
+
+
+def test_ranges_and_failures(bucket, options):
+    files.use_beam_options(options)
+    bucket.put_object(Key="digits", Body=b"0123456789")
+    bucket.put_object(Key="empty", Body=b"")
+    for offset, size in ((0, 4), (3, 1), (8, 5), (10, 1), (0, 0)):
+        assert files.read_range("s3://images/digits", offset, size) == b"0123456789"[offset:][:size]
+    assert files.read("s3://images/empty") == b""
+    with pytest.raises(FileNotFoundError):
+        files.read("s3://images/absent")
+    with pytest.raises((FileNotFoundError, PixelgateError)):
+        objects.copy("s3://images/absent", "s3://images/copy")
+
+
+def test_inspect_takes_the_endpoint_from_the_environment(tmp_path, bucket, endpoint):
+    convert(make_folder(tmp_path / "in", ["a/0.jpg", "a/1.jpg"]), tmp_path / "out")
+    upload(bucket, tmp_path / "out", "inspected")
+    settings = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    command = [sys.executable, "-m", "pixelgate", "inspect", "s3://images/inspected", "--json"]
+    ran = subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
+    assert json.loads(ran.stdout)["records"] == 2

@@ -1,0 +1,22 @@
+"""Keeps names from people's files from steering a terminal or forging a line of output."""
+
+from __future__ import annotations
+
+import re
+
+_UNPRINTABLE = re.compile(
+    "[\0-\x08\x0b-\x1f\x7f-\x9f"  # Control characters, but for tab and newline.
+    "\u2028\u2029"  # Unicode's own line breaks.
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # Marks that reorder what is shown.
+    "\ud800-\udfff]"  # Bytes of a file name that is not UTF-8.
+)
+
+
+def printable(text: str) -> str:
+    """For whole paragraphs, whose newlines are meant."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """For a name, or a sentence that holds one."""
+    return printable(text).replace("\n", "\\n")
