@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import json
 import os
 import re
@@ -14,11 +15,11 @@ from typing import Any
 
 from pixelgate import __version__
 from pixelgate.cli import arguments, data_commands, model_commands, pipeline_commands
-from pixelgate.cli.terminal import Outcome, Terminal
-from pixelgate.core import progress
+from pixelgate.cli.terminal import Outcome, Terminal, reserve_standard_streams, write
+from pixelgate.core import object_cache, progress
 from pixelgate.core.environment import prepare_tensorflow
-from pixelgate.core.errors import DataError, PixelgateError
-from pixelgate.reports.text import printable
+from pixelgate.core.errors import DataError, PixelgateError, UsageError
+from pixelgate.core.escaping import one_line, printable
 
 _COMMANDS = {
     "run": pipeline_commands.run,
@@ -35,8 +36,9 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    reserve_standard_streams()
     try:
-        outcome = _execute(arguments.parse(argv))
+        outcome = _execute(_parse(argv))
         code = DataError.exit_code if outcome.failure else 0
     except PixelgateError as error:
         findings = (
@@ -46,19 +48,51 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         outcome, code = Outcome({}, "", "Interrupted."), _INTERRUPTED
 
-    with contextlib.suppress(BrokenPipeError):
-        if "--json" in argv:
-            failure: dict[str, Any] = {"error": outcome.failure} if outcome.failure else {}
-            print(
-                json.dumps({"version": __version__, "ok": not code, **failure, **outcome.fields}),
-                flush=True,
-            )
-        elif outcome.text:
-            text = printable(outcome.text).encode(sys.stdout.encoding, "backslashreplace")
-            print(text.decode(sys.stdout.encoding), flush=True)
+    paths = [*argv, *(each["path"] for each in outcome.fields.get("rejected", ()))]
+    is_printed = True
+    if "--json" in argv:
+        failure: dict[str, Any] = {"error": outcome.failure} if outcome.failure else {}
+        fields = {"version": __version__, "ok": not code, **failure, **outcome.fields}
+        is_printed = _print(json.dumps(fields))
+    elif outcome.text:
+        is_printed = _print(_escaped(outcome.text, paths))
     if outcome.failure:
-        print(f"pixelgate: {printable(outcome.failure)}", file=sys.stderr)
-    return code
+        _complain(_escaped(outcome.failure, paths))
+    return code or (0 if is_printed else UsageError.exit_code)
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    """argparse prints the help and the version itself, with no regard for a failure to."""
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            return arguments.parse(argv)
+    except SystemExit:
+        if not _print(printed.getvalue().rstrip("\n")):
+            raise SystemExit(UsageError.exit_code) from None
+        raise
+
+
+def _print(text: str) -> bool:
+    """Says whether all is well. It is if the reader stops early, as `head` does."""
+    error = write(sys.stdout, text + "\n")
+    if error is None or isinstance(error, BrokenPipeError):
+        return True
+    _complain(f"The result cannot be written to stdout ({error.strerror}); send it elsewhere.")
+    return False
+
+
+def _complain(text: str) -> None:
+    write(sys.stderr, f"pixelgate: {text}\n")
+
+
+def _escaped(text: str, paths: Sequence[str]) -> str:
+    """Keeps the newlines of `text`, but for those inside the paths that commands echo."""
+    text = printable(text)
+    for path in paths:
+        if "\n" in path.strip():
+            indented = "\n *".join(map(re.escape, printable(path).split("\n")))
+            text = re.sub(indented, lambda match: one_line(match[0]), text)
+    return text
 
 
 def _execute(parsed: argparse.Namespace) -> Outcome:
@@ -66,16 +100,16 @@ def _execute(parsed: argparse.Namespace) -> Outcome:
     if getattr(parsed, "model_fn", None):
         sys.path.append(os.getcwd())  # As `python -m` would find it.
     terminal = Terminal(parsed.verbose)
-    with terminal.captured(), progress.shown_on(terminal.err):
+    with terminal.captured(), progress.shown_on(terminal.err), object_cache.enabled():
         try:
             return _COMMANDS[parsed.command](parsed, terminal)
-        except PixelgateError:
-            raise
         except Exception as error:
             # Beam wraps whatever is raised inside a step, even Ctrl-C.
             wrapped = error.__context__ if "[while running" in str(error) else None
-            if isinstance(wrapped, KeyboardInterrupt):
+            if isinstance(wrapped, KeyboardInterrupt | PixelgateError):
                 raise wrapped from None
+            if isinstance(error, PixelgateError):
+                raise
             raise _explained(wrapped or error, terminal) from None
 
 
@@ -84,7 +118,8 @@ def _explained(error: BaseException, terminal: Terminal) -> PixelgateError:
     if breach := re.search(r"assertion failed: \[([a-z-]+: .* Fix: .*)\]", str(error)):
         return DataError(breach[1].replace("\\'", "'") + " `pixelgate check` finds the record.")
     if isinstance(error, OSError) and error.strerror and not isinstance(error, ConnectionError):
-        kind = DataError if isinstance(error, FileNotFoundError) else PixelgateError
+        is_about_a_file = isinstance(error, FileNotFoundError | PermissionError)
+        kind = DataError if is_about_a_file else PixelgateError
         return kind(
             f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
         )
@@ -97,6 +132,6 @@ def _explained(error: BaseException, terminal: Terminal) -> PixelgateError:
     terminal.keep_log()
     cause = " ".join(str(error).split())[:400]
     return PixelgateError(
-        f"{type(error).__name__}: {cause}"
-        + (f"\nThe details are in {terminal.log}." if terminal.log else "")
+        f"{type(error).__name__}: {cause.rstrip('.')}."
+        + (f" The details are in {terminal.log}." if terminal.log else "")
     )

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
+import io
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-_STDOUT, _STDERR = 1, 2
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Terminal:
         """While this lasts, only `err` reaches the user, and nothing reaches stdout."""
         _flush()
         saved_out = os.dup(_STDOUT)
-        self.err = open(os.dup(_STDERR), "w", errors="backslashreplace")  # noqa: SIM115
+        self.err = io.TextIOWrapper(
+            _Dispensable(os.dup(_STDERR), "w"), errors="backslashreplace", line_buffering=True
+        )
         try:
             if self._verbose:
                 os.dup2(_STDERR, _STDOUT)
@@ -67,6 +71,39 @@ class Terminal:
             self._temporary = None
 
 
+class _Dispensable(io.FileIO):
+    """Progress that cannot be shown is no reason to stop the work."""
+
+    def write(self, content: Any) -> int:
+        with contextlib.suppress(OSError):
+            super().write(content)
+        return len(content)
+
+
+def reserve_standard_streams() -> None:
+    """Else the next file to be opened gets a closed stream's number, and all that is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) in (_STDIN, _STDOUT, _STDERR):
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def write(stream: TextIO | None, text: str) -> OSError | None:
+    """Writes to stdout or stderr, and gives the error if that fails."""
+    if stream is None:  # It was closed when Python started.
+        return OSError(errno.EBADF, "it is closed")
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError as error:
+        # Python would try the buffered text again as it exits, and change the exit code.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        return error
+    return None
+
+
 def _flush() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError):  # Only others' noise is waiting here.
+            stream.flush()

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from pixelgate import __version__
+from pixelgate.reports.seals import PAGE_SEAL
 
 _THUMBNAIL_SIDE = 224
 _HEAT_COLOURS = np.array([[20, 12, 70], [150, 40, 120], [245, 120, 40], [255, 245, 160]]) / 255
@@ -27,7 +28,8 @@ def render(template: str, **context: Any) -> str:
     environment.filters.update(
         thumbnail=thumbnail, percent=lambda share: f"{share:.1%}", number=lambda count: f"{count:,}"
     )
-    return environment.get_template(template).render(version=__version__, **context)
+    page = environment.get_template(template)
+    return PAGE_SEAL.apply(page.render(version=__version__, page_kind=template, **context))
 
 
 def thumbnail(pixels: np.ndarray) -> str:
