@@ -50,6 +50,8 @@ class _Cache:
         return kept + rest
 
     def keep(self, url: str, file: IO[bytes]) -> None:
+        if url in self._starts:  # What is rewritten, such as a checkpoint, would fill the file.
+            return
         start, offset = _Start(), 0
         while content := file.read(_COPY_STEP):
             self._extend(start, offset, content, is_last=len(content) < _COPY_STEP)
@@ -57,7 +59,8 @@ class _Cache:
         self._starts[url] = start
 
     def forget(self, url: str) -> None:
-        self._starts.pop(url, None)
+        if url in self._starts:
+            self._starts[url] = _Start()
 
     def close(self) -> None:
         if self._file:
