@@ -38,7 +38,7 @@ OLD_STACK_LIMITS = {
 setup(
     install_requires=[
         "apache-beam>=2.59",
-        "charset-normalizer>=3",
+        "ftfy>=6",
         "google-crc32c>=1.5",
         "jinja2>=3",
         "keras>=3.8",

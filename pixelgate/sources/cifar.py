@@ -129,7 +129,8 @@ def _own_classes(
     by_lower_case = {name.lower(): name for name in names}
     for pattern in _META_NAMES:
         if meta := by_lower_case.get(pattern.format(labels=options.labels)):
-            return cifar_files.read_class_names(files.join(folder, meta), options.labels), []
+            path = files.join(folder, meta)
+            return cifar_files.read_class_names(path, options.labels, options.encoding)
     highest = max(
         max(cifar_files.read_batch(files.join(folder, name), options.labels, has_coarse).labels)
         for members in batches.values()

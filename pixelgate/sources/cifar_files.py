@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError, listed
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import safe_pickle
-from pixelgate.sources.text import read_text
+from pixelgate.sources.text import Text, as_bytes, as_name, decode
 
 IMAGE_BYTES = 3 * 32 * 32
 _PICKLE_START = re.compile(rb"(\xff\xfe)?\x80[\x02-\x05][}\x95(c]|\(dp|}q")
@@ -51,21 +51,43 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Batch:
     return Batch(rows[:, -IMAGE_BYTES:].reshape(-1, 3, 32, 32), rows[:, column].tolist(), None)
 
 
-def read_class_names(path: str, labels: str) -> list[str]:
-    if is_pickle(path):
-        fields = _load(path)
-        names = fields.get(f"{labels}_label_names", fields.get("label_names"))
-        if not isinstance(names, list | tuple | np.ndarray):
-            raise DataError(f"{path} has no list of label_names, only {listed(fields)}; add one.")
-        names = list(map(_text, names))
-    else:
-        names = read_text(path).splitlines()
-    names = [name.strip() for name in names if name.strip()]
-    if not names or len(set(names)) < len(names) or not "".join(names).isprintable():
+def read_class_names(
+    path: str, labels: str, encoding: str | None
+) -> tuple[list[str], list[Finding]]:
+    text = (
+        _pickled_class_names(path, labels, encoding)
+        if is_pickle(path)
+        else decode(files.read(path), path, encoding)
+    )
+    names = [name.strip() for name in text.content.splitlines() if name.strip()]
+    if not names or len(set(names)) < len(names):
         raise DataError(
             f"{path} must name each class once, as a pickle or a line each; fetch it again."
         )
-    return names
+    _require_printable(path, names)
+    return names, text.warnings
+
+
+def _pickled_class_names(path: str, labels: str, encoding: str | None) -> Text:
+    """The names, a line each. Python 2 pickled them as bytes, in no stated encoding."""
+    fields = _load(path)
+    names = fields.get(f"{labels}_label_names", fields.get("label_names"))
+    if not _is_list(names):
+        raise DataError(f"{path} has no list of label_names, only {listed(fields)}; add one.")
+    if all(isinstance(name, bytes) for name in names):
+        return decode(b"\n".join(names), path, encoding)
+    lines = [_text(name).strip() for name in names]
+    _require_printable(path, lines)
+    return Text("\n".join(lines), [])
+
+
+def _require_printable(path: str, names: Sequence[str]) -> None:
+    # isprintable() refuses wide and no-break spaces, which split() takes out.
+    if odd := [name for name in names if "\n" in name or not "".join(name.split()).isprintable()]:
+        raise DataError(
+            f"{path} has class names that are not printable text ({listed(odd, 2)}); mend them, "
+            "or give the file's encoding with --encoding."
+        )
 
 
 def _read_pickled_batch(path: str, labels: str) -> Batch:
@@ -90,8 +112,10 @@ def _read_pickled_batch(path: str, labels: str) -> Batch:
             "write it as CIFAR does."
         ) from None
     names = fields.get("filenames")
-    has_names = isinstance(names, list | tuple | np.ndarray) and len(names) == len(planes)
-    return Batch(planes, ids.astype(int).tolist(), list(map(_text, names)) if has_names else None)  # type: ignore[arg-type]
+    file_names = list(map(_file_name, names)) if _is_list(names) else []
+    return Batch(
+        planes, ids.astype(int).tolist(), file_names if len(file_names) == len(planes) else None
+    )
 
 
 def _as_planes(data: np.ndarray) -> np.ndarray:
@@ -111,7 +135,8 @@ def _load(path: str) -> dict[str, Any]:
     with files.open_file(path) as file:
         file.seek(len(_STRAY_BOM) if file.read(2) == _STRAY_BOM else 0)
         try:
-            return {_text(key): value for key, value in safe_pickle.load(file).items()}
+            fields = safe_pickle.load(file, files.info(path).size)
+            return {_text(key): value for key, value in fields.items()}
         except safe_pickle.ForbiddenPickleError as error:
             raise DataError(
                 f"{path} asks to load {error}, which could run code, so it was not loaded; "
@@ -121,8 +146,17 @@ def _load(path: str) -> dict[str, Any]:
             raise DataError(f"The pickle {path} is cut short or damaged; fetch it again.") from None
 
 
+def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return as_name(value) if isinstance(value, bytes) else str(value)
+
+
+def _file_name(value: Any) -> str:
+    """Spells out the lone surrogates that a record cannot hold."""
+    return as_name(as_bytes(_text(value)))
 
 
 def _no_coarse_labels(path: str) -> DataError:

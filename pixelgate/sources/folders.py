@@ -7,14 +7,14 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.errors import Finding, listed
 from pixelgate.core.threads import in_groups
 from pixelgate.schemas.schema import sorted_classes
 from pixelgate.sources import label_files, shards
 from pixelgate.sources.catalog import Catalog
 from pixelgate.sources.image_files import Survey, survey
 from pixelgate.sources.job import Job, Written, class_order
-from pixelgate.sources.layout import Part, find_layout
+from pixelgate.sources.layout import Layout, Part, find_layout
 from pixelgate.sources.text import tidy
 
 _TASK_FILES, _TASK_BYTES = 2000, 1 << 26
@@ -26,7 +26,7 @@ def write_folder(folder: str, job: Job) -> Written:
         if not catalog.image_folders():
             shards.accepted_rejections(catalog, job)
         layout = find_layout(catalog.image_folders())
-        warnings = [*layout.warnings, *_label(folder, tables, layout.parts, catalog, job)]
+        warnings = [*layout.warnings, *_label(folder, tables, layout, catalog, job)]
         counts = catalog.counts()
         found = {label for split in counts if split for label in counts[split] if label}
         origins: dict[str, str] = {}
@@ -76,9 +76,10 @@ def _survey(folder: str, job: Job, catalog: Catalog) -> list[str]:
 
 
 def _label(
-    folder: str, tables: Sequence[str], parts: Sequence[Part], catalog: Catalog, job: Job
+    folder: str, tables: Sequence[str], layout: Layout, catalog: Catalog, job: Job
 ) -> list[Finding]:
     """Class folders win; a part without them takes its labels from the tables."""
+    parts = layout.parts
     for part in parts:
         for name, label in part.classes.items():
             catalog.place(name, part.split, label)
@@ -93,12 +94,18 @@ def _label(
         ]
         for part in flat
     }
+    in_classes = [part for part in parts if part not in flat]
+    known = {name for part in in_classes for name in part.class_names}
     finder = label_files.LabelFinder(
-        (each for part in images.values() for each in part), job.options.label_column
+        (each for part in images.values() for each in part) if tables else (),
+        job.options.label_column,
+        job.options.encoding,
+        other_folders=[*layout.left_out, *(name for part in in_classes for name in part.classes)],
+        classes=known.union(job.curated.classes if job.curated else ()),
     )
-    for table in tables:
-        finder.read(folder, table)
-    known = {name for part in parts if part not in flat for name in part.class_names}
+    finder.read(folder, *tables)
+    if not any(part.class_names for part in parts):
+        finder.require_labels(folder)
     for part in flat:
         if any(image.key in finder.labels for image in images[part.origin]):
             part.classes = dict.fromkeys(part.classes, "")
@@ -113,12 +120,6 @@ def _label(
             part.classes = dict.fromkeys(part.classes)
             for name in part.classes:
                 catalog.place(name, part.split, None)
-    unused = [name for name in tables if name.lower().endswith(label_files.TABLE_SUFFIXES)]
-    if unused and not finder.used and not any(part.class_names for part in parts):
-        raise DataError(
-            f"{listed(map(tidy, unused))} in {folder} gives none of the images a label; it must be "
-            "CSV or JSON Lines, with a column of their file names and a column of labels."
-        )
     return finder.warnings
 
 

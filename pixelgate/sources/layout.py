@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from pixelgate.core.errors import Finding, listed
 from pixelgate.sources import splits
+from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.text import tidy
 
 
@@ -47,7 +48,7 @@ def find_layout(folders: Sequence[str]) -> Layout:
             has_class = _grouped(tops[top]).keys() & known
             inner = tops[top] if has_class else _unwrapped(tops[top], in_split=True)
             parts.append(Part(split, f"{tidy(top)}/", _classes(inner)))
-        _align_letter_case(parts)
+        _align_spelling(parts)
         return Layout(
             parts, [folder for top in tops if top not in named for folder in tops[top]], []
         )
@@ -95,16 +96,20 @@ def _classes(paths: _Paths) -> dict[str, str | None]:
     return {folder: tidy(path[0]) if path else None for folder, path in paths.items()}
 
 
-def _align_letter_case(parts: Sequence[Part]) -> None:
-    """Makes `val/Cat` the class of `train/cat`, unless some split tells the two apart."""
-    spellings: dict[str, str] = {}
+def _align_spelling(parts: Sequence[Part]) -> None:
+    """Makes `val/Cat` and `val/1` the classes `cat` and `01` of train, unless a split has both."""
+    spellings: dict[object, str] = {}
     distinct = set()
     for part in sorted(parts, key=lambda part: part.split != "train"):
-        folded = collections.Counter(name.casefold() for name in part.class_names)
-        distinct |= {name for name, count in folded.items() if count > 1}
+        counts = collections.Counter(map(_class_key, part.class_names))
+        distinct |= {key for key, count in counts.items() if count > 1}
         for name in part.class_names:
-            spellings.setdefault(name.casefold(), name)
+            spellings.setdefault(_class_key(name), name)
     for part in parts:
         for folder, label in part.classes.items():
-            if label is not None and label.casefold() not in distinct:
-                part.classes[folder] = spellings[label.casefold()]
+            if label is not None and _class_key(label) not in distinct:
+                part.classes[folder] = spellings[_class_key(label)]
+
+
+def _class_key(name: str) -> object:
+    return meaning(name.casefold())

@@ -11,14 +11,34 @@ from typing import IO, Any
 
 import numpy as np
 
+_ALWAYS_ALLOWED_ITEMS = 1 << 24
+_MOST_DEPTH = 32
+_CONTAINERS = (dict, list, tuple, np.ndarray)
+
 
 class ForbiddenPickleError(pickle.UnpicklingError):
     """The pickle asks for something other than plain data."""
 
 
-def load(file: IO[bytes]) -> Any:
-    """Gives plain containers and arrays. Python 2's strings come as bytes."""
-    return _resolved(_Unpickler(file, encoding="bytes").load())
+def load(file: IO[bytes], size: int) -> Any:
+    """Gives the plain containers and arrays in `size` bytes. Python 2's strings come as bytes."""
+    value = _resolved(_Unpickler(_BoundedFile(file, size), encoding="bytes").load())
+    if _unfolded_length(value, {}) > max(size, _ALWAYS_ALLOWED_ITEMS):
+        raise pickle.UnpicklingError("it repeats its own parts beyond reason")
+    return value
+
+
+class _BoundedFile:
+    """Refuses a length that the file cannot hold, before any memory is set aside for it."""
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._size = file, size
+        self.readline = file.readline
+
+    def read(self, length: int) -> bytes:
+        if length > self._size:
+            raise EOFError
+        return self._file.read(length)
 
 
 def _text(value: str | bytes) -> str:
@@ -55,6 +75,12 @@ def _from_buffer(content: bytes, dtype: _Dtype, shape: Any, order: Any) -> np.nd
 
 # The pure Python unpickler, since the C one sizes its memo by a number in the file.
 class _Unpickler(pickle._Unpickler):
+    def _load_bytearray(self: Any) -> None:
+        """Reads first, where the standard one first fills as many bytes as the file claims."""
+        self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    dispatch = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _load_bytearray}  # noqa: RUF012
+
     def find_class(self, module: str, name: str) -> Any:
         match module.partition(".")[0], name:
             case "numpy", "_reconstruct" | "ndarray":
@@ -80,3 +106,20 @@ def _resolved(value: Any, depth: int = 2) -> Any:
     if depth and isinstance(value, list | tuple) and value and isinstance(value[0], _Array):
         return [_resolved(item, depth - 1) for item in value]
     return value
+
+
+def _unfolded_length(value: Any, known: dict[int, int], depth: int = 0) -> int:
+    """How many items `value` holds, counting a shared list each time that it is referred to."""
+    if isinstance(value, np.ndarray):
+        return max([value.size, *value.shape])
+    if not isinstance(value, _CONTAINERS):
+        return 1
+    if depth > _MOST_DEPTH:
+        raise pickle.UnpicklingError("it is nested too deeply")
+    if id(value) not in known:
+        items = value.values() if isinstance(value, dict) else value
+        inner = (item for item in items if isinstance(item, _CONTAINERS))
+        known[id(value)] = len(value) + sum(
+            _unfolded_length(each, known, depth + 1) for each in inner
+        )
+    return known[id(value)]

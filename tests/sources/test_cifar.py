@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import tarfile
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -177,3 +178,64 @@ def test_mutated_batches_are_read_or_refused(tmp_path):
         with contextlib.suppress(DataError):
             read += len(cifar_files.read_batch(str(path), "fine", has_coarse=False).labels)
     assert 0 < read < 500
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_class_names_in_other_encodings(tmp_path, is_pickled):
+    make_cifar(tmp_path / "cifar")
+    (tmp_path / "cifar" / "batches.meta").unlink()
+    classes = ("飛行機", "車", "鳥")
+
+    def converted(saved_as, encoding=None):
+        names = [name.encode(saved_as) for name in classes]
+        content = pickle.dumps({"label_names": names}) if is_pickled else b"\n".join(names)
+        (tmp_path / "cifar" / "batches.meta.txt").write_bytes(content)
+        manifest = convert(tmp_path / "cifar", tmp_path / "out", ConvertOptions(encoding=encoding))
+        return manifest.classes, [each.code for each in manifest.warnings]
+
+    assert converted("utf-8") == converted("euc_jp", "euc_jp") == (classes, [])
+    assert converted("euc_jp")[1] == ["guessed-encoding"]
+
+
+def test_lone_surrogates_in_pickles(tmp_path):
+    source = tmp_path / "cifar"
+    make_cifar(source, images=1)
+    batch = pickle.loads((source / "data_batch_1").read_bytes())
+    (source / "data_batch_1").write_bytes(pickle.dumps({**batch, "filenames": ["\ud800.png"]}))
+    convert(source, tmp_path / "out")
+    assert "\\ud800.png" in by_name(tmp_path / "out")
+    (source / "batches.meta").write_bytes(pickle.dumps({"label_names": ["a", "\ud800"]}))
+    with pytest.raises(DataError, match="not printable text"):
+        convert(source, tmp_path / "out")
+
+
+def doubled(times):
+    nest = [0]
+    for _ in range(times):
+        nest = [nest, nest]
+    return pickle.dumps({"data": nest, "labels": [0]})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(
+            b"\x80\x05}" + opcode + (2_000_000_000).to_bytes(8, "little") + bytes(300)
+            for opcode in (
+                pickle.BYTEARRAY8, pickle.BINBYTES8, pickle.BINBYTES, pickle.BINUNICODE8,
+                pickle.BINUNICODE, pickle.BINSTRING, pickle.LONG4, pickle.FRAME,
+            )
+        ),
+        doubled(24),
+    ],
+    ids=lambda content: content[:4].hex(),
+)  # fmt: skip
+def test_a_small_pickle_takes_little_memory(tmp_path, content):
+    (tmp_path / "test_batch").write_bytes(content)
+    tracemalloc.start()
+    try:
+        with pytest.raises(DataError, match="cut short or damaged"):
+            cifar_files.read_batch(str(tmp_path / "test_batch"), "fine", has_coarse=False)
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,1 @@
+"""The steps from the text of a table to labels."""

@@ -1,0 +1,135 @@
+"""Chooses the column of a table that names the images, and the one that labels them."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+
+from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.tables.header import LABEL_HEADINGS, Role, plain, role_of
+from pixelgate.sources.tables.matching import ImageIndex, name_key, prefer
+from pixelgate.sources.tables.rows import Table
+
+_DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each row its own value.
+_FEW_ROWS = 10  # So few may well have a class each.
+_CHECKSUM = re.compile(r"\\?(\w+:)?[0-9a-f]{32,128}", re.IGNORECASE)
+_MEASURE = re.compile(r"\d[\d.,:/x× TZ+-]*([KMG]i?B?|B|bytes|px)?", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class FileColumn:
+    """A column some of whose cells name images, if only by chance."""
+
+    number: int
+    role: Role
+    cells: int  # How many cells name an image.
+    distinct: int  # How many of those differ.
+    has_extensions: bool  # Whether they are written as "7.png", which no count or size is.
+
+
+def file_columns(table: Table, images: ImageIndex, label_column: str | None) -> list[FileColumn]:
+    """The columns with the best claim to name the images. Several make the table ambiguous."""
+    columns = [
+        column
+        for column in _columns_naming_images(table, images)
+        if column.has_extensions or not _is_about_the_image(table, column, label_column)
+    ]
+    columns = prefer(columns, lambda column: column.has_extensions)
+    columns = prefer(columns, lambda column: column.role is Role.FILE)
+    columns = prefer(columns, lambda column: column.distinct > _DISTINCT_SHARE * column.cells)
+    # Row numbers may well name a few more images than the real column, whose files can be missing.
+    most = max((column.distinct for column in columns), default=0)
+    columns = prefer(columns, lambda column: column.distinct > most / 2)
+    columns = prefer(columns, lambda column: column.role is not Role.ROW_NUMBER)
+    if len({tuple(name_key(row.cell(each.number)) for row in table.rows) for each in columns}) == 1:
+        # They agree, as a name and a path do, and the longest says the most.
+        return [max(columns, key=lambda column: sum(map(len, table.column(column.number))))]
+    return columns
+
+
+def names_other_files(table: Table, column: FileColumn) -> bool:
+    """Whether `column` holds mere numbers, beside the real names of files that are not there."""
+    if column.role is Role.FILE or not all(map(str.isdecimal, table.column(column.number))):
+        return False
+    return any(
+        role_of(table.heading(other)) is Role.FILE
+        or all(is_named_as_image(cell) and "://" not in cell for cell in table.column(other))
+        for other in _filled_columns(table)
+    )
+
+
+def headed_label_column(table: Table, file_column: int, label_column: str | None) -> int | None:
+    """The column that is headed `label_column`, or else as labels usually are."""
+    numbers = {
+        plain(heading): number
+        for number, heading in reversed(list(enumerate(table.header)))
+        if number != file_column
+    }
+    wanted = [plain(label_column)] if label_column else LABEL_HEADINGS
+    return next((numbers[heading] for heading in wanted if heading in numbers), None)
+
+
+def other_columns(table: Table, file_column: int) -> list[int]:
+    """The columns that say something of the images, which row numbers do not."""
+    others = [
+        number
+        for number in _filled_columns(table)
+        if number != file_column and (table.heading(number) or not table.header)
+    ]
+    return prefer(others, lambda number: not _numbers_the_rows(table, number))
+
+
+def holds_checksums(table: Table, column: int) -> bool:
+    return role_of(table.heading(column)) is Role.CHECKSUM or all(
+        map(_CHECKSUM.fullmatch, table.column(column))
+    )
+
+
+def holds_measures(table: Table, column: int, is_list_of_sizes: bool) -> bool:
+    """Whether a column holds sizes or dates. A "size" of S, M or L is a class."""
+    is_called_so = is_list_of_sizes or role_of(table.heading(column)) is Role.MEASURE
+    return is_called_so and all(map(_MEASURE.fullmatch, table.column(column)))
+
+
+def differs_in_every_row(table: Table, column: int) -> bool:
+    cells = table.column(column)
+    return len(cells) > _FEW_ROWS and len(set(cells)) > _DISTINCT_SHARE * len(cells)
+
+
+def _columns_naming_images(table: Table, images: ImageIndex) -> list[FileColumn]:
+    names: dict[int, list[str]] = collections.defaultdict(list)
+    for row in table.rows:
+        if len(row.cells) > 1 or table.header:
+            for number, cell in enumerate(row.cells):
+                if images.has_name(cell):
+                    names[number].append(cell)
+    return [
+        FileColumn(
+            number,
+            role_of(table.heading(number)) if table.header else Role.UNKNOWN,
+            cells=len(cells),
+            distinct=len(set(cells)),
+            has_extensions=any(map(is_named_as_image, cells)),
+        )
+        for number, cells in sorted(names.items())
+    ]
+
+
+def _is_about_the_image(table: Table, column: FileColumn, label_column: str | None) -> bool:
+    if label_column and plain(label_column) == plain(table.heading(column.number)):
+        return True
+    return column.role in (Role.LABEL, Role.MEASURE)
+
+
+def _numbers_the_rows(table: Table, column: int) -> bool:
+    cells = table.column(column)
+    if not all(map(str.isdecimal, cells)) or len(set(cells)) < len(table.rows):
+        return False
+    if table.header:
+        return role_of(table.heading(column)) in (Role.FILE, Role.ID, Role.ROW_NUMBER)
+    return max(map(float, cells)) <= len(cells)
+
+
+def _filled_columns(table: Table) -> list[int]:
+    return sorted({number for row in table.rows for number, cell in enumerate(row.cells) if cell})

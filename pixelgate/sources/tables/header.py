@@ -1,0 +1,74 @@
+"""Finds a table's header, and tells what its headings say of their columns."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import re
+
+from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.tables.matching import ImageIndex
+from pixelgate.sources.tables.rows import Row, Table
+
+# Best first. These and the patterns below are matched against `plain` headings.
+LABEL_HEADINGS = (
+    "label", "labels", "class", "classname", "labelname", "category", "breed", "species", "target",
+    "diagnosis", "classid", "labelid", "categoryid",
+)  # fmt: skip
+_IMAGE = "(file|path|image|img|photo|picture)"
+_MOST_TITLE_ROWS = 20
+
+
+class Role(enum.Enum):
+    """What a heading says that its column holds."""
+
+    FILE = f"{_IMAGE}+s?(name|stem|id|index|number|num|no|nr)?s?|fname"
+    ID = "id|name"
+    ROW_NUMBER = r"|index|idx|row(id|number|num|no)?|line|no|nr|unnamed\d+|level\d"
+    LABEL = "|".join(LABEL_HEADINGS)
+    CHECKSUM = f"{_IMAGE}?(md5|sha\\d*|crc\\d*|[adp]?hash|checksum|digest|etag)(sum|hash)?"
+    MEASURE = (
+        f"{_IMAGE}?((size)?(in)?(bytes|kb|mb)|size|length|width|height|channels|dimensions"
+        "|resolution|date|time|timestamp|mtime|modified|created|epoch|step)"
+    )
+    UNKNOWN = ".*"
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).casefold()
+
+
+def role_of(heading: str) -> Role:
+    return next(role for role in Role if re.fullmatch(role.value, plain(heading)))
+
+
+def with_header(table: Table, images: ImageIndex) -> Table:
+    """Takes the header out of the rows, along with any title above it and its repeats below."""
+    at = None if table.header else _find_header(table.rows, images)
+    if at is None:
+        return table
+    header = table.rows[at].cells
+    rows = [row for row in table.rows[at + 1 :] if row.cells != header]
+    return table._replace(rows=rows, header=header)
+
+
+def _find_header(rows: list[Row], images: ImageIndex) -> int | None:
+    top = itertools.takewhile(
+        lambda row: not any(map(is_named_as_image, row.cells)), rows[:_MOST_TITLE_ROWS]
+    )
+    for at, row in enumerate(top):
+        roles = {role_of(cell) for cell in row.cells if cell}
+        if Role.LABEL in roles and roles & {Role.FILE, Role.ID}:
+            return at
+    # In other words or languages, it is the row above the data that best looks the part.
+    above_data = itertools.takewhile(
+        lambda row: len(row.cells) < 2 or not any(map(images.has_name, row.cells)), rows
+    )
+    likeness = {
+        at: (any(role_of(cell) is not Role.UNKNOWN for cell in row.cells if cell), len(row.cells))
+        for at, row in enumerate(itertools.islice(above_data, _MOST_TITLE_ROWS))
+        if len(row.cells) > 1
+        and not any(map(is_named_as_image, row.cells))
+        and not row.cells[0].isdecimal()
+    }
+    return max(likeness, key=likeness.__getitem__, default=None)

@@ -1,0 +1,144 @@
+"""Settles how one file is to be read as a table of labels, or why it is none."""
+
+from __future__ import annotations
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Sequence
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.sources.tables import columns, rows
+from pixelgate.sources.tables.header import with_header
+from pixelgate.sources.tables.matching import ImageIndex
+from pixelgate.sources.text import Text, decode, tidy
+
+_NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")  # Workbooks and Parquet.
+_LIST_OF_SIZES = re.compile(r"(?<![a-z])(file)?(sizes?|bytes|dimensions|du)(?![a-z])")
+_LIST_OF_CHECKSUMS = re.compile(r"(?<![a-z])(md5|sha\d|crc|checksum|cksum|hashes)")
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelTable:
+    """A file that names images and may label them."""
+
+    name: str
+    table: rows.Table
+    file_column: int
+    label_column: int | None
+    certainty: tuple[bool, ...]  # Of two tables that disagree, the more certain one is used.
+    fault: str | None  # The error that is due if the table is needed.
+    warnings: list[Finding]
+
+
+@dataclasses.dataclass(frozen=True)
+class Unused:
+    """A file that gives no labels."""
+
+    name: str
+    reason: str  # Follows the file's name in a sentence.
+    names_images: bool = True
+    is_side_file: bool = False  # Whether it is plainly about something else.
+
+
+def read_table(
+    folder: str, name: str, images: ImageIndex, label_column: str | None, encoding: str | None
+) -> LabelTable | Unused:
+    path = files.join(folder, name)
+    if files.read(path, 4) in _NOT_TEXT:
+        return Unused(name, "is a workbook or Parquet file", names_images=False)
+    content = files.read(path)
+    try:
+        text, fault = decode(content, name, encoding), None
+    except DataError as error:
+        # Stray notes in another encoding must not stop the run, so see first if it is needed.
+        text, fault = Text(content.decode("ascii", "replace"), []), error.message
+    tables = (with_header(table, images) for table in rows.readings(tidy(name), text.content))
+    table, file_columns = max(
+        ((table, columns.file_columns(table, images, label_column)) for table in tables),
+        key=lambda reading: _fit(*reading),
+        default=(rows.Table([], []), []),
+    )
+    if not file_columns:
+        reason = "names no image that needs a label"
+        if encoding or fault or text.warnings:
+            reason += ", and may need another --encoding"
+        return Unused(name, reason, names_images=False)
+    file_column = file_columns[0]
+    if columns.names_other_files(table, file_column):
+        return Unused(name, "names files that are not there, and only its numbers match the images")
+
+    chosen = columns.headed_label_column(table, file_column.number, label_column)
+    is_headed = chosen is not None
+    certainty = (is_headed, file_column.has_extensions, is_headed or "label" in _base_name(name))
+    fault = fault or _fault(name, table, file_columns, images)
+    if chosen is None:
+        others = columns.other_columns(table, file_column.number)
+        if why_not := _why_no_labels(folder, name, table, file_column.number, others):
+            return Unused(name, why_not, is_side_file=bool(others))
+        if len(others) == 1 and not label_column:
+            chosen = others[0]
+    elif not (fault or table.column(chosen)):
+        return Unused(name, "has an empty column of labels", is_side_file=True)
+    return LabelTable(name, table, file_column.number, chosen, certainty, fault, text.warnings)
+
+
+def _fit(table: rows.Table, file_columns: Sequence[columns.FileColumn]) -> tuple[int, ...]:
+    """The right separator is the one that leaves the most names of images in a column."""
+    if not file_columns:
+        return ()
+    best = max(file_columns, key=lambda column: column.distinct)
+    return best.has_extensions, best.distinct, bool(table.header)
+
+
+def _fault(
+    name: str, table: rows.Table, file_columns: Sequence[columns.FileColumn], images: ImageIndex
+) -> str | None:
+    if table.fault:
+        return f"{tidy(name)} {table.fault}; mend that line."
+    for row in table.rows if table.header else ():
+        if len(row.cells) > len(table.header) and any(map(images.has_name, row.cells)):
+            return (
+                f"{tidy(name)} line {row.line} has {len(row.cells)} cells ({listed(row.cells)}), "
+                f"but the header has {len(table.header)}; put quotes round a cell that holds the "
+                "separator, or give every column a heading."
+            )
+    if len(file_columns) > 1:
+        rivals = listed(table.heading(each.number) or each.number + 1 for each in file_columns)
+        return (
+            f"{tidy(name)} does not make clear which column names the images: the columns {rivals} "
+            "all do, and they disagree; head only the right one 'file'."
+        )
+    return None
+
+
+def _why_no_labels(
+    folder: str, name: str, table: rows.Table, file_column: int, others: Sequence[int]
+) -> str | None:
+    """Why none of the columns `others` can hold classes, though none is headed so either."""
+    if not others:
+        return "has no column beside the images' names"
+    facts = [column for column in others if not columns.holds_checksums(table, column)]
+    if not facts or _LIST_OF_CHECKSUMS.search(_base_name(name)):
+        return "lists checksums"
+    is_list_of_sizes = bool(_LIST_OF_SIZES.search(_base_name(name))) or _gives_file_size(
+        files.join(folder, posixpath.dirname(name)), table.rows[0], file_column
+    )
+    if all(columns.holds_measures(table, column, is_list_of_sizes) for column in facts):
+        return "lists sizes or dates"
+    if all(columns.differs_in_every_row(table, column) for column in facts):
+        return "gives nearly every image a value of its own"
+    return None
+
+
+def _gives_file_size(home: str, row: rows.Row, file_column: int) -> bool:
+    name = posixpath.normpath(tidy(row.cell(file_column)))
+    if name.startswith(("/", "..")) or ":" in name:  # It would lead out of the source.
+        return False
+    path = files.join(home, name)
+    return files.is_file(path) and str(files.info(path).size) in row.cells
+
+
+def _base_name(name: str) -> str:
+    return posixpath.basename(name).casefold()

@@ -1,0 +1,56 @@
+"""Makes one class of the spellings of one number, such as 1, 1.0 and 01."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+from pixelgate.core.errors import Finding, listed
+
+# An exponent counts only with its sign, as programs write it: "2e3" may be a code.
+_NUMBER = re.compile(r"[-+]?\d+(,00?|(\.\d+)?([eE][-+]\d\d?)?)")
+_ZERO_FRACTION = re.compile(r"[.,]0+$")
+
+
+def meaning(label: str) -> Decimal | str:
+    """What two labels of one class have in common."""
+    return Decimal(label.replace(",", ".")) if _NUMBER.fullmatch(label) else label
+
+
+def respell(
+    labels: Collection[str], known: Collection[str]
+) -> tuple[dict[str, str], list[Finding]]:
+    """The class of each label. The `known` classes, of folders or a schema, keep their spelling."""
+    has_lists = any(re.fullmatch(r"\d+(,\d+)+", each) and meaning(each) == each for each in labels)
+    groups, known_groups = _by_meaning(labels, has_lists), _by_meaning(known, has_lists)
+    are_whole = all(number == int(number) for number in groups if isinstance(number, Decimal))
+    classes, warnings = {}, []
+    for number, spellings in groups.items():
+        names = known_groups.get(number, [])
+        if isinstance(number, str) or len(names) > 1:
+            classes.update({label: label for label in spellings})
+            continue
+        name = names[0] if names else min(spellings, key=len)
+        if are_whole and not names:
+            name = str(int(number)) if "e" in name.lower() else _ZERO_FRACTION.sub("", name)
+        classes.update(dict.fromkeys(spellings, name))
+        # Programs write 1 as 1.0 all the time, but 1.1 and 1.10 may be codes for different things.
+        if len({label.removesuffix(".0") for label in spellings}) > 1:
+            warnings.append(
+                Finding(
+                    "merged-labels",
+                    f"{listed(spellings)} are the same number, and became the class {name!r}.",
+                    "if they are different classes, give them names that are not numbers.",
+                )
+            )
+    return classes, warnings
+
+
+def _by_meaning(labels: Collection[str], has_lists: bool) -> dict[Decimal | str, list[str]]:
+    """Among lists such as "1,2", the label "1,0" is no number."""
+    groups = collections.defaultdict(list)
+    for label in sorted(set(labels)):
+        groups[label if has_lists and "," in label else meaning(label)].append(label)
+    return groups
