@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import gzip
 import io
@@ -16,12 +17,15 @@ from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, Finding
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.text import as_bytes, as_name, decode, guessed_encoding
 
 _ALWAYS_ALLOWED_BYTES = 1 << 28  # Small archives of plain drawings shrink without bound.
 _BYTES_PER_MEMBER = 4096  # What even an empty file takes on disk.
 _ZIP_UTF8_FLAG, _ZIP_PASSWORD_FLAG = 0x800, 0x1
+_ZIP_ENTRY_START = b"PK\1\2"
+_ZIP_ENCODING = "cp437"  # By the standard. Windows uses the code page of its language.
 _DAMAGE = (
     EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile,
     NotImplementedError, UnicodeDecodeError,
@@ -41,23 +45,57 @@ def is_archive(path: str) -> bool:
     )
 
 
-def unpack(path: str, folder: str, options: ConvertOptions) -> None:
-    """Writes only plain files, and only below `folder`."""
+def unpack(path: str, folder: str, options: ConvertOptions) -> list[Finding]:
+    """Writes only plain files, and only below `folder`. Gives the warnings."""
     allowed = max(_ALWAYS_ALLOWED_BYTES, options.max_expansion * files.info(path).size)
     read_members = _zip_members if files.read(path, 2) == b"PK" else _tar_members
+    names = _Names(path, options.encoding)
     try:
         with files.open_file(path) as file, progress.bar("Unpacking", None, "files"):
-            for member in read_members(file, _Budget(path, allowed)):
+            for member in read_members(file, _Budget(path, allowed), names):
                 destination = files.join(folder, _safe_name(path, member.name))
                 with files.create(destination) as copy, member.open() as content:
                     shutil.copyfileobj(content, copy)
                 progress.advance()
     except _DAMAGE as error:
-        raise DataError(
-            f"{path} is cut short, damaged, or no zip or tar file ({error}); fetch it again."
-        ) from None
+        raise _damaged(path, error) from None
     except (IsADirectoryError, NotADirectoryError, FileExistsError):
         raise DataError(f"{path} has a file and a folder of the same name; rename one.") from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise DataError(f"{path} has a member whose name is too long; rename it.") from None
+        # bz2 has no error of its own, and a garbled offset fails as a seek. The rest is the disk's.
+        if type(error) is OSError and error.errno in (None, errno.EINVAL):
+            raise _damaged(path, error) from None
+        raise
+    return names.warnings
+
+
+def _damaged(path: str, error: Exception) -> DataError:
+    return DataError(
+        f"{path} is cut short, damaged, or no zip or tar file ({error}); fetch it again."
+    )
+
+
+class _Names:
+    """Decodes the names for which an archive states no encoding."""
+
+    def __init__(self, path: str, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
+        self.warnings: list[Finding] = []
+
+    def decode(self, name: bytes, usual_encoding: str | None = None) -> str:
+        with contextlib.suppress(UnicodeError):  # macOS and Linux write UTF-8 without saying so.
+            return name.decode()
+        if self._encoding:
+            return decode(name, f"The name {name!r} in {self._path}", self._encoding).content
+        if not usual_encoding:
+            return as_name(name)
+        guess = name.decode(usual_encoding)
+        if not self.warnings and not files.is_junk(guess):
+            doubt = "A member's name is not UTF-8"
+            self.warnings.append(guessed_encoding(self._path, doubt, usual_encoding, guess))
+        return guess
 
 
 class _Budget:
@@ -73,25 +111,30 @@ class _Budget:
             )
 
 
-def _zip_members(file: IO[bytes], budget: _Budget) -> Iterator[_Member]:
+def _zip_members(file: IO[bytes], budget: _Budget, names: _Names) -> Iterator[_Member]:
     with zipfile.ZipFile(file) as archive:
-        entries = [
-            entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))
-        ]
-        for entry in entries:  # zipfile never reads more than the size that an entry states.
+        # A garbled length in the list of members makes one of them swallow those after it.
+        if any(_ZIP_ENTRY_START in entry.comment + entry.extra for entry in archive.infolist()):
+            raise zipfile.BadZipFile("its list of members is garbled")
+        named = ((_zip_name(entry, names), entry) for entry in archive.infolist())
+        entries = [(name, entry) for name, entry in named if not name.endswith(("/", "\\"))]
+        for _, entry in entries:  # zipfile never reads more than the size that an entry states.
             budget.spend(entry.file_size)
             if entry.flag_bits & _ZIP_PASSWORD_FLAG:
                 raise DataError(f"{budget.path} needs a password; unpack it yourself first.")
-        for entry in entries:
-            name = entry.filename
-            if not entry.flag_bits & _ZIP_UTF8_FLAG:
-                with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
-                    name = name.encode("cp437").decode()
+        for name, entry in entries:
             is_link = stat.S_ISLNK(entry.external_attr >> 16)
             yield _Member(name, io.BytesIO if is_link else functools.partial(archive.open, entry))
 
 
-def _tar_members(file: IO[bytes], budget: _Budget) -> Iterator[_Member]:
+def _zip_name(entry: zipfile.ZipInfo, names: _Names) -> str:
+    # From Python 3.12, zipfile replaces a name by its Unicode form where the archive has both.
+    if entry.flag_bits & _ZIP_UTF8_FLAG or entry.filename != entry.orig_filename:
+        return entry.filename
+    return names.decode(entry.filename.encode(_ZIP_ENCODING), _ZIP_ENCODING)
+
+
+def _tar_members(file: IO[bytes], budget: _Budget, names: _Names) -> Iterator[_Member]:
     with tarfile.open(fileobj=file) as archive:
 
         def content_of(entry: tarfile.TarInfo) -> IO[bytes]:
@@ -105,7 +148,9 @@ def _tar_members(file: IO[bytes], budget: _Budget) -> Iterator[_Member]:
 
         for entry in archive:
             if not entry.isdir():
-                yield _Member(entry.name, functools.partial(content_of, entry))
+                yield _Member(
+                    names.decode(as_bytes(entry.name)), functools.partial(content_of, entry)
+                )
         # tarfile takes a cut or garbled header for the end, and never reaches gzip's checksum.
         stream: IO[bytes] = archive.fileobj  # type: ignore[assignment]
         stream.seek(archive.offset)

@@ -1,10 +1,12 @@
 import contextlib
 import io
 import os
+import pathlib
 import shutil
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 
 from pixelgate import DataError
@@ -73,7 +75,7 @@ def test_expansion_is_limited(tmp_path):
         convert(tmp_path / "bomb.zip", tmp_path / "out")
 
 
-@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
 def test_a_cut_archive_is_never_taken_for_a_smaller_one(tmp_path, kind):
     path = pack(tmp_path, kind)
     content = path.read_bytes().rstrip(b"\0")
@@ -92,3 +94,62 @@ def test_mutated_archives_unpack_or_are_refused(tmp_path, kind):
             archives.unpack(str(path), str(tmp_path / "out" / str(number)), ConvertOptions())
             unpacked += 1
     assert unpacked < 150
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar", "bztar", "xztar"])
+def test_damage_far_into_a_large_archive(tmp_path, kind):
+    noise = np.random.default_rng(0)
+    make_folder(tmp_path / "in", {f"{n}.png": noise.bytes(400_000) for n in range(3)})
+    path = pathlib.Path(shutil.make_archive(tmp_path / "packed", kind, tmp_path / "in"))
+    whole = path.read_bytes()
+    for damaged in (whole[:-50_000], whole[:-50_000] + bytes(9) + whole[-49_991:], whole[:-2]):
+        path.write_bytes(damaged)
+        with pytest.raises(DataError, match="cut short, damaged"):
+            archives.unpack(str(path), str(tmp_path / "out"), ConvertOptions())
+
+
+def test_a_garbled_zip_is_never_taken_for_a_smaller_one(tmp_path):
+    path = pack(tmp_path, "zip")
+    content = bytearray(path.read_bytes())
+    content[content.index(b"PK\1\2") + 33] = 99  # The first comment now covers the whole list.
+    path.write_bytes(content)
+    with pytest.raises(DataError, match="list of members is garbled"):
+        convert(path, tmp_path / "out")
+
+
+def test_a_name_too_long_for_the_disk(tmp_path):
+    with pytest.raises(DataError, match="name is too long"):
+        convert(tar_of(tmp_path / "a.tar", {"a" * 300: b"x"}), tmp_path / "out")
+
+
+def zip_with_raw_name(path, name):
+    """zipfile writes only ASCII and marked UTF-8, so the name's bytes are put in afterwards."""
+    stand_in = "#" * len(name)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(stand_in, b"x")
+    path.write_bytes(path.read_bytes().replace(stand_in.encode(), name))
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "saved_as", "encoding", "warnings"),
+    [
+        ("猫/表", "utf-8", None, []),
+        ("猫/表", "utf-8", "shift_jis", []),
+        ("猫/表", "shift_jis", "shift_jis", []),  # The last byte is that of a backslash.
+        ("größe/a", "cp437", None, ["guessed-encoding"]),
+    ],
+)
+def test_zip_names_in_other_encodings(tmp_path, name, saved_as, encoding, warnings):
+    path = zip_with_raw_name(tmp_path / "a.zip", name.encode(saved_as))
+    given = archives.unpack(path, str(tmp_path / "out"), ConvertOptions(encoding=encoding))
+    assert (tmp_path / "out" / name).is_file()
+    assert [each.code for each in given] == warnings
+
+
+def test_tar_names_in_other_encodings(tmp_path):
+    path = tar_of(tmp_path / "a.tar", {os.fsdecode("кот".encode("cp1251")): b"x"})
+    archives.unpack(str(path), str(tmp_path / "out"), ConvertOptions(encoding="cp1251"))
+    assert os.listdir(tmp_path / "out") == ["кот"]
+    with pytest.raises(DataError, match=r"a\.tar is not ascii text"):
+        archives.unpack(str(path), str(tmp_path / "out"), ConvertOptions(encoding="ascii"))
