@@ -30,6 +30,7 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
+_CHANNELS = {"L": 1, "I": 1, "I;16": 1, "I;16B": 1, "F": 1, "RGBA": 4}  # By Pillow's mode.
 _OVERSIZED_JPEG = f"a colour JPEG of more than {TENSORFLOW_MAX_PIXELS // 10**6} million pixels"
 _DECODABLE_JPEGS = (None, jpeg_format.LOSSLESS, _OVERSIZED_JPEG)
 
@@ -70,7 +71,7 @@ def read_header(content: bytes) -> Header:
     if image_format == "jpeg":
         return _jpeg_header(content)
     with opened(content) as image:
-        channels = 3 if image_format == "gif" else {"L": 1, "RGBA": 4}.get(image.mode, 3)
+        channels = 3 if image_format == "gif" else _CHANNELS.get(image.mode, 3)
         header = Header(image_format, (image.height, image.width, channels))
         if image_format == "bmp":
             kind = bmp_format.rare_kind(content, is_grey=image.mode == "L")

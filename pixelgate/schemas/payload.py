@@ -11,6 +11,7 @@ import numpy as np
 
 from pixelgate.schemas import encoded
 from pixelgate.schemas.protos import Features, parse_tensor, scalar
+from pixelgate.schemas.samples import Samples, deep_samples
 from pixelgate.schemas.schema import ImageSchema, Shape, ValueRange
 
 MAX_CHANNELS = 4  # Of a reading that is guessed; a stated shape may have more.
@@ -97,12 +98,13 @@ def _decode(content: bytes, dtype: str) -> np.ndarray:
     height, width, channels = encoded.read_header(content).shape
     encoded.require_within(height, width, encoded.MAX_PIXELS)
     with encoded.opened(content) as image:
-        mode = (
-            image.mode if image.mode.startswith("I") else ("L", "LA", "RGB", "RGBA")[channels - 1]
-        )
-        pixels = np.asarray(image.convert(mode)).reshape(height, width, channels)
-    top = 255 if pixels.dtype == np.uint8 else 65535
-    return rescale(pixels, (0, top), dtype)
+        samples = deep_samples(image)
+        if samples is None:
+            pixels = np.asarray(image.convert(("L", "LA", "RGB", "RGBA")[channels - 1]))
+            samples = Samples(pixels.reshape(height, width, channels), nominal_range("uint8"))
+    if samples.value_range is None:
+        raise ValueError(f"The image has {samples.pixels.dtype} values of no stated range.")
+    return rescale(samples.black_first(samples.value_range), samples.value_range, dtype)
 
 
 def rescale(pixels: np.ndarray, value_range: ValueRange | None, dtype: str) -> np.ndarray:

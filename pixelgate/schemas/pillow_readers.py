@@ -1,7 +1,8 @@
 """Opens an image with the Pillow class for its format.
 
 `Image.open` would apply Pillow's limit on pixels, which is below what cameras produce and can be
-raised only for the whole process. Callers apply pixelgate's own limit instead.
+raised only for the whole process. Callers apply pixelgate's own limit instead. The subclasses keep
+that limit away too, and correct the layouts that Pillow misreads without an error.
 """
 
 from __future__ import annotations
@@ -30,6 +31,11 @@ from pixelgate.schemas import png_format
 _BLACK_IS_ZERO, _WHITE_IS_ZERO = 1, 0
 _UNSIGNED, _SIGNED = (1,), (2,)
 _INTERLEAVED = 1
+_DEFAULT_TAGS: dict[int, object] = {
+    Tag.PlanarConfiguration: _INTERLEAVED,
+    Tag.PhotometricInterpretation: _BLACK_IS_ZERO,
+    Tag.SampleFormat: _UNSIGNED,
+}
 
 
 def open_image(content: bytes, image_format: str) -> ImageFile.ImageFile:
@@ -48,16 +54,17 @@ def open_image(content: bytes, image_format: str) -> ImageFile.ImageFile:
 
 class _Bmp(BmpImagePlugin.BmpImageFile):
     def _open(self) -> None:
-        """Pillow takes any black and white palette to mean one bit a pixel, whatever the depth."""
+        """Pillow drops a grey palette, and then assumes one or eight bits a pixel."""
         super()._open()
         assert self.fp is not None
         self.fp.seek(14)
         header = self.fp.read(16)
         bits = header[10 if header[0] == 12 else 14]
-        if self.mode == "1" and bits > 1:
-            self._mode, self.palette = "P", ImagePalette.raw("RGB", b"\0\0\0\xff\xff\xff")
-            raw_mode = "P" if bits == 8 else f"P;{bits}"
-            self.tile = [tile._replace(args=(raw_mode, *tile.args[1:])) for tile in self.tile]  # type: ignore[index]
+        if (self.mode, bits) in [("1", 4), ("1", 8), ("L", 4)]:
+            greys = [0, 255] if self.mode == "1" else range(16)
+            self._mode = "P"
+            self.palette = ImagePalette.raw("RGB", bytes(grey for grey in greys for _ in "RGB"))
+            _change_raw_mode(self, lambda _: "P" if bits == 8 else f"P;{bits}")
 
 
 class _Gif(GifImagePlugin.GifImageFile):
@@ -66,15 +73,32 @@ class _Gif(GifImagePlugin.GifImageFile):
     disposal_method = property(lambda self: 0, lambda self, method: None)
 
 
+class _Ppm(PpmImagePlugin.PpmImageFile):
+    def _open(self) -> None:
+        """Keeps the value that the header gives for white, which Pillow scales away."""
+        super()._open()
+        arguments = self.tile[0].args
+        if isinstance(arguments, tuple):
+            self.info["maxval"] = arguments[-1]
+
+
 class _Tiff(TiffImagePlugin.TiffImageFile):
-    """Gives the bits of deep grey samples as stored; the tags say what they mean."""
+    """Gives the bits of deep grey samples as stored; `samples` reads what they mean."""
 
     def _setup(self) -> None:
-        tags = self.tag_v2
-        bits = tags.get(Tag.BitsPerSample)
-        if bits not in ((12,), (16,), (32,)):
-            super()._setup()
+        bits = self.tag_v2.get(Tag.BitsPerSample, (1,))
+        if bits in ((12,), (16,), (32,)) and self.tag_v2.get(Tag.SamplesPerPixel, 1) == 1:
+            self._set_up_deep_grey(bits)
             return
+        super()._setup()
+        is_planar = self.tag_v2.get(Tag.PlanarConfiguration, _INTERLEAVED) != _INTERLEAVED
+        if is_planar and bits[0] == 16 and not self.use_load_libtiff:
+            # Pillow would read each plane as 8-bit.
+            depth = ";16B" if self.tag_v2.prefix == TiffImagePlugin.MM else ";16L"
+            _change_raw_mode(self, lambda band: band + depth)
+
+    def _set_up_deep_grey(self, bits: tuple[int]) -> None:
+        tags = self.tag_v2
         # Pillow knows some combinations of these tags in one byte order only.
         stand_ins: dict[int, object] = {Tag.PlanarConfiguration: _INTERLEAVED}
         if tags.get(Tag.PhotometricInterpretation, _WHITE_IS_ZERO) == _WHITE_IS_ZERO:
@@ -87,8 +111,7 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
         tags.update(stated)
         if self.use_load_libtiff:
             # libtiff gives native byte order, and Pillow would swap big-endian samples again.
-            raw_mode, *others = cast(tuple[Any, ...], self.tile[0].args)
-            self.tile = [self.tile[0]._replace(args=(raw_mode.replace("B", "N"), *others))]
+            _change_raw_mode(self, lambda raw_mode: raw_mode.replace("B", "N"))
 
     def load_prepare(self) -> None:
         """Pillow applies its limit again where it allocates the image itself."""
@@ -98,6 +121,13 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
         super().load_prepare()
 
 
+def _change_raw_mode(image: ImageFile.ImageFile, change: Callable[[str], str]) -> None:
+    """A raw mode is Pillow's name for how the file lays out a pixel's bits."""
+    for number, tile in enumerate(image.tile):
+        raw_mode, *others = cast(tuple[Any, ...], tile.args)
+        image.tile[number] = tile._replace(args=(change(raw_mode), *others))
+
+
 def _heic(file: IO[bytes]) -> ImageFile.ImageFile:
     from pillow_heif import HeifImageFile  # An optional extra.
 
@@ -105,18 +135,13 @@ def _heic(file: IO[bytes]) -> ImageFile.ImageFile:
     return image
 
 
-_DEFAULT_TAGS: dict[int, object] = {
-    Tag.PlanarConfiguration: _INTERLEAVED,
-    Tag.PhotometricInterpretation: _BLACK_IS_ZERO,
-    Tag.SampleFormat: _UNSIGNED,
-}
 _READERS: dict[str, Callable[[IO[bytes]], ImageFile.ImageFile]] = {
     "avif": AvifImagePlugin.AvifImageFile,
     "bmp": _Bmp,
     "gif": _Gif,
     "heic": _heic,
     "jpeg": JpegImagePlugin.JpegImageFile,
-    "ppm": PpmImagePlugin.PpmImageFile,
+    "ppm": _Ppm,
     "tiff": _Tiff,
     "webp": WebPImagePlugin.WebPImageFile,
 }

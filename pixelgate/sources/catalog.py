@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pixelgate.core.errors import Finding
+from pixelgate.schemas.schema import ValueRange
 from pixelgate.schemas.writer import PayloadType
-from pixelgate.sources import splits
+from pixelgate.sources import splits, value_ranges
 from pixelgate.sources.text import as_bytes, as_name
 
 
@@ -21,6 +22,7 @@ class Stored(NamedTuple):
     offset: int
     size: int
     type: PayloadType | None  # None for a whole record that is copied as it is.
+    checksum: int | None = None  # The CRC-32C of a user's file, which may change while it waits.
 
 
 class Item(NamedTuple):
@@ -43,7 +45,7 @@ class Catalog:
             """
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
-                name, folder, stored, digest, problem, label, split, rank, height, width
+                name, folder, stored, digest, problem, label, split, rank, height, width, low, high
             );
             CREATE INDEX by_folder ON item (folder);
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE stored NOTNULL;
@@ -54,7 +56,7 @@ class Catalog:
         self._db.close()
 
     def add(self, items: Iterable[Item]) -> None:
-        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 10)})", map(_row, items))
+        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 12)})", map(_row, items))
 
     def image_folders(self) -> list[str]:
         """The folders that directly hold a sound image."""
@@ -141,6 +143,11 @@ class Catalog:
         for name, stored, label in self._db.execute(query, [split]):
             yield Item(as_name(name), pickle.loads(stored), label=label)
 
+    def unscaled(self) -> Iterator[tuple[str, ValueRange]]:
+        """The name and extremes of each image that waits for the dataset's value range."""
+        query = "SELECT name, low, high FROM sound WHERE low NOTNULL"
+        return ((as_name(name), (low, high)) for name, low, high in self._db.execute(query))
+
     def duplicates(self) -> Iterator[Finding]:
         for column, code, where, fix in [
             (
@@ -173,8 +180,9 @@ class Catalog:
 def _row(item: Item) -> tuple[Any, ...]:
     stored = item.stored
     height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
+    low, high = value_ranges.extremes_if_unscaled(stored.type if stored else None) or (None, None)
     return (
         as_bytes(item.name), as_bytes(item.name.rpartition("/")[0]),
         stored and pickle.dumps(stored), item.digest, item.problem, item.label, item.split,
-        splits.rank(item.name), height, width,
+        splits.rank(item.name), height, width, low, high,
     )  # fmt: skip

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from pixelgate.core import files, progress
+from pixelgate.core.errors import Finding
 from pixelgate.core.threads import map_by_size, map_in_threads
 from pixelgate.schemas import encoded
 from pixelgate.schemas.encoded import DamagedImageError
-from pixelgate.sources import pictures
-from pixelgate.sources.catalog import Item, Stored
+from pixelgate.schemas.schema import ValueRange
+from pixelgate.sources import pictures, value_ranges
+from pixelgate.sources.catalog import Item
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.spool import digest_of, spool_at
+from pixelgate.sources.spool import digest_of, left_in_place, spool_at
 
 _IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm",
@@ -54,9 +57,18 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pi
 
 
 def prepared_images(
-    paths: Iterable[tuple[str, bool]], rejected: list[dict[str, str]]
+    paths: Iterable[tuple[str, bool]],
+    rejected: list[dict[str, str]],
+    value_range: ValueRange | None = None,
+    warnings: list[Finding] | None = None,
 ) -> Iterator[tuple[str, bytes]]:
-    """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them."""
+    """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them.
+
+    An answer must not depend on the other images asked about. So without `value_range`, an image
+    that has no range of its own takes the usual one for its type, and `warnings` says so.
+    """
+    options = ConvertOptions(value_range=value_range)
+    assumed: dict[str, ValueRange] = {}
 
     def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
         path, was_named = found
@@ -64,7 +76,13 @@ def prepared_images(
         if not (was_named or is_image(path, size)):
             return path, None
         try:
-            _, (payload, _) = read_image(path, size, ConvertOptions())
+            _, (payload, payload_type) = read_image(path, size, options)
+            if extremes := value_ranges.extremes_if_unscaled(payload_type):
+                used = value_range or value_ranges.usual_for(payload_type.dtype)
+                value_ranges.require_within(extremes, used)
+                payload, _ = pictures.scaled((payload, payload_type), used, options)
+                if value_range is None:
+                    assumed[path] = used
         except DamagedImageError as error:
             return path, error
         return path, payload
@@ -75,6 +93,9 @@ def prepared_images(
             rejected.append({"path": path, "reason": f"The file {result}."})
         elif result is not None:
             yield path, result
+    if warnings is not None:
+        counts = collections.Counter(assumed.values())
+        warnings += [value_ranges.assumption(*each) for each in sorted(counts.items())]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +116,7 @@ def survey(task: Survey) -> list[Item]:
         except DamagedImageError as error:
             return Item(file.name, problem=f"The file {error}."), None
         if payload is content:
-            in_place = Stored(path, 0, len(content), payload_type)
+            in_place = left_in_place(path, content, payload_type)
             return Item(file.name, in_place, digest_of(content)), None
         return Item(file.name, digest=digest_of(content)), (payload, payload_type)
 

@@ -10,10 +10,11 @@ from pixelgate.core.errors import DataError, Finding
 from pixelgate.core.threads import in_groups, map_by_size
 from pixelgate.schemas import tfrecord, writer
 from pixelgate.schemas.dataset import shard_path
-from pixelgate.schemas.schema import ImageSchema
-from pixelgate.sources import splits
+from pixelgate.schemas.schema import ImageSchema, ValueRange
+from pixelgate.sources import pictures, splits, spool, value_ranges
 from pixelgate.sources.catalog import Catalog, Item, Stored
 from pixelgate.sources.job import Job, Written
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.text import tidy
 
 # Small enough to spread over workers, and large enough for object stores to stream well.
@@ -26,6 +27,8 @@ class _Task:
     shard: str
     scratch: str
     items: Sequence[tuple[str, Stored, tuple[int, str] | None]]  # Name, payload and label.
+    value_range: ValueRange | None  # For the payloads that are still unscaled.
+    options: ConvertOptions
 
 
 def write_catalog(
@@ -34,6 +37,7 @@ def write_catalog(
 ) -> Written:  # fmt: skip
     """`origins` says what became each split; `kept` is the schema of records that are copied."""
     rejected = accepted_rejections(catalog, job)
+    value_range, range_warnings = value_ranges.choose(catalog.unscaled(), job.options.value_range)
     final = splits.final_names(origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in origins.items()}
@@ -46,7 +50,7 @@ def write_catalog(
     total = sum(sum(by_class.values()) for by_class in counts.values())
     with progress.bar("Writing", total, "images"):
         for shard_types in job.workers.map(
-            "WriteShards", _write_shard, _tasks(catalog, job, classes)
+            "WriteShards", _write_shard, _tasks(catalog, job, classes, value_range)
         ):
             types |= shard_types
     return Written(
@@ -55,7 +59,7 @@ def write_catalog(
         {split: origins[split] for split in counts},
         catalog.skipped(),
         rejected,
-        [*warnings, *catalog.duplicates()],
+        [*warnings, *range_warnings, *catalog.duplicates()],
     )
 
 
@@ -85,7 +89,9 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
     raise DataError(message, [finding], {"rejected": rejected})
 
 
-def _tasks(catalog: Catalog, job: Job, classes: Sequence[str]) -> Iterator[_Task]:
+def _tasks(
+    catalog: Catalog, job: Job, classes: Sequence[str], value_range: ValueRange | None
+) -> Iterator[_Task]:
     labels = {name: (number, name) for number, name in enumerate(classes)}
 
     def groups(split: str) -> Iterator[list[Item]]:
@@ -102,21 +108,26 @@ def _tasks(catalog: Catalog, job: Job, classes: Sequence[str]) -> Iterator[_Task
                 for item in group
                 if item.stored
             ]
-            yield _Task(shard_path(job.out, split, number, count), job.workers.scratch, items)
+            shard = shard_path(job.out, split, number, count)
+            yield _Task(shard, job.workers.scratch, items, value_range, job.options)
 
 
 def _write_shard(task: _Task) -> set[writer.PayloadType]:
+    types: set[writer.PayloadType] = set()
+
     def serialize(item: tuple[str, Stored, tuple[int, str] | None]) -> bytes:
         name, stored, label = item
-        record = files.read_range(stored.path, stored.offset, stored.size)
-        if len(record) != stored.size:
-            raise DataError(f"{stored.path} changed during the conversion; run it again.")
-        if stored.type:
-            record = writer.encode_record(record, stored.type, name, label)
-        return tfrecord.frame(record)
+        payload, payload_type = spool.read_back(stored), stored.type
+        if payload_type is None:
+            return tfrecord.frame(payload)
+        if task.value_range and value_ranges.extremes_if_unscaled(payload_type):
+            unscaled = payload, payload_type
+            payload, payload_type = pictures.scaled(unscaled, task.value_range, task.options)
+        types.add(payload_type)
+        return tfrecord.frame(writer.encode_record(payload, payload_type, name, label))
 
     with files.create(task.shard, task.scratch) as shard:
         for framed in map_by_size(serialize, task.items, lambda item: item[1].size):
             shard.write(framed)
             progress.advance()
-    return {stored.type for _, stored, _ in task.items if stored.type}
+    return types

@@ -1,5 +1,6 @@
 import contextlib
 import io
+import os
 import struct
 import zlib
 
@@ -9,9 +10,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
+from pixelgate.core.errors import DataError
 from pixelgate.schemas import ImageSchema, check_records
 from pixelgate.schemas.encoded import DamagedImageError
-from pixelgate.sources import ConvertOptions, convert, pictures
+from pixelgate.sources import ConvertOptions, convert, pictures, shards
 from pixelgate.training import eval_input_fn, train_input_fn
 from tests.support import by_name, encode, make_folder, mutations, picture, shared
 
@@ -196,3 +198,32 @@ def test_whatever_is_accepted_tensorflow_decodes(image_format):
             Image.open(io.BytesIO(payload)).load()
             accepted += 1
     assert 0 < accepted < 250
+
+
+def overwrite_keeping_time(path):
+    before = path.stat()
+    path.write_bytes(JPEG[:-40] + bytes(38) + JPEG[-2:])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        (overwrite_keeping_time, "changed"),
+        (lambda path: path.write_bytes(JPEG + b"more"), "changed"),
+        (lambda path: path.write_bytes(JPEG[:-9]), "changed"),
+        (lambda path: path.unlink(), "was removed"),
+    ],
+)
+def test_a_file_that_changes_after_verifying_is_not_stored(tmp_path, monkeypatch, change, how):
+    source = make_folder(tmp_path / "in", {"a.jpg": JPEG, "b.jpg": None})
+    write_catalog = shards.write_catalog
+
+    def change_and_write(*arguments, **options):
+        change(source / "a.jpg")
+        return write_catalog(*arguments, **options)
+
+    monkeypatch.setattr(shards, "write_catalog", change_and_write)
+    with pytest.raises(DataError, match=rf"a\.jpg {how} during the conversion"):
+        convert(source, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
