@@ -12,7 +12,7 @@ from PIL import Image
 
 from pixelgate.schemas import bmp_format, jpeg_format, pillow_readers, png_format
 
-TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
+_TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
 TENSORFLOW_MAX_PIXELS = 2**29 // 3  # Its decoders refuse a larger colour image.
 GIT_LFS_POINTER = b"version https://git-lfs"  # What a clone has in place of an unfetched file.
@@ -76,7 +76,7 @@ def read_header(content: bytes) -> Header:
         if image_format == "bmp":
             kind = bmp_format.rare_kind(content, is_grey=image.mode == "L")
             return header._replace(tensorflow_cannot_read=kind)
-    if image_format in TENSORFLOW_FORMATS:
+    if image_format in _TENSORFLOW_FORMATS:
         return header
     article = "an" if image_format == "avif" else "a"
     return header._replace(tensorflow_cannot_read=f"{article} {image_format.upper()} file")
