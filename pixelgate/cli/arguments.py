@@ -104,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", "label image files or folders")
     predict.add_argument("model", help="a model that train or run exported")
     predict.add_argument("images", nargs="+", metavar="image", help="files, folders or globs")
+    _add_value_range(predict.add_argument)
 
     _add_compile_flags(command("compile", "write a Kubeflow pipeline spec"))
     return parser
@@ -123,12 +124,7 @@ def _add_convert_flags(parser: Any) -> None:
     add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
     add("--label-column", metavar="NAME", help="the column of a CSV or JSON Lines file to use")
     add("--encoding", metavar="NAME", help="of label files that are not Unicode, such as shift_jis")
-    add(
-        "--value-range",
-        type=parse_range,
-        metavar="LOW,HIGH",
-        help="the values that mean black and white in float, signed and 32-bit images",
-    )
+    _add_value_range(add)
     add(
         "--eval-fraction",
         type=float,
@@ -150,6 +146,15 @@ def _add_convert_flags(parser: Any) -> None:
         type=int,
         metavar="N",
         help=f"times an archive's size (default: {defaults.max_expansion})",
+    )
+
+
+def _add_value_range(add: Any) -> None:
+    add(
+        "--value-range",
+        type=parse_range,
+        metavar="LOW,HIGH",
+        help="the values that mean black and white in images that are signed or deeper than 8 bits",
     )
 
 

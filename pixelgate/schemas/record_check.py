@@ -141,7 +141,8 @@ class RecordChecker:
             return breach(
                 "unsupported-format",
                 f"{key!r} holds {header.tensorflow_cannot_read}, which TensorFlow cannot read.",
-                "write baseline JPEG or PNG; `pixelgate convert` re-encodes other formats.",
+                "write baseline JPEG or PNG"
+                + ("; `pixelgate convert` re-encodes this kind." if header.is_decodable else "."),
             )
         return self._shape_breach(
             features, header.shape, f"The {header.format.upper()} in {key!r} is"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from google_crc32c import value as crc32c
 
-from pixelgate.core import files
+from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
 from pixelgate.core.threads import in_groups
-from pixelgate.schemas.tfrecord import FRAME_BYTES, read_records
+from pixelgate.schemas import tfrecord
 
 # Apart from the manifest, in which release 1 would take a new key for damage.
 SHARD_LIST_FILE = "shards.json"
@@ -27,15 +27,28 @@ class ShardContent(NamedTuple):
 
     @classmethod
     def of(cls, shard: str) -> ShardContent:
-        groups = in_groups(read_records(shard), len, most_items=256, most_bytes=1 << 21)
-        return functools.reduce(cls.plus, groups, cls())
+        return functools.reduce(cls.plus, _grouped(tfrecord.read_records(shard)), cls())
 
     def plus(self, records: Sequence[bytes]) -> ShardContent:
         return ShardContent(
             self.records + len(records),
-            self.size + sum(map(len, records)) + FRAME_BYTES * len(records),
+            self.size + sum(map(len, records)) + tfrecord.FRAME_BYTES * len(records),
             self.checksum_sum + sum(map(crc32c, records)),
         )
+
+
+def _grouped(records: Iterable[bytes]) -> Iterable[list[bytes]]:
+    return in_groups(records, len, most_items=256, most_bytes=1 << 20)
+
+
+def write_shard(path: str, scratch: str, records: Iterable[bytes]) -> ShardContent:
+    content = ShardContent()
+    with files.create(path, scratch) as shard:
+        for group in _grouped(records):
+            shard.writelines(map(tfrecord.frame, group))
+            content = content.plus(group)
+            progress.advance(len(group))
+    return content
 
 
 def save_shard_list(dataset: str, contents: Mapping[str, ShardContent]) -> None:

@@ -103,10 +103,10 @@ def _other_channels(schema: ImageSchema, found: Any) -> float | None:
 def _with_mixed_modes(
     finding: Finding, schema: ImageSchema, modes: Mapping[Any, tuple[str, int]]
 ) -> Finding:
-    cases = [
-        f"record {index:,}{'' if path == finding.file else f' of {path}'} is {_MODES[channels][0]}"
-        for channels, (path, index) in modes.items()
-    ]
+    cases = []
+    for channels, (path, index) in modes.items():
+        elsewhere = "" if path == finding.file else f" of {path!r}"
+        cases.append(f"record {index:,}{elsewhere} is {_MODES[channels][0]}")
     if schema.storage == "encoded":
         reader = f"decode with channels={schema.channels} (in a schema: ? for the channels)"
     else:

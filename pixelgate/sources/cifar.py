@@ -6,16 +6,17 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.schemas import tfrecord, writer
+from pixelgate.schemas import writer
 from pixelgate.schemas.census import MAX_CLASSES
 from pixelgate.schemas.dataset import shard_path
 from pixelgate.schemas.payload import nominal_range
+from pixelgate.schemas.shard_list import ShardContent, write_shard
 from pixelgate.sources import cifar_files, pictures, splits
 from pixelgate.sources.job import Job, Written, class_order
 from pixelgate.sources.options import ConvertOptions
@@ -66,14 +67,17 @@ def write_cifar(folder: str, job: Job) -> Written:
     counts: dict[str, collections.Counter[str | None]] = {
         split: collections.Counter() for split in batches
     }
-    types = set()
+    types, contents = set(), {}
     with progress.bar("Converting", None, "images"):
         results = job.workers.map("WriteBatches", _write_batch, tasks)
-        for (payload_type, batch_counts), task in zip(results, tasks, strict=True):
+        for (content, payload_type, batch_counts), task in zip(results, tasks, strict=True):
+            contents[task.shard] = content
             types.add(payload_type)
             counts[task.split].update(batch_counts)
     origins = {split: ", ".join(members) for split, members in batches.items()}
-    return Written(writer.describe_written(types, classes), counts, origins, warnings=warnings)
+    return Written(
+        writer.describe_written(types, classes), contents, counts, origins, warnings=warnings
+    )
 
 
 def _batches_by_split(folder: str, names: Iterable[str]) -> dict[str, list[str]]:
@@ -144,7 +148,7 @@ def _own_classes(
     return [str(label) for label in range(min(highest + 1, MAX_CLASSES))], [warning]
 
 
-def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[str]]:
+def _write_batch(task: _Task) -> tuple[ShardContent, writer.PayloadType, collections.Counter[str]]:
     batch = cifar_files.read_batch(task.batch, task.options.labels, task.has_coarse)
     if not 0 <= min(batch.labels) <= max(batch.labels) < len(task.labels):
         row = next(
@@ -165,20 +169,19 @@ def _write_batch(task: _Task) -> tuple[writer.PayloadType, collections.Counter[s
     if task.split == "train":
         order.sort(key=lambda row: splits.rank(names[row]))
 
-    def serialize(rows: list[int]) -> tuple[bytes, writer.PayloadType]:
-        payloads, payload_type = _payloads(batch.planes[rows], task.options)
-        records = [
-            writer.encode_record(payload, payload_type, names[row], task.labels[batch.labels[row]])
-            for row, payload in zip(rows, payloads, strict=True)
-        ]
-        return b"".join(map(tfrecord.frame, records)), payload_type
+    payload_type = _payloads(batch.planes[:1], task.options)[1]
 
-    groups = (order[at : at + _IMAGES_AT_ONCE] for at in range(0, len(order), _IMAGES_AT_ONCE))
-    with files.create(task.shard, task.scratch) as shard:
-        for content, payload_type in map(serialize, groups):  # noqa: B007
-            shard.write(content)
-    progress.advance(len(order))
-    return payload_type, collections.Counter(task.labels[label][1] for label in batch.labels)
+    def records() -> Iterator[bytes]:
+        for start in range(0, len(order), _IMAGES_AT_ONCE):
+            rows = order[start : start + _IMAGES_AT_ONCE]
+            for row, payload in zip(
+                rows, _payloads(batch.planes[rows], task.options)[0], strict=True
+            ):
+                label = task.labels[batch.labels[row]]
+                yield writer.encode_record(payload, payload_type, names[row], label)
+
+    counts = collections.Counter(task.labels[label][1] for label in batch.labels)
+    return write_shard(task.shard, task.scratch, records()), payload_type, counts
 
 
 def _payloads(

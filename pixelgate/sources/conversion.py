@@ -16,6 +16,7 @@ from pixelgate.schemas.check import check_files
 from pixelgate.schemas.dataset import DATASET_FOLDER, Manifest, split_folder
 from pixelgate.schemas.protos import parse_example, scalar
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
+from pixelgate.schemas.shard_list import save_shard_list
 from pixelgate.schemas.tfrecord import read_records
 from pixelgate.schemas.writer import FILENAME_KEY
 from pixelgate.sources import archives, cifar, folders, foreign
@@ -110,10 +111,11 @@ def write_dataset(
 ) -> Manifest:
     """Fills the empty folder `out`. The caller decides what a failure leaves behind."""
     job = Job(out, options, curated, Workers(files.join(out, ".scratch"), beam_args), keep_records)
+    unpack_warnings: list[Finding] = []
     try:
         if source.kind == "archive":
             unpacked = files.join(job.workers.scratch, "unpacked")
-            archives.unpack(source.path, unpacked, options)
+            unpack_warnings = archives.unpack(source.path, unpacked, options)
             with _paths_shown_inside(unpacked, source.path):
                 source = recognise(unpacked, shown_as=source.path)
                 written = _write(source, job)
@@ -135,9 +137,10 @@ def write_dataset(
         found=sum(sizes.values()) + len(written.rejected) + written.skipped,
         skipped=written.skipped,
         rejected=written.rejected,
-        warnings=[*written.warnings, *_warnings(written)],
+        warnings=[*unpack_warnings, *written.warnings, *_warnings(written)],
     )
     written.schema.save(files.join(out, SCHEMA_FILE))
+    save_shard_list(out, written.shards)
     manifest.save(out)
     return manifest
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.shard_list import ShardContent
 from pixelgate.sources.options import ConvertOptions
 
 
@@ -25,6 +26,7 @@ class Job:
 @dataclasses.dataclass(frozen=True)
 class Written:
     schema: ImageSchema
+    shards: dict[str, ShardContent]  # By path.
     counts: dict[str, collections.Counter[str | None]]  # By split, then class; None is unlabelled.
     split_origins: dict[str, str]
     skipped: int = 0

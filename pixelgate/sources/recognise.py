@@ -38,7 +38,8 @@ def recognise(path: str, shown_as: str | None = None) -> Source:
     if not files.is_file(path):
         if not any(character in path for character in "*?["):
             raise NoSourceError(f"The source {shown} does not exist.")
-        records = tfrecord.find_record_files(path)
+        found = tfrecord.find_shards(path)
+        records = [*found.paths, *found.empty]
         return Source("records", posixpath.dirname(posixpath.commonprefix(records)), records)
     if tfrecord.is_record_file(path):
         return Source("records", posixpath.dirname(path), [path])

@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from pixelgate.core import files, progress
+from pixelgate.core import progress
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.escaping import one_line
 from pixelgate.core.threads import in_groups, map_by_size
-from pixelgate.schemas import tfrecord, writer
+from pixelgate.schemas import writer
 from pixelgate.schemas.dataset import shard_path
 from pixelgate.schemas.schema import ImageSchema, ValueRange
+from pixelgate.schemas.shard_list import ShardContent, write_shard
 from pixelgate.sources import pictures, splits, spool, value_ranges
 from pixelgate.sources.catalog import Catalog, Item, Stored
 from pixelgate.sources.job import Job, Written
@@ -47,14 +49,16 @@ def write_catalog(
         origins["train"] = f"about {1 - job.options.eval_fraction:.0%} of {origins['train']}"
     counts = catalog.counts()
     types: set[writer.PayloadType] = set()
+    contents = {}
     total = sum(sum(by_class.values()) for by_class in counts.values())
     with progress.bar("Writing", total, "images"):
-        for shard_types in job.workers.map(
-            "WriteShards", _write_shard, _tasks(catalog, job, classes, value_range)
-        ):
+        tasks = _tasks(catalog, job, classes, value_range)
+        for path, content, shard_types in job.workers.map("WriteShards", _write_shard, tasks):
+            contents[path] = content
             types |= shard_types
     return Written(
         kept or writer.describe_written(types, classes),
+        contents,
         counts,
         {split: origins[split] for split in counts},
         catalog.skipped(),
@@ -72,7 +76,9 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
         allowed = (sound + len(rejected)) // 100
     if len(rejected) <= allowed and sound:
         return rejected
-    lines = [f"{each['path']}: {each['reason']}" for each in rejected[:_REJECTIONS_LISTED]]
+    lines = [
+        one_line(f"{each['path']}: {each['reason']}") for each in rejected[:_REJECTIONS_LISTED]
+    ]
     if len(rejected) > len(lines):
         lines.append(f"... and {len(rejected) - len(lines):,} more, which --json lists.")
     finding = Finding(
@@ -90,7 +96,7 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
 
 
 def _tasks(
-    catalog: Catalog, job: Job, classes: Sequence[str], value_range: ValueRange | None
+    catalog: Catalog, job: Job, classes: Sequence[str], value_range: ValueRange | None = None
 ) -> Iterator[_Task]:
     labels = {name: (number, name) for number, name in enumerate(classes)}
 
@@ -112,22 +118,19 @@ def _tasks(
             yield _Task(shard, job.workers.scratch, items, value_range, job.options)
 
 
-def _write_shard(task: _Task) -> set[writer.PayloadType]:
+def _write_shard(task: _Task) -> tuple[str, ShardContent, set[writer.PayloadType]]:
     types: set[writer.PayloadType] = set()
 
     def serialize(item: tuple[str, Stored, tuple[int, str] | None]) -> bytes:
         name, stored, label = item
         payload, payload_type = spool.read_back(stored), stored.type
         if payload_type is None:
-            return tfrecord.frame(payload)
+            return payload
         if task.value_range and value_ranges.extremes_if_unscaled(payload_type):
             unscaled = payload, payload_type
             payload, payload_type = pictures.scaled(unscaled, task.value_range, task.options)
         types.add(payload_type)
-        return tfrecord.frame(writer.encode_record(payload, payload_type, name, label))
+        return writer.encode_record(payload, payload_type, name, label)
 
-    with files.create(task.shard, task.scratch) as shard:
-        for framed in map_by_size(serialize, task.items, lambda item: item[1].size):
-            shard.write(framed)
-            progress.advance()
-    return types
+    records = map_by_size(serialize, task.items, lambda item: item[1].size)
+    return task.shard, write_shard(task.shard, task.scratch, records), types
