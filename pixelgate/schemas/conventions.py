@@ -24,6 +24,11 @@ _LABEL_NAMES = (
 _CLASS_NAME_NAMES = (r"(label|class|category)[\W_]?(text|name|str|string)$", *_LABEL_NAMES[:3])
 _NOT_A_LABEL = r"object|bbox|(^|[\W_])(n|num)_"
 IMAGE_NAME = re.compile("image|img|pixel|photo|picture|mask", re.IGNORECASE)
+# Matches what describes an image, such as `image/key/sha256` and `imageId`.
+METADATA_NAME = re.compile(
+    r"(?i:(^|[\W_])(ids?|key|crc\d*))$|[a-z]Id$|(?i:sha[\W_]?\d*|md5|hash|digest|checksum|[ug]uid"
+    r"|name|path|ur[il]|token|signature|caption|embeddings?|box(es)?|[xy]m(in|ax))$"
+)
 AUXILIARY_NAME = re.compile("mask|label|segment|annot|depth|thumb|target", re.IGNORECASE)
 
 

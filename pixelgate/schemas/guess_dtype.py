@@ -11,6 +11,10 @@ from pixelgate.schemas.schema import ValueRange
 NOMINAL_RANGES: tuple[ValueRange, ...] = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
 _ROUNDING = 1e-3  # Of a range's width: what float16 and resampling may overshoot by.
 _SAMPLE_BYTES = 1 << 20
+_SIGN_SAMPLE_BYTES = 1 << 16
+_SIGNED_ODDS, _BACKGROUND_ODDS = 2, 30
+_BACKGROUND_SHARE = 0.3
+_SMALL_STEP = 48  # Between neighbouring bytes of a photo.
 
 
 def fits(low: float, high: float, value_range: ValueRange) -> bool:
@@ -26,7 +30,16 @@ def plausible_dtypes(payloads: Sequence[bytes]) -> list[str]:
     """The types that these bytes could be, likeliest first. One entry means that it is clear."""
     share = _SAMPLE_BYTES // len(payloads) // 8 * 8
     octets = np.frombuffer(b"".join(_middle(payload, share) for payload in payloads), np.uint8)
-    widths = [size for size in (8, 4, 2) if all(len(each) % size == 0 for each in payloads)]
+    return likely_dtypes(octets, possible_widths(payloads))
+
+
+def possible_widths(payloads: Sequence[bytes]) -> list[int]:
+    """The bytes a value, beyond one, that every length allows."""
+    return [size for size in (8, 4, 2) if all(len(each) % size == 0 for each in payloads)]
+
+
+def likely_dtypes(octets: np.ndarray, widths: Sequence[int]) -> list[str]:
+    """The same for a sample of bytes, from records whose lengths all divide by `widths`."""
     if not widths or not octets.size:
         return ["uint8"]
     if not octets.any():
@@ -34,9 +47,10 @@ def plausible_dtypes(payloads: Sequence[bytes]) -> list[str]:
     # Dull uint8 pictures can spell believable floats, but real floats use a wide range of bytes.
     is_dull = int(octets.max()) - int(octets.min()) < 32
     for dtype in ("int64", "int32", "float64", "float32"):
-        if np.dtype(dtype).itemsize in widths and _believable(octets.view(dtype)):
+        if np.dtype(dtype).itemsize in widths and is_believable(octets.view(dtype)):
             if dtype.startswith("int"):
                 return [dtype]
+            is_dull = is_dull or _is_flat_grey(octets, np.dtype(dtype).itemsize)
             return ["uint8", dtype] if is_dull else [_narrowest_float(octets, dtype)]
     return _one_or_two_bytes(octets)
 
@@ -47,7 +61,7 @@ def _middle(payload: bytes, size: int) -> bytes:
     return payload[start : start + min(size, len(payload) // 8 * 8)]
 
 
-def _believable(values: np.ndarray) -> bool:
+def is_believable(values: np.ndarray) -> bool:
     if values.dtype.kind == "i":
         return bool(np.mean(((values > -(2**16)) & (values < 2**16))[values != 0]) > 0.999)
     with np.errstate(invalid="ignore"):
@@ -60,12 +74,19 @@ def _believable(values: np.ndarray) -> bool:
     return bool(0.02 < top < 1e5 and np.mean(finite > top / 1000) > 0.85)
 
 
+def _is_flat_grey(octets: np.ndarray, width: int) -> bool:
+    """Whether most values are one byte repeated, as on a drawing's plain background."""
+    values = octets[:_SIGN_SAMPLE_BYTES].reshape(-1, width)
+    is_set = values[:, -1] != 0
+    return bool(2 * np.sum(is_set & (values == values[:, :1]).all(axis=1)) > is_set.sum())
+
+
 def _narrowest_float(octets: np.ndarray, dtype: str) -> str:
     """Floats side by side can pass for a wider one, but a real one's low bytes are no number."""
     width = np.dtype(dtype).itemsize
     for narrow in [size for size in (2, 4) if size < width]:
         lanes = octets.view(f"<f{narrow}").reshape(-1, width // narrow)
-        if not np.isfinite(lanes).all() or not all(map(_believable, lanes.T)):
+        if not np.isfinite(lanes).all() or not all(map(is_believable, lanes.T)):
             continue
         lowest, highest = np.abs(lanes[:, 0]), np.abs(lanes[:, -1])
         is_varied = len(np.unique(lowest)) > 16 or np.isin(lowest, lanes[:, 1]).mean() > 0.5
@@ -81,14 +102,16 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
         octets[::2], octets[1::2]
     ):  # uint8 times 257, unless there is little to go on.
         return ["uint16"] if len(np.unique(octets)) > 12 else ["uint8", "uint16"]
-    wide = ["float16" if _believable(octets.view("float16")) else "uint16"]
+    if np.array_equal(octets[::2], octets[1::2] ^ 0x80):  # The same, less 32768.
+        return ["int16", "uint16"]
+    wide = ["float16" if is_believable(octets.view("float16")) else "uint16"]
     words = octets.view("int16")
-    if (
-        wide == ["uint16"]
-        and -(2**12) < words.min() < 0 < words.max() < 2**13
-        and octets[::2].any()
-    ):
+    is_near_zero = -(2**12) < words.min() < 0 < words.max() < 2**13 and octets[::2].any()
+    if wide == ["uint16"] and (is_near_zero or looks_signed(octets[1::2])):
         wide = ["int16", "uint16"]
+        # High bytes that stay near zero, beside low ones that do not, cannot both be pixels.
+        if is_near_zero and np.count_nonzero(octets[::2] - np.uint8(64) < 128) > 16:
+            return wide
 
     # In uint8, neighbouring bytes play the same part. In a wider type, one is far rougher.
     contrast = _contrast(octets, lag=4)
@@ -103,6 +126,25 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
     if are_unrelated and max(_contrast(octets, lag=6), _contrast(octets, lag=8)) > 2:
         return [*wide, "uint8"]
     return ["uint8", *wide] if wide == ["float16"] else ["uint8"]
+
+
+def looks_signed(octets: np.ndarray) -> bool:
+    """Whether bytes pass smoothly from -1 to 0, as signed ones do, and not from 127 to 128."""
+    octets = octets[:_SIGN_SAMPLE_BYTES]
+    # With up to four channels, one of these lags leads to the same channel of a pixel nearby.
+    steps = {lag: (octets[lag:] - octets[:-lag]).view(np.int8) for lag in (3, 4)}
+    lag = min(steps, key=lambda lag: np.abs(steps[lag].astype(np.int16)).sum())
+    low, high = np.minimum(octets[lag:], octets[:-lag]), np.maximum(octets[lag:], octets[:-lag])
+    # Black beside white is a small step the wrong way round, so each type's extremes are left out.
+    over_zero = np.count_nonzero((high - low > 256 - _SMALL_STEP) & (low > 0) & (high < 255))
+    over_middle = np.count_nonzero((high - low < _SMALL_STEP) & (low < 127) & (high > 128))
+    share = np.bincount(octets, minlength=256) / octets.size
+    # A drawing's edges are as steep as either jump, but its background is black or white.
+    if share[127] + share[128] > _BACKGROUND_SHARE:
+        is_mask = min(share[127], share[128]) > 0 and np.count_nonzero(share) == 2
+        return bool(is_mask or over_zero * _BACKGROUND_ODDS > over_middle)
+    odds = _BACKGROUND_ODDS if share[0] + share[255] > _BACKGROUND_SHARE else _SIGNED_ODDS
+    return over_zero > odds * (over_middle + 1)
 
 
 def _contrast(octets: np.ndarray, lag: int) -> float:

@@ -6,18 +6,23 @@ import collections
 import contextlib
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pixelgate.schemas import conventions, encoded, payload, writer
+from pixelgate.schemas import conventions, encoded, frames, other_dtypes, payload, writer
 from pixelgate.schemas.guess_dtype import narrowest_range, plausible_dtypes
 from pixelgate.schemas.guess_shape import NOISE_ROUGHNESS, guess_geometry, roughness
 from pixelgate.schemas.protos import Features, parse_tensor, scalar
 from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape, stored_row
 
-_MIN_VALUES = 36  # Anything shorter is a name, a box or an id.
+_MIN_VALUES = 36  # Anything shorter is a name, a box or an id, unless its shape is stated.
+_MIN_STATED_VALUES = 4  # Anything shorter is a label, or the shape itself.
+_LONGEST_ID = 256  # In values. A SHA-512 has 128 digits.
+_HEXADECIMAL = re.compile(rb"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F-]+\s*")  # Hashes and UUIDs.
+_USUAL_CHANNELS = (1, 3, 4, 2)  # Likeliest first.
 _MOST_READINGS = 5
 _CLEARLY = 0.9
 
@@ -29,6 +34,9 @@ class Identification:
     readings: Sequence[ImageSchema]
     certain: bool
     stated: bool = False  # The records themselves give the shape, and their lengths bear it out.
+    # What the bytes seem to be that no reading describes, with the fix. One that has a doubt is
+    # neither certain nor stated.
+    doubt: str | None = None
 
     @property
     def best(self) -> ImageSchema:
@@ -44,14 +52,29 @@ def find_images(samples: Sequence[Features]) -> list[Identification]:
         key = each.best.key
         return (
             not conventions.AUXILIARY_NAME.search(key),
-            each.certain or each.stated,
+            not _is_guess(each),
             bool(conventions.IMAGE_NAME.search(key)),
             math.prod(size or 1024 for size in each.best.shape[:2]) * each.best.channels,
         )
 
     # Embeddings and token lists get readings too, but never a certain one.
-    likely = [each for each in found if any(prominence(each)[1:3])]
+    likely = [each for each in found if _is_likely_an_image(each)]
     return sorted(likely, key=prominence, reverse=True) or sorted(found, key=prominence)[-1:]
+
+
+def _is_guess(found: Identification) -> bool:
+    return not (found.certain or found.stated or found.doubt)
+
+
+def _is_likely_an_image(found: Identification) -> bool:
+    key, shape = found.best.key, found.best.shape
+    is_named = bool(conventions.IMAGE_NAME.search(key)) and not conventions.METADATA_NAME.search(
+        key
+    )
+    size = math.prod(each or _LONGEST_ID for each in shape)
+    if _is_guess(found):
+        return is_named and size >= _LONGEST_ID
+    return is_named or size >= _MIN_VALUES or found.best.storage == "encoded"
 
 
 def identify(key: str, samples: Sequence[Features]) -> Identification | None:
@@ -68,10 +91,13 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
         return own
     if schema.storage == "encoded":
         return _identify_encoded(schema, samples)
-    found = _identify_arrays(schema, samples)
-    is_guess = not (found.certain or found.stated)
-    if is_guess and _is_text(payload.stored_content(schema, samples[0])):
+    if _is_identifier(schema, samples):
         return None
+    found = _identify_arrays(schema, samples)
+    if not _can_be_pixels(found, samples):
+        return None
+    if doubt := _dtype_doubt(found, samples):
+        found = Identification(found.readings, certain=False, doubt=doubt)
     readings = [_with_range(reading, samples) for reading in dict.fromkeys(found.readings)]
     return dataclasses.replace(found, readings=readings[:_MOST_READINGS])
 
@@ -105,10 +131,62 @@ def _is_stored_as(schema: ImageSchema, features: Features) -> bool:
         return encoded.sniff_format(content) is not None
     if schema.storage == "tensor":
         content = parse_tensor(content)
-        return content is not None and content.size >= _MIN_VALUES and content.dtype == schema.dtype
-    return len(content) >= _MIN_VALUES or (
-        writer.VERSION_KEY in features and schema.key == writer.IMAGE_KEY
-    )
+        if content is None or content.dtype != schema.dtype:
+            return False
+        # A small matrix is more often a list of boxes.
+        is_image = content.ndim > 2 or conventions.IMAGE_NAME.search(schema.key)
+        return content.size >= (_MIN_STATED_VALUES if is_image else _MIN_VALUES)
+    if len(content) >= _MIN_VALUES:
+        return True
+    if writer.VERSION_KEY in features and schema.key == writer.IMAGE_KEY:
+        return True
+    return len(content) >= _MIN_STATED_VALUES and _fills_stated_area(schema, features, len(content))
+
+
+def _fills_stated_area(schema: ImageSchema, features: Features, length: int) -> bool:
+    """Whether `length` is a multiple of the size that the record's shape features give."""
+    if key := conventions.shape_list_key(features, schema.key):
+        sizes = features[key].values
+    else:
+        keys = conventions.shape_keys(features, schema.key)[:2]
+        sizes = [scalar(features, key, "int64_list") or 0 for key in keys]
+    return min(sizes) > 0 and length % math.prod(sizes) == 0
+
+
+def _is_identifier(schema: ImageSchema, samples: Sequence[Features]) -> bool:
+    """Hashes and ids pass for base64, and their length can match a small image's by chance."""
+    stored = [scalar(features, schema.key, "bytes_list") for features in samples]
+    if conventions.METADATA_NAME.search(schema.key):
+        return all(len(payload.stored_content(schema, each)) <= _LONGEST_ID for each in samples)
+    return schema.storage == "raw" and _most(stored, _HEXADECIMAL.fullmatch)
+
+
+def _can_be_pixels(found: Identification, samples: Sequence[Features]) -> bool:
+    """Text and very short values are images only on good evidence."""
+    contents = [payload.stored_content(found.best, features) for features in samples]
+    longest = max(map(len, contents))
+    if longest < _MIN_VALUES and not found.stated:
+        return False
+    if not all(map(_is_text, contents)):
+        return True
+    # A dull picture's bytes can all be printable.
+    is_named = conventions.IMAGE_NAME.search(found.best.key)
+    return not _is_guess(found) and bool(longest >= _LONGEST_ID or is_named)
+
+
+def _dtype_doubt(found: Identification, samples: Sequence[Features]) -> str | None:
+    best = found.best
+    if best.storage != "raw":
+        return None
+    contents = _typical([payload.stored_content(best, features) for features in samples])
+    if doubt := other_dtypes.tensor_doubt(contents[0]):
+        return doubt
+    width_is_known = found.stated and _states_channels(best)
+    return other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
+
+
+def _states_channels(reading: ImageSchema) -> bool:
+    return bool(reading.shape_keys[2] or reading.shape_list_key or reading.storage == "tensor")
 
 
 def _is_text(content: Any) -> bool:
@@ -164,7 +242,8 @@ def _identify_arrays(schema: ImageSchema, samples: Sequence[Features]) -> Identi
     if not stated:
         guessed.sort(key=lambda each: not each.certain)
         readings = [each.best for each in guessed] + [r for each in guessed for r in each.readings]
-        return Identification(readings, len(typed) == 1 and _stands(guessed[0], samples))
+        certain = len(typed) == 1 and _stands(guessed[0], samples)
+        return Identification(readings, certain, doubt=guessed[0].doubt)
 
     # A channel count that the records state settles a doubt between two types.
     stated = [pair for pair in stated if pair[0].best.shape_keys[2]] or stated
@@ -174,6 +253,10 @@ def _identify_arrays(schema: ImageSchema, samples: Sequence[Features]) -> Identi
         if schema.storage == "tensor":  # Its reader has no choice but to use its own shape.
             return Identification([*readings, blind.best], certain=False, stated=True)
         return Identification([blind.best, *readings], certain=len(typed) == 1)
+    if not _states_channels(found.best) and (
+        doubt := frames.channel_frames_doubt(_readable(found.best, samples[:8]))
+    ):
+        return Identification(readings, certain=False, doubt=doubt)
     # Two channels that nobody stated are more often one channel of a wider type.
     is_odd = found.best.channels == 2 and found.best.shape_keys[0] and not found.best.shape_keys[2]
     return Identification(readings, found.certain and not is_odd and len(stated) == 1, stated=True)
@@ -210,7 +293,11 @@ def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identifica
     readings = [
         dataclasses.replace(schema, shape=shape, layout=layout) for shape, layout in geometries
     ]
-    return Identification(readings, certain)
+    pictures = [payload.as_hwc(image, *geometries[0]) for image in images]
+    if not (certain or roughness(pictures[0]) < NOISE_ROUGHNESS):
+        return Identification(readings, certain=False)
+    doubt = frames.tiled_frames_doubt(pictures) or frames.channel_frames_doubt(pictures)
+    return Identification(readings, certain and not doubt, doubt=doubt)
 
 
 def _contradicts(blind: ImageSchema, stated: ImageSchema, samples: Sequence[Features]) -> bool:
@@ -226,10 +313,10 @@ def is_smoother(reading: ImageSchema, other: ImageSchema, samples: Sequence[Feat
 
 def _from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identification | None:
     """Tries the shape that the records state, in both layouts and with its sides swapped."""
-    stated = _stated_reading(schema, samples)
-    if stated is None:
+    options = _stated_readings(schema, samples)
+    if not options:
         return None
-    options = [stated]
+    stated = options[0]
     if stated.storage != "tensor" and not stated.shape_list_key:
         if stated.shape[2] != 1:
             options.append(dataclasses.replace(stated, layout="CHW"))
@@ -251,15 +338,15 @@ def _from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identif
     return Identification(ranked, certain, stated=True)
 
 
-def _stated_reading(schema: ImageSchema, samples: Sequence[Features]) -> ImageSchema | None:
+def _stated_readings(schema: ImageSchema, samples: Sequence[Features]) -> list[ImageSchema]:
     """The first way of taking the shape from the records that their lengths agree with."""
-    ways = []
-    if schema.storage == "tensor":
-        ways += [schema, dataclasses.replace(schema, layout="CHW")]
+    lists = [schema] if schema.storage == "tensor" else []
     if key := conventions.shape_list_key(samples[0], schema.key):
-        ways += [
-            dataclasses.replace(schema, shape_list_key=key, layout=each) for each in ("HWC", "CHW")
-        ]
+        lists.append(dataclasses.replace(schema, shape_list_key=key))
+    for way in lists:
+        if readings := _in_either_layout(way, samples):
+            return readings
+    ways = []
     height, width, channels = conventions.shape_keys(samples[0], schema.key)
     if height and width and schema.storage != "tensor":
         if channels:
@@ -268,13 +355,31 @@ def _stated_reading(schema: ImageSchema, samples: Sequence[Features]) -> ImageSc
             dataclasses.replace(schema, shape_keys=(height, width, None), shape=(None, None, count))
             for count in range(1, payload.MAX_CHANNELS + 1)
         ]
-    for way in ways:
-        shapes = [image.shape for image in _readable(way, samples)]
-        if len(shapes) > len(samples) / 2 and all(
-            way.shape_keys[2] or shape[2] <= max(payload.MAX_CHANNELS, min(shape[:2]) - 1)
-            for shape in shapes
-        ):
-            return dataclasses.replace(way, shape=common_shape(shapes))
+    return next(([reading] for way in ways if (reading := _borne_out(way, samples))), [])
+
+
+def _in_either_layout(way: ImageSchema, samples: Sequence[Features]) -> list[ImageSchema]:
+    """A list of sizes leaves the layout open where both its ends can be channels, as in 3, 4, 4."""
+    last, first = (
+        _borne_out(dataclasses.replace(way, layout=layout), samples) for layout in ("HWC", "CHW")
+    )
+    if not (last and first):
+        return [each for each in (last, first) if each]
+    if last.shape == first.shape and last.channels == 1:  # Two sizes have no layout.
+        return [last]
+    # A single row or column of pixels is no rival to a picture.
+    readings = [each for each in (last, first) if 1 not in each.shape[:2]] or [last]
+    rank = {count: place for place, count in enumerate(_USUAL_CHANNELS)}
+    return sorted(readings, key=lambda each: rank.get(each.channels, len(rank)))
+
+
+def _borne_out(way: ImageSchema, samples: Sequence[Features]) -> ImageSchema | None:
+    shapes = [image.shape for image in _readable(way, samples)]
+    if len(shapes) > len(samples) / 2 and all(
+        way.shape_keys[2] or shape[2] <= max(payload.MAX_CHANNELS, min(shape[:2]) - 1)
+        for shape in shapes
+    ):
+        return dataclasses.replace(way, shape=common_shape(shapes))
     return None
 
 

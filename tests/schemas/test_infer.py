@@ -1,10 +1,12 @@
 import base64
 import collections
+import functools
 import hashlib
 import itertools
 import json
 import shutil
 import tracemalloc
+import uuid
 
 import numpy as np
 import pytest
@@ -12,9 +14,11 @@ import tensorflow as tf
 from PIL import Image
 
 from pixelgate.schemas import ImageSchema, check_records, infer_schema, make_decoder
+from pixelgate.schemas.identify import find_images
 from pixelgate.schemas.infer import inspect_records
+from pixelgate.schemas.protos import parse_example
 from pixelgate.training import eval_input_fn, train_input_fn
-from tests.support import encode, picture, shared, write_images, write_records
+from tests.support import encode, example, picture, shared, write_images, write_records
 
 REAL_FILES = 11
 STORAGE_NAMES = {
@@ -107,10 +111,13 @@ def real_images(photos, chance, size, channels):
     return np.stack(images)
 
 
-def test_every_combination_of_real_pixels(tmp_path):
-    photos = [
-        Image.open(path).convert("RGB") for path in sorted(shared("flowers").glob("*/*.jpg"))[::8]
-    ]
+@pytest.fixture(scope="module")
+def photos():
+    paths = sorted(shared("flowers").glob("*/*.jpg"))[::8]
+    return [Image.open(path).convert("RGB") for path in paths]
+
+
+def test_every_combination_of_real_pixels(tmp_path, photos):
     chance, tally = np.random.default_rng(0), collections.Counter()
     layouts = [("HWC", 1), ("HWC", 3), ("HWC", 4), ("CHW", 3), ("CHW", 4)]
     for (storage, dtype), (layout, channels), has_shape, _ in itertools.product(
@@ -139,6 +146,208 @@ def test_every_combination_of_real_pixels(tmp_path):
     print(dict(tally))
     assert tally["right"] >= 0.98 * tally["cases"]
     assert tally["certain"] >= 0.90 * tally["cases"]
+
+
+def images_in(records):
+    return find_images([parse_example(example(record)) for record in records])
+
+
+@pytest.fixture(params=["photos", "pictures"])
+def draw(request):
+    """Draws a few uint8 images of one shape, real or synthetic."""
+    if request.param == "photos":
+        return functools.partial(real_images, request.getfixturevalue("photos"))
+    return lambda chance, size, channels: np.stack(
+        [
+            picture(seed, *size, channels)
+            for seed in chance.integers(999, size=chance.integers(3, 13))
+        ]
+    )
+
+
+def dithered(pixels, top, chance):
+    """Pixels as a sensor of more than 8 bits gives them, with noise in the low ones."""
+    return (pixels + chance.random(pixels.shape)) / 256 * top
+
+
+def bfloat16(values):
+    return values.astype(tf.bfloat16.as_numpy_dtype)
+
+
+def scalings_of_other_types(pixels, chance):
+    """Pairs of the words that the doubt should hold, and the pixels in that type."""
+    pixels = pixels.astype(np.int64)
+    yield "int8", (pixels - 128).astype("i1")
+    yield "int8", (pixels * 3 // 4 - 96).astype("i1")
+    for wide in (pixels * 0x01010101, pixels * 1000, dithered(pixels, 2**32 - 1, chance)):
+        yield "uint32", wide.astype("u4")
+    floats = (pixels, pixels / 255, pixels / 127.5 - 1, pixels / 60 - 2)
+    for values in floats:
+        yield "bfloat16", bfloat16(values)
+    for code, scalings in {
+        "u2": (pixels, pixels * 16, dithered(pixels, 65535, chance)),
+        "i2": (pixels * 8 - 1000, pixels - 128),
+        "u4": (dithered(pixels, 2**32 - 1, chance),),
+        "i4": (pixels, pixels * 257),
+        "i8": (pixels,),
+        **dict.fromkeys(("f2", "f4", "f8"), floats),
+    }.items():
+        for values in scalings:
+            yield f"big-endian {np.dtype(code).name}", values.astype(f">{code}")
+
+
+def test_types_that_no_schema_describes_are_doubted_and_named(draw):
+    chance, tally = np.random.default_rng(0), collections.Counter()
+    layouts = [("HWC", 1), ("HWC", 3), ("HWC", 4), ("CHW", 3)]
+    for (layout, channels), sizes_stated in list(itertools.product(layouts, [0, 2, 3]))[::2]:
+        size = SIZES[chance.integers(len(SIZES))]
+        images = draw(chance, size, channels)
+        stored = images if layout == "HWC" else images.transpose(0, 3, 1, 2)
+        shape = dict(
+            zip(["height", "width", "depth"][:sizes_stated], images.shape[1:], strict=False)
+        )
+        for name, values in scalings_of_other_types(stored, chance):
+            (found,) = images_in({"x": each.tobytes(), **shape} for each in values)
+            assert not found.certain, (name, size, channels, layout, found.best)
+            assert not found.stated, (name, size, channels, layout, found.best)
+            tally.update(cases=1, named=f"look like {name}," in (found.doubt or ""))
+    print(dict(tally))
+    assert tally["named"] >= 0.95 * tally["cases"]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 128), (8, 1000), (257, 32768)])
+def test_int16_is_not_taken_for_an_unsigned_type(scale, shift):
+    values = [(picture(n).astype(int) * scale - shift).astype("i2") for n in range(8)]
+    (found,) = images_in({"x": each.tobytes()} for each in values)
+    assert (found.best.dtype, found.best.shape, found.doubt) == ("int16", (32, 32, 3), None)
+
+
+def test_signed_digits_are_told_from_unsigned_ones_and_from_grey_borders():
+    path = shared("tfrecords") / "mnist_raw_uint8.tfrecords"
+    records = map(
+        tf.train.Example.FromString, tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+    )
+    digits = [
+        np.frombuffer(each.features.feature["image_raw"].bytes_list.value[0], "u1")
+        for each in records
+    ]
+    masks = [(each > 99) * np.uint8(255) for each in digits]
+    for images in (digits, masks):
+        assert images_in({"x": each.tobytes()} for each in images)[0].doubt is None
+        signed = [(each.astype(int) - 128).astype("i1") for each in images]
+        assert "int8" in images_in({"x": each.tobytes()} for each in signed)[0].doubt
+    boxed = [
+        np.pad(picture(n, 16), [(8, 8), (0, 0), (0, 0)], constant_values=128) for n in range(9)
+    ]
+    assert images_in({"x": each.tobytes()} for each in boxed)[0].certain
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "uint64", "bfloat16", "bool"])
+def test_tensors_of_other_types_are_doubted_and_named(dtype):
+    def store(values):
+        return tf.io.serialize_tensor(tf.cast(values, dtype)).numpy()
+
+    (found,) = images_in(
+        {
+            "x": store(picture(n) // 100),
+            "vector": store(np.random.default_rng(n).integers(2, size=512)),
+        }
+        for n in range(4)
+    )
+    assert (found.best.key, found.certain, found.stated) == ("x", False, False)
+    assert f"serialized tensor of {dtype}," in found.doubt
+
+
+def test_convert_asks_for_a_schema_despite_a_stated_shape_if_the_type_is_doubted(tmp_path, cli):
+    path = write_images(
+        tmp_path / "records", lambda x: (x ^ 128).tobytes(), height=32, width=32, channels=3
+    )
+    assert cli("convert", path, tmp_path / "out", "--json").codes == ["uncertain-reading"]
+
+
+def clips(draw, chance, size, count):
+    """Each kind of clip, as an array of records, frames, rows and columns."""
+    height, width = size
+    scenes = draw(chance, (height + count, width + count), 1)[..., 0]
+    still = np.repeat(scenes[:, None, :height, :width], count, axis=1)
+    yield "still", (still + chance.normal(0, 2, still.shape)).clip(0, 255).astype("u1")
+    for frame in range(count):
+        still[:, frame, 4:8, frame : frame + 4] = 255
+    yield "sprite", still
+    yield "pan", np.stack([scenes[:, n : n + height, n : n + width] for n in range(count)], axis=1)
+    yield "cuts", np.stack([draw(chance, size, 1)[:3, ..., 0] for _ in range(count)], axis=1)
+
+
+def test_grey_frames_are_not_certainly_one_image(draw):
+    chance, tally = np.random.default_rng(0), collections.Counter()
+    for count in (2, 3, 4, 5, 8, 12):
+        size = SIZES[chance.integers(len(SIZES))]
+        for (kind, frames), axis, shape in itertools.product(
+            clips(draw, chance, size, count), [0, 2], [{}, {"height": size[0], "width": size[1]}]
+        ):
+            (found,) = images_in(
+                {"x": np.moveaxis(each, 0, axis).tobytes(), **shape} for each in frames
+            )
+            assert not found.certain, (kind, count, axis, size, found.best)
+            tally.update(cases=1, named="frames" in (found.doubt or ""))
+    print(dict(tally))
+    assert tally["named"] >= 0.75 * tally["cases"]
+
+
+def test_frames_are_channels_where_the_records_say_so():
+    stacks = [np.dstack([picture(4 * n + k, channels=1) for k in range(4)]) for n in range(6)]
+    shape = {"height": 32, "width": 32, "channels": 4}
+    (found,) = images_in({"x": each.tobytes(), **shape} for each in stacks)
+    assert (found.best.shape, found.stated, found.doubt) == ((32, 32, 4), True, None)
+
+
+NOT_PIXELS = {
+    "sha256": lambda seed: hashlib.sha256(seed).hexdigest(),
+    "upper-case sha512": lambda seed: hashlib.sha512(seed).hexdigest().upper(),
+    "binary sha512": lambda seed: hashlib.sha512(seed).digest(),
+    "base64 sha384": lambda seed: base64.b64encode(hashlib.sha384(seed).digest()),
+    "two uuids": lambda seed: f"{uuid.uuid5(uuid.NAMESPACE_URL, seed.hex())}-" * 2,
+    "numbered path": lambda seed: f"data/train/n01440764/n01440764_second_season_{len(seed):012}",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", NOT_PIXELS)
+@pytest.mark.parametrize("key", ["image/key/sha256", "imageId", "image/origin", "source"])
+@pytest.mark.parametrize("side", [8, 32])  # 8×8 is as many values as a SHA-256 has digits.
+def test_hashes_and_ids_are_no_images(kind, key, side):
+    if (kind, side) == ("binary sha512", 8) and key in ("image/origin", "source"):
+        side = 9  # Nothing tells 64 random bytes from a stated 8×8 image of noise.
+    shape = {"image/height": side, "image/width": side}
+    found = images_in(
+        {"image/encoded": encode(picture(n, side, side)), key: NOT_PIXELS[kind](bytes(n)), **shape}
+        for n in range(40)
+    )
+    assert [each.best.key for each in found] == ["image/encoded"]
+
+
+TINY = {
+    "keys": lambda x: {"data": x.tobytes(), "height": x.shape[0], "width": x.shape[1]},
+    "list": lambda x: {"data": x.tobytes(), "shape": x.shape},
+    "planar list": lambda x: {"data": x.transpose(2, 0, 1).tobytes(), "shape": np.roll(x.shape, 1)},
+    "floats": lambda x: {"data": x / 255, "shape": x.shape},
+    "tensor": lambda x: {"data": tf.io.serialize_tensor(x).numpy()},
+    "planar tensor": lambda x: {"data": tf.io.serialize_tensor(x.transpose(2, 0, 1)).numpy()},
+}
+
+
+@pytest.mark.parametrize("form", TINY)
+@pytest.mark.parametrize("shape", [(4, 4, 1), (2, 2, 1), (5, 3, 1), (2, 2, 3), (4, 4, 3)])
+def test_tiny_images_are_found_by_their_stated_shape(tmp_path, form, shape):
+    images = [picture(n)[: shape[0], : shape[1], : shape[2]] for n in range(50)]
+    records = [
+        {**TINY[form](each), "file": f"{n:012}.png", "label": n % 2}
+        for n, each in enumerate(images)
+    ]
+    path = write_records(tmp_path / "records", records)
+    found = inspect_records(path)
+    assert [(each.best.key, each.best.shape) for each in found.images] == [("data", shape)]
+    first = run_parse_function(found.parse_function(), path)
+    np.testing.assert_allclose(first / found.schema.value_range[1] * 255, images[0], atol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
