@@ -131,9 +131,16 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
 def looks_signed(octets: np.ndarray) -> bool:
     """Whether bytes pass smoothly from -1 to 0, as signed ones do, and not from 127 to 128."""
     octets = octets[:_SIGN_SAMPLE_BYTES]
-    # With up to four channels, one of these lags leads to the same channel of a pixel nearby.
-    steps = {lag: (octets[lag:] - octets[:-lag]).view(np.int8) for lag in (3, 4)}
-    lag = min(steps, key=lambda lag: np.abs(steps[lag].astype(np.int16)).sum())
+    steps = {
+        lag: np.abs((octets[lag:] - octets[:-lag]).view(np.int8).astype(np.int16)).sum()
+        for lag in (1, 2, 3, 4)
+    }
+    # Grey stored as colour is calmest within a pixel, so a lag that leaves the pixel is tried too.
+    lags = {min(steps, key=steps.__getitem__), min((3, 4), key=steps.__getitem__)}
+    return any(_crosses_zero(octets, lag) for lag in lags)
+
+
+def _crosses_zero(octets: np.ndarray, lag: int) -> bool:
     low, high = np.minimum(octets[lag:], octets[:-lag]), np.maximum(octets[lag:], octets[:-lag])
     # Black beside white is a small step the wrong way round, so each type's extremes are left out.
     over_zero = np.count_nonzero((high - low > 256 - _SMALL_STEP) & (low > 0) & (high < 255))

@@ -21,7 +21,7 @@ from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape, stored_r
 _MIN_VALUES = 36  # Anything shorter is a name, a box or an id, unless its shape is stated.
 _MIN_STATED_VALUES = 4  # Anything shorter is a label, or the shape itself.
 _LONGEST_ID = 256  # In values. A SHA-512 has 128 digits.
-_HEXADECIMAL = re.compile(rb"(?=.*[0-9])(?=.*[a-fA-F])[0-9a-fA-F-]+\s*")  # Hashes and UUIDs.
+_HEXADECIMAL = re.compile(rb"(?i)(?=[a-f-]*\d)(?=[\d-]*[a-f])[\da-f-]+\s*")  # Hashes and UUIDs.
 _USUAL_CHANNELS = (1, 3, 4, 2)  # Likeliest first.
 _MOST_READINGS = 5
 _CLEARLY = 0.9
@@ -96,8 +96,7 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
     found = _identify_arrays(schema, samples)
     if not _can_be_pixels(found, samples):
         return None
-    if doubt := _dtype_doubt(found, samples):
-        found = Identification(found.readings, certain=False, doubt=doubt)
+    found = _with_dtype_doubt(found, samples)
     readings = [_with_range(reading, samples) for reading in dict.fromkeys(found.readings)]
     return dataclasses.replace(found, readings=readings[:_MOST_READINGS])
 
@@ -174,15 +173,16 @@ def _can_be_pixels(found: Identification, samples: Sequence[Features]) -> bool:
     return not _is_guess(found) and bool(longest >= _LONGEST_ID or is_named)
 
 
-def _dtype_doubt(found: Identification, samples: Sequence[Features]) -> str | None:
+def _with_dtype_doubt(found: Identification, samples: Sequence[Features]) -> Identification:
     best = found.best
     if best.storage != "raw":
-        return None
+        return found
     contents = _typical([payload.stored_content(best, features) for features in samples])
-    if doubt := other_dtypes.tensor_doubt(contents[0]):
-        return doubt
+    if other_dtypes.is_other_tensor(contents[0]):
+        return Identification(found.readings, False, doubt=other_dtypes.tensor_doubt(contents[0]))
     width_is_known = found.stated and _states_channels(best)
-    return other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
+    doubt = other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
+    return Identification(found.readings, certain=False, doubt=doubt) if doubt else found
 
 
 def _states_channels(reading: ImageSchema) -> bool:

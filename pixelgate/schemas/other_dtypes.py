@@ -30,13 +30,16 @@ _TENSOR_TYPES = {
 _TWO_DIMENSIONS = 8  # The fewest bytes that a serialized shape of two dimensions takes.
 
 
-def tensor_doubt(content: bytes) -> str | None:
-    """Names the type of a serialized tensor that `parse_tensor` cannot read."""
+def is_other_tensor(content: bytes) -> bool:
+    """Whether this is a serialized tensor of a type that `parse_tensor` cannot read."""
     if len(content) < 4 or content[:3:2] != b"\x08\x12" or content[1] not in _TENSOR_TYPES:
-        return None
-    shape_length = content[3]
-    values_follow = content[4 + shape_length :].startswith(b"\x22")
-    if shape_length < _TWO_DIMENSIONS or not values_follow:
+        return False
+    return content.startswith(b"\x22", 4 + content[3])  # The values follow the shape.
+
+
+def tensor_doubt(content: bytes) -> str | None:
+    """Names the type of such a tensor, unless it is a vector and so hardly an image."""
+    if content[3] < _TWO_DIMENSIONS:
         return None
     name, nearest = _TENSOR_TYPES[content[1]]
     return (
