@@ -6,7 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_IMAGES, _LINES = 8, 96  # The sample: so many rows or columns in all, from so many images.
+from pixelgate.schemas.guess_shape import finite
+
+SAMPLE_IMAGES = 8
+_LINES = 96  # The rows, and the columns, that are compared in all those images together.
 _PATCH = 64  # The side of the square in which channels are compared.
 _MIN_SIDE = 8  # Of a frame.
 _SEAM = 2  # The step across a seam, over the steps on either side of it.
@@ -21,7 +24,7 @@ _FIX = "write one frame a record, or state the shape in a schema to read them as
 
 def tiled_frames_doubt(images: Sequence[np.ndarray]) -> str | None:
     """Looks for frames that lie one below the other, side by side, or alternate within rows."""
-    images = images[:_IMAGES]
+    images = images[:SAMPLE_IMAGES]
     height, width = images[0].shape[:2]
     columns = _lines([image[..., 0].T for image in images])
     rows = _lines([image[..., 0] for image in images])
@@ -38,7 +41,7 @@ def channel_frames_doubt(images: Sequence[np.ndarray]) -> str | None:
     """Looks for three or four channels that are grey frames, and not colours."""
     verdicts = [
         _are_frames(image)
-        for image in images[:_IMAGES]
+        for image in images[:SAMPLE_IMAGES]
         if image.shape[2] in (3, 4) and min(image.shape[:2]) >= _MIN_SIDE
     ]
     if sum(verdicts) <= len(verdicts) / 2:
@@ -46,15 +49,10 @@ def channel_frames_doubt(images: Sequence[np.ndarray]) -> str | None:
     return f"The channels look like grey frames, not like colours; {_FIX}"
 
 
-def _numbers(values: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(-1e9, 1e9)
-
-
 def _lines(planes: Sequence[np.ndarray]) -> np.ndarray:
     """Evenly spaced rows of each plane."""
     spacing = max(1, len(planes) * len(planes[0]) // _LINES)
-    return _numbers(np.concatenate([plane[spacing // 2 :: spacing] for plane in planes]))
+    return finite(np.concatenate([plane[spacing // 2 :: spacing] for plane in planes]))
 
 
 def _steps(lines: np.ndarray) -> np.ndarray:
@@ -101,14 +99,14 @@ def _has_blank_borders(steps: np.ndarray, side: int) -> bool:
 
 def _are_frames(image: np.ndarray) -> bool:
     top, left = (max(0, side - _PATCH) // 2 for side in image.shape[:2])
-    middle = _numbers(image[top : top + _PATCH, left : left + _PATCH].transpose(2, 0, 1))
+    middle = finite(image[top : top + _PATCH, left : left + _PATCH].transpose(2, 0, 1))
     detail = np.ascontiguousarray(np.diff(np.diff(middle, axis=1), axis=2))
     if not detail.any(axis=(1, 2)).all():  # A plain alpha or an empty channel is no frame.
         return False
     if max(_correlation(detail[0], detail[1]), _correlation(detail[1], detail[2])) < _UNRELATED:
         return True
     spacing = max(1, min(image.shape[:2]) // _PATCH)
-    return _lacks_cast(_numbers(image[::spacing, ::spacing])) or _has_moved(detail[0], detail[1])
+    return _lacks_cast(finite(image[::spacing, ::spacing])) or _has_moved(detail[0], detail[1])
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

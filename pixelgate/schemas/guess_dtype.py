@@ -11,10 +11,34 @@ from pixelgate.schemas.schema import ValueRange
 NOMINAL_RANGES: tuple[ValueRange, ...] = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
 _ROUNDING = 1e-3  # Of a range's width: what float16 and resampling may overshoot by.
 _SAMPLE_BYTES = 1 << 20
-_SIGN_SAMPLE_BYTES = 1 << 16
-_SIGNED_ODDS, _BACKGROUND_ODDS = 2, 30
-_BACKGROUND_SHARE = 0.3
+_SMALL_SAMPLE_BYTES = 1 << 16  # Enough for the signs that only count bytes.
+
+# Which values pixels can have.
+_LARGEST_INTEGER = 2**16
+_INTEGER_SHARE = 0.999  # Of the values other than zero, which leaves room for "no data" markers.
+_FINITE_SHARE = 0.8
+_BRIGHT_QUANTILE = 0.995  # Stands for the brightest value, and passes over hot pixels.
+_DIMMEST_BRIGHT, _BRIGHTEST = 0.02, 1e5  # A dark picture in [0, 1], and a little over 65535.
+_PIXEL_SPREAD, _SPREAD_SHARE = 1000, 0.85  # So many values lie within this factor of the brightest.
+_DULL_RANGE = 32  # Bytes that span less are a dull uint8 picture sooner than floats.
+_NEAR_ZERO = (-(2**12), 2**13)  # Holds CT scans, and other int16 pixels around zero.
+
+# Whether a wide float is several narrow ones.
+_FEW_VALUES = 16  # The low bytes of a mask's floats have no more than this.
+_LANE_SPREAD = 8  # Neighbouring pixels reach the same brightness to within this factor.
+
+# One byte a value, or two. The contrasts are those of `_contrast`, on which uint8 scores about 1.
+_LEAST_BYTES = 32
+_FEW_LEVELS = 12  # With no more, equal pairs of bytes may be a flat drawing.
+_LEAST_CHANGES = 200  # With no more, a contrast may be chance.
+_SOME_CONTRAST, _LIKELY_CONTRAST, _CLEAR_CONTRAST = 1.3, 1.6, 2
+_RELATED = 0.3  # The correlation of neighbouring bytes, which uint8 pixels exceed.
+
+# Signed, or not. The odds are of small steps across zero against those across the middle.
 _SMALL_STEP = 48  # Between neighbouring bytes of a photo.
+_SIGNED_ODDS = 2
+_BACKGROUND_ODDS = 30  # What it takes to overrule a background.
+_BACKGROUND_SHARE = 0.3  # Of all bytes. A plain alpha channel is a quarter.
 
 
 def fits(low: float, high: float, value_range: ValueRange) -> bool:
@@ -43,15 +67,16 @@ def likely_dtypes(octets: np.ndarray, widths: Sequence[int]) -> list[str]:
     if not widths or not octets.size:
         return ["uint8"]
     if not octets.any():
-        return ["uint8", "float32", "float64"][: 1 + (4 in widths) + (8 in widths)]
-    # Dull uint8 pictures can spell believable floats, but real floats use a wide range of bytes.
-    is_dull = int(octets.max()) - int(octets.min()) < 32
-    for dtype in ("int64", "int32", "float64", "float32"):
-        if np.dtype(dtype).itemsize in widths and is_believable(octets.view(dtype)):
-            if dtype.startswith("int"):
-                return [dtype]
-            is_dull = is_dull or _is_flat_grey(octets, np.dtype(dtype).itemsize)
-            return ["uint8", dtype] if is_dull else [_narrowest_float(octets, dtype)]
+        return ["uint8", *(f"float{8 * width}" for width in (4, 8) if width in widths)]
+    for dtype in map(np.dtype, ("int64", "int32", "float64", "float32")):
+        if dtype.itemsize not in widths or not is_believable(octets.view(dtype)):
+            continue
+        if dtype.kind == "i":
+            return [dtype.name]
+        # Such uint8 pictures can spell believable floats, but real floats use all sorts of bytes.
+        if np.ptp(octets) < _DULL_RANGE or _is_flat_grey(octets, dtype.itemsize):
+            return ["uint8", dtype.name]
+        return [_narrowest_float(octets, dtype.name)]
     return _one_or_two_bytes(octets)
 
 
@@ -62,21 +87,24 @@ def _middle(payload: bytes, size: int) -> bytes:
 
 
 def is_believable(values: np.ndarray) -> bool:
+    """Whether pixels could have these values."""
     if values.dtype.kind == "i":
-        return bool(np.mean(((values > -(2**16)) & (values < 2**16))[values != 0]) > 0.999)
+        is_small = (values > -_LARGEST_INTEGER) & (values < _LARGEST_INTEGER)
+        return bool(np.mean(is_small[values != 0]) > _INTEGER_SHARE)
     with np.errstate(invalid="ignore"):
         sizes = np.abs(values[values != 0].astype(np.float64))
     finite = sizes[np.isfinite(sizes)]
-    if finite.size <= 0.8 * sizes.size:
+    if finite.size <= _FINITE_SHARE * sizes.size:
         return False
     # Bytes of another type spread over many orders of magnitude; pixels over two or three.
-    top = np.quantile(finite, 0.995)
-    return bool(0.02 < top < 1e5 and np.mean(finite > top / 1000) > 0.85)
+    bright = np.quantile(finite, _BRIGHT_QUANTILE)
+    is_compact = np.mean(finite > bright / _PIXEL_SPREAD) > _SPREAD_SHARE
+    return bool(_DIMMEST_BRIGHT < bright < _BRIGHTEST and is_compact)
 
 
 def _is_flat_grey(octets: np.ndarray, width: int) -> bool:
     """Whether most values are one byte repeated, as on a drawing's plain background."""
-    values = octets[:_SIGN_SAMPLE_BYTES].reshape(-1, width)
+    values = octets[:_SMALL_SAMPLE_BYTES].reshape(-1, width)
     is_set = values[:, -1] != 0
     return bool(2 * np.sum(is_set & (values == values[:, :1]).all(axis=1)) > is_set.sum())
 
@@ -89,48 +117,69 @@ def _narrowest_float(octets: np.ndarray, dtype: str) -> str:
         if not np.isfinite(lanes).all() or not all(map(is_believable, lanes.T)):
             continue
         lowest, highest = np.abs(lanes[:, 0]), np.abs(lanes[:, -1])
-        is_varied = len(np.unique(lowest)) > 16 or np.isin(lowest, lanes[:, 1]).mean() > 0.5
-        if is_varied and lowest.max() / 8 < highest.max():
+        is_varied = len(np.unique(lowest)) > _FEW_VALUES
+        holds_pixels = is_varied or np.isin(lowest, lanes[:, 1]).mean() > 0.5
+        if holds_pixels and lowest.max() / _LANE_SPREAD < highest.max():
             return f"float{8 * narrow}"
     return dtype
 
 
 def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
-    if octets.size < 32:
+    if octets.size < _LEAST_BYTES:
         return ["uint8"]
-    if np.array_equal(
-        octets[::2], octets[1::2]
-    ):  # uint8 times 257, unless there is little to go on.
-        return ["uint16"] if len(np.unique(octets)) > 12 else ["uint8", "uint16"]
-    if np.array_equal(octets[::2], octets[1::2] ^ 0x80):  # The same, less 32768.
+    low_bytes, high_bytes = octets[::2], octets[1::2]
+    if np.array_equal(low_bytes, high_bytes):  # uint8 times 257.
+        return ["uint16"] if len(np.unique(octets)) > _FEW_LEVELS else ["uint8", "uint16"]
+    if np.array_equal(low_bytes, high_bytes ^ 0x80):  # The same, less 32768.
         return ["int16", "uint16"]
-    wide = ["float16" if is_believable(octets.view("float16")) else "uint16"]
-    words = octets.view("int16")
-    is_near_zero = -(2**12) < words.min() < 0 < words.max() < 2**13 and octets[::2].any()
-    if wide == ["uint16"] and (is_near_zero or looks_signed(octets[1::2])):
-        wide = ["int16", "uint16"]
+    wide = _two_byte_dtypes(octets)
+    if wide[0] == "int16" and _is_near_zero(octets):
         # High bytes that stay near zero, beside low ones that do not, cannot both be pixels.
-        if is_near_zero and np.count_nonzero(octets[::2] - np.uint8(64) < 128) > 16:
+        far_from_zero = (low_bytes >= 64) & (low_bytes < 192)
+        if np.count_nonzero(far_from_zero) > _FEW_VALUES:
             return wide
+    return _rank_against_uint8(wide, octets)
 
-    # In uint8, neighbouring bytes play the same part. In a wider type, one is far rougher.
+
+def _two_byte_dtypes(octets: np.ndarray) -> list[str]:
+    if is_believable(octets.view("float16")):
+        return ["float16"]
+    is_signed = _is_near_zero(octets) or looks_signed(octets[1::2])
+    return ["int16", "uint16"] if is_signed else ["uint16"]
+
+
+def _is_near_zero(octets: np.ndarray) -> bool:
+    words = octets.view("int16")
+    return bool(_NEAR_ZERO[0] < words.min() < 0 < words.max() < _NEAR_ZERO[1] and octets[::2].any())
+
+
+def _rank_against_uint8(wide: list[str], octets: np.ndarray) -> list[str]:
+    """In uint8, neighbouring bytes play the same part. In a wider type, one is far rougher."""
+    is_float = wide == ["float16"]  # Being believable as such is evidence already.
     contrast = _contrast(octets, lag=4)
-    is_busy = np.count_nonzero(octets[4:] != octets[:-4]) > 200
-    if is_busy and contrast > (1.3 if wide == ["float16"] else 2):
+    is_busy = np.count_nonzero(octets[4:] != octets[:-4]) > _LEAST_CHANGES
+    if is_busy and contrast > (_SOME_CONTRAST if is_float else _CLEAR_CONTRAST):
         return wide
-    if contrast > 1.3:
-        return [*wide, "uint8"] if contrast > 1.6 else ["uint8", *wide]
-    # Four bytes on lies another channel of 16-bit colour, which may be as unlike as noise.
-    first, second = octets[::4].astype(float), octets[1::4].astype(float)
-    are_unrelated = np.cov(first, second)[0, 1] < 0.3 * first.std() * second.std()
-    if are_unrelated and max(_contrast(octets, lag=6), _contrast(octets, lag=8)) > 2:
+    if contrast > _LIKELY_CONTRAST:
         return [*wide, "uint8"]
-    return ["uint8", *wide] if wide == ["float16"] else ["uint8"]
+    if contrast > _SOME_CONTRAST:
+        return ["uint8", *wide]
+    if _may_be_16_bit_colour(octets):
+        return [*wide, "uint8"]
+    return ["uint8", *wide] if is_float else ["uint8"]
+
+
+def _may_be_16_bit_colour(octets: np.ndarray) -> bool:
+    """Four bytes on lies another channel, as unlike as noise. The same one lies 6 or 8 on."""
+    first, second = octets[::4].astype(float), octets[1::4].astype(float)
+    if np.cov(first, second)[0, 1] >= _RELATED * first.std() * second.std():
+        return False
+    return max(_contrast(octets, lag=6), _contrast(octets, lag=8)) > _CLEAR_CONTRAST
 
 
 def looks_signed(octets: np.ndarray) -> bool:
     """Whether bytes pass smoothly from -1 to 0, as signed ones do, and not from 127 to 128."""
-    octets = octets[:_SIGN_SAMPLE_BYTES]
+    octets = octets[:_SMALL_SAMPLE_BYTES]
     steps = {
         lag: np.abs((octets[lag:] - octets[:-lag]).view(np.int8).astype(np.int16)).sum()
         for lag in (1, 2, 3, 4)

@@ -12,13 +12,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SAMPLE_VALUES = 1 << 20
-_MIN_SIDE = 5
-_PREDICTOR_ORDER = 5  # Reaches the same channel of the previous pixel, with up to four channels.
-_ABSENT, _CLEAR = 1.12, 1.25  # Bounds on the evidence that channels alternate.
-_LEAST_DETAIL = 150  # Corners and texture; flat drawings line up in too many ways.
-_TALLEST = 32  # Rows, over values in a row. Beyond this the stride is likelier a texture's.
 NOISE_ROUGHNESS = 1.7  # Independent values score 2.3 or more on `roughness`, and photos under 1.
+_ROUGHNESS_SIDE = 192  # Of the square that is measured.
+_SAMPLE_VALUES = 1 << 20
+_SAMPLE_ROWS = 256
+_MIN_SIDE = 5
+
+# The length of a row. Likeness is the correlation of `_surprises` one row apart.
+_PREDICTOR_ORDER = 5  # Reaches the same channel of the previous pixel, with up to four channels.
+_LONG_IMAGE, _FIT_EVERY = 50_000, 7  # Values. 7 is prime to any channel count.
+_LARGEST_SURPRISE = 3  # In standard deviations.
+_NO_SURPRISE = 1e-3  # A ramp leaves only rounding errors.
+_LEAST_LIKENESS = 0.08
+_CHANCE_LIKENESS = 7  # In standard errors, so that noise does not reach it at any stride.
+_OVER_RIVALS = 1.25  # The best stride's likeness over that of any that is not its multiple.
+_OVER_MULTIPLES = 1.05
+_TALLEST = 32  # Rows, over values in a row. Beyond this the stride is likelier a texture's.
+
+# Whether channels alternate. Grey scores at most about 1 on this evidence.
+_ABSENT, _CLEAR = 1.12, 1.25
+_LEAST_DETAIL = 150  # Corners and texture; flat drawings line up in too many ways.
+_ROUNDING_DETAIL = 1e-4  # Of the strongest detail.
+_BUSY_COLUMN = 0.05  # Of the busiest column's detail.
+_AGREEING_SHARE = 0.7  # Of the busy columns.
+_ENOUGH_COLUMNS, _OVERWHELMING = 5, 20  # Fewer columns are clear evidence only at such a ratio.
+
+# Whether the rows form planes, by the correlation of one plane's detail with the next one's.
+_NO_REPEAT, _LIKELY_REPEAT, _CLEAR_REPEAT = 0.25, 0.35, 0.5
+_SEAM = 2  # The step between two planes, over the steps between the rows next to it.
 
 
 class Geometry(NamedTuple):
@@ -29,7 +50,7 @@ class Geometry(NamedTuple):
 def guess_geometry(images: Sequence[np.ndarray]) -> tuple[list[Geometry], bool]:
     """Ranks the readings of equally long flat images, and says whether the first is certain."""
     size = images[0].size
-    sample = _finite(np.stack(images[: max(1, _SAMPLE_VALUES // size)]))
+    sample = finite(np.stack(images[: max(1, _SAMPLE_VALUES // size)]))
     strides, stride_is_clear = _rank_strides(sample)
     if not strides:
         return _by_convention(size), False
@@ -43,8 +64,8 @@ def guess_geometry(images: Sequence[np.ndarray]) -> tuple[list[Geometry], bool]:
 
 def roughness(image: np.ndarray) -> float:
     """How unlike its neighbours an HWC image's pixel is, in standard deviations."""
-    top, left = (max(0, side // 2 - 96) for side in image.shape[:2])
-    middle = _finite(image[top : top + 192, left : left + 192])
+    top, left = (max(0, side // 2 - _ROUGHNESS_SIDE // 2) for side in image.shape[:2])
+    middle = finite(image[top : top + _ROUGHNESS_SIDE, left : left + _ROUGHNESS_SIDE])
     if min(middle.shape[:2]) < 2 or not (spread := middle.std()):
         return math.nan
     # Colour counts by its differences, which only the right reading makes small.
@@ -52,7 +73,8 @@ def roughness(image: np.ndarray) -> float:
     return float(sum(np.abs(np.diff(middle, axis=axis)).mean() for axis in (0, 1)) / spread)
 
 
-def _finite(values: np.ndarray) -> np.ndarray:
+def finite(values: np.ndarray) -> np.ndarray:
+    """The values as float32, tamed so that sums and squares of them stay finite."""
     with np.errstate(all="ignore"):
         return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(-1e9, 1e9)
 
@@ -76,14 +98,11 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
     surprises = _surprises(sample) if strides else sample[:0]
     if not surprises.size:
         return [], False
-    length = 1 << (surprises.shape[1] + max(strides) + 8).bit_length()
-    power = sum(np.abs(np.fft.rfft(row, length)) ** 2 for row in surprises)
-    likeness = np.fft.irfft(power, length)
-    likeness /= likeness[0]
+    likeness = _autocorrelation(surprises, max(strides))
 
     strides.sort(key=lambda stride: (-likeness[stride], stride))
     best = strides[0]
-    floor = max(0.08, 7 / math.sqrt(surprises.size))
+    floor = max(_LEAST_LIKENESS, _CHANCE_LIKENESS / math.sqrt(surprises.size))
     if likeness[best] < floor:
         return [], False
     # Multiples of a row are alike too, only less so.
@@ -91,8 +110,18 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
     # A lag that does not divide the length can win where a header precedes the pixels.
     outsider = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
     # Stripes and ramps are as alike at any distance.
-    fades = likeness[best] > 1.05 * max((likeness[stride] for stride in strides[1:]), default=0)
-    return strides, bool(likeness[best] > 1.25 * rival and likeness[best] >= outsider and fades)
+    runner_up = max((likeness[stride] for stride in strides[1:]), default=0)
+    fades = likeness[best] > _OVER_MULTIPLES * runner_up
+    is_clear = likeness[best] > _OVER_RIVALS * rival and likeness[best] >= outsider and fades
+    return strides, bool(is_clear)
+
+
+def _autocorrelation(rows: np.ndarray, longest_lag: int) -> np.ndarray:
+    # The padding keeps a row's end from wrapping round, up to a little beyond the longest lag.
+    length = 1 << (rows.shape[1] + longest_lag + 8).bit_length()
+    power = sum(np.abs(np.fft.rfft(row, length)) ** 2 for row in rows)
+    sums = np.fft.irfft(power, length)
+    return sums / sums[0]
 
 
 def _surprises(sample: np.ndarray) -> np.ndarray:
@@ -104,14 +133,14 @@ def _surprises(sample: np.ndarray) -> np.ndarray:
     windows = np.lib.stride_tricks.sliding_window_view(sample, _PREDICTOR_ORDER + 1, axis=1)
     left = []
     for image in windows:
-        # One fit an image, since each has its own colour cast. 7 is prime to any channel count.
-        fitted = image[:: 7 if len(image) > 50_000 else 1].astype(np.float64)
+        # One fit an image, since each has its own colour cast.
+        fitted = image[:: _FIT_EVERY if len(image) > _LONG_IMAGE else 1].astype(np.float64)
         moments = fitted.T @ fitted
         weights = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=1e-9)[0]
         residual = image @ np.append(-weights, 1).astype(np.float32)
         # Rows wrap round with a jump, which must not outweigh the picture.
-        limit = 3 * residual.std()
-        if limit > 1e-3:
+        limit = _LARGEST_SURPRISE * residual.std()
+        if limit > _NO_SURPRISE:
             left.append(residual.clip(-limit, limit) / limit)
     return np.array(left)
 
@@ -119,7 +148,7 @@ def _surprises(sample: np.ndarray) -> np.ndarray:
 def _readings_at(sample: np.ndarray, stride: int) -> tuple[list[Geometry], bool]:
     rows = sample.reshape(len(sample), -1, stride)
     height = rows.shape[1]
-    middle = rows[:, max(0, height // 2 - 128) :][:, :256]
+    middle = rows[:, max(0, height // 2 - _SAMPLE_ROWS // 2) :][:, :_SAMPLE_ROWS]
     # Channels share their edges, but not their brightness.
     detail = np.abs(np.diff(np.diff(middle, axis=1), axis=2))
     evidence = {
@@ -131,7 +160,7 @@ def _readings_at(sample: np.ndarray, stride: int) -> tuple[list[Geometry], bool]
     strength = evidence.get(channels, 0)
     interleaved = [Geometry((height, stride // channels, channels), "HWC")] if evidence else []
     planar, planes_are_clear = _planes(rows)
-    is_telling = np.count_nonzero(detail > 1e-4 * detail.max()) >= _LEAST_DETAIL
+    is_telling = np.count_nonzero(detail > _ROUNDING_DETAIL * detail.max()) >= _LEAST_DETAIL
     is_telling &= height < _TALLEST * stride
     if strength > (_ABSENT + _CLEAR) / 2:
         return interleaved + planar[:1], is_telling and strength > _CLEAR and channels != 2
@@ -164,14 +193,15 @@ def _shared_edges(detail: np.ndarray, channels: int) -> float:
     def rhythm(profile: np.ndarray) -> float:
         pixels = profile[: profile.size // channels * channels].reshape(-1, channels)
         within, between = pixels[:, :2].max(axis=1), pixels[:, 2:].min(axis=1)
-        busy = pixels.max(axis=1) > 0.05 * profile.max()
+        busy = pixels.max(axis=1) > _BUSY_COLUMN * profile.max()
         # A few strong edges can fall in step by chance, so most columns must agree.
         wins = np.count_nonzero((between > within)[busy])
-        if wins < 0.7 * busy.sum() or not wins:
+        if wins < _AGREEING_SHARE * busy.sum() or not wins:
             return 1
         phases = pixels.mean(axis=0)
         ratio = phases[2:].min() / (phases[:2].max() + 0.01 * phases.max())
-        return float(ratio if wins >= 5 or ratio > 20 else min(ratio, _CLEAR))
+        is_telling = wins >= _ENOUGH_COLUMNS or ratio > _OVERWHELMING
+        return float(ratio if is_telling else min(ratio, _CLEAR))
 
     across, down = rhythm(detail.mean(axis=(0, 1))), rhythm(detail.mean(axis=(0, 2)))
     # Enlarging a picture gives it a rhythm too, but in both directions.
@@ -187,16 +217,21 @@ def _planes(rows: np.ndarray) -> tuple[list[Geometry], bool]:
     for planes in (3, 4, 2):
         if height % planes == 0 and (side := height // planes) >= _MIN_SIDE:
             reading = Geometry((side, width, planes), "CHW")
-            stacked = rows.reshape(count, planes, side, width)
-            detail = np.diff(np.diff(stacked[:, :2, :256], axis=2), axis=3).reshape(count, 2, -1)
-            energy = np.sqrt(np.square(detail, dtype=float).sum(axis=2).prod(axis=1))
-            shared = np.abs(detail.prod(axis=1, dtype=float).sum(axis=1))[energy > 0]
-            repeats[reading] = float(np.mean(shared / energy[energy > 0])) if shared.size else 0
+            repeats[reading] = _repeated_detail(rows.reshape(count, planes, side, width))
             seams[reading] = 2 * jumps[side - 1] / (jumps[side - 2] + jumps[side])
     if not repeats:
         return [grey], True
     # Four planes also repeat as two.
     best = max(repeats, key=lambda reading: repeats[reading] / (2 if reading.shape[2] == 2 else 1))
-    if repeats[best] > 0.35:
-        return [best, grey], repeats[best] > 0.5 and best.shape[2] != 2
-    return [grey, best], max(repeats.values()) < 0.25 and max(seams.values()) < 2
+    if repeats[best] > _LIKELY_REPEAT:
+        return [best, grey], repeats[best] > _CLEAR_REPEAT and best.shape[2] != 2
+    return [grey, best], max(repeats.values()) < _NO_REPEAT and max(seams.values()) < _SEAM
+
+
+def _repeated_detail(images: np.ndarray) -> float:
+    """The mean correlation of the detail in the first two planes of CHW images."""
+    first_two = images[:, :2, :_SAMPLE_ROWS]
+    detail = np.diff(np.diff(first_two, axis=2), axis=3).reshape(len(images), 2, -1)
+    energy = np.sqrt(np.square(detail, dtype=float).sum(axis=2).prod(axis=1))
+    shared = np.abs(detail.prod(axis=1, dtype=float).sum(axis=1))[energy > 0]
+    return float(np.mean(shared / energy[energy > 0])) if shared.size else 0

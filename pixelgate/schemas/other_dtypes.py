@@ -21,7 +21,7 @@ _PICTURE_LIKE = 0.85  # A neighbour's difference over a stranger's. Noise and em
 _FAR_ROUGHER = 2  # Of a number's low part against its high part. Channels are about equal.
 _ROUGH_BYTE = 10  # The mean step between neighbours. Random bytes score 64.
 _UNRELATED = 0.3  # The correlation of two bytes' steps. Colours score over 0.6.
-_ALL_BUT_ZERO, _RARELY = 3e-5, 0.005
+_ALL_BUT_ZERO, _RARELY = 3e-5, 0.005  # A bfloat16 pixel is rarely so small, unless it is zero.
 # By TensorFlow's DataType number, with the nearest type that a schema describes.
 _TENSOR_TYPES = {
     6: ("int8", "int16"), 10: ("bool", "uint8"), 14: ("bfloat16", "float32"),
@@ -104,9 +104,9 @@ def _big_endian(octets: np.ndarray, widths: Sequence[int], assumed: str) -> np.d
         return None
     is_varied = len(np.unique(backwards.view(f"u{dtype.itemsize}"))) > _FEW_VALUES
     if usual.kind == "f":
-        # Whole numbers as floats end in zeros, as small integers start with them.
+        # Believable floats stand, unless they are small integers whose one byte spells an exponent.
         return dtype if is_varied and dtype.kind != "f" and _is_one_byte(octets, dtype) else None
-    if dtype.kind == "f":
+    if dtype.kind == "f":  # The few integers of a mask can spell a float.
         return dtype if is_varied or usual.itemsize < 4 else None
     if dtype.itemsize > 2:
         return dtype
@@ -146,7 +146,7 @@ def _uint32_order(octets: np.ndarray) -> str | None:
     """The byte order, as "<" or ">", in which each four bytes are one integer."""
     quads = octets.reshape(-1, 4)
     if (quads[:, :3] == quads[:, :1]).all() and len(np.unique(quads[:, 0])) > _FEW_VALUES:
-        # uint8 stretched to 24 or 32 bits repeats its byte. So does grey RGBA, but it is not clear.
+        # uint8 stretched to 24 or 32 bits repeats its byte. Grey RGBA has an alpha of its own.
         return "<" if (quads[:, 3] == quads[:, 0]).all() or not quads[:, 3].any() else None
     for order, lanes in (("<", quads), (">", quads[:, ::-1])):
         is_shifted = not lanes[:, :2].any() and len(np.unique(lanes[:, 2:])) > _FEW_VALUES
