@@ -47,7 +47,12 @@ class RunResult:
 
 
 def run_locally(pipeline: Any) -> RunResult:
-    _require_sound_store(pipeline)
+    """The pipeline's root must be a local folder that holds only its artifacts."""
+    store = pipeline.metadata_connection_config.sqlite.filename_uri
+    if os.path.exists(store) and os.path.getsize(store):
+        _require_sound(store)
+    else:
+        _set_aside(pipeline.pipeline_info.pipeline_root)
     run_id = _run(pipeline)
     with metadata.Metadata(pipeline.metadata_connection_config) as handle:
         outputs, cached = _outputs_of(run_id, handle.store)
@@ -76,10 +81,15 @@ def run_locally(pipeline: Any) -> RunResult:
     )
 
 
-def _require_sound_store(pipeline: Any) -> None:
-    store = pipeline.metadata_connection_config.sqlite.filename_uri
-    if not os.path.exists(store):
-        return
+def _set_aside(root: str) -> None:
+    """A new store numbers its folders from 1 again, and would mix its files with the old ones."""
+    if os.path.isdir(root) and os.listdir(root):
+        aside = f"{root}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+        os.rename(root, aside)
+        progress.say(f"The metadata store is missing or empty, so {root} was moved to {aside}")
+
+
+def _require_sound(store: str) -> None:
     try:
         with contextlib.closing(sqlite3.connect(store)) as connection:
             (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
@@ -90,8 +100,7 @@ def _require_sound_store(pipeline: Any) -> None:
     if verdict != "ok":
         raise DataError(
             f"The metadata store {store} is damaged ({' '.join(verdict.split())}); restore it, or "
-            f"delete it and {pipeline.pipeline_info.pipeline_root} to run every step again. "
-            "Pushed models need neither."
+            "delete it to run every step again. Pushed models do not need it."
         )
 
 

@@ -57,14 +57,21 @@ def copy_model(folder: str, destination: str) -> None:
 
 @contextlib.contextmanager
 def local_copy(path: str) -> Iterator[str]:
-    """A file or a model's folder on this machine, where HDF5 and TensorFlow can open it."""
-    if not files.is_url(path):
+    """A file or a model's folder where HDF5 and TensorFlow can open it.
+
+    That is on this machine, and under a name that TensorFlow does not take for a glob.
+    """
+    if not files.is_url(path) and not set(path) & set("*?[\\"):
         yield path
         return
     with tempfile.TemporaryDirectory() as scratch:
-        local = files.join(scratch, posixpath.basename(path.rstrip("/")))
-        (_copy if files.is_file(path) else copy_model)(path, local)
-        yield local
+        if files.is_file(path):
+            local = files.join(scratch, posixpath.basename(path))  # Keras goes by the suffix.
+            _copy(path, local)
+            yield local
+        else:
+            copy_model(path, scratch)
+            yield scratch
 
 
 def _names_in(folder: str) -> list[str]:

@@ -109,10 +109,13 @@ def test_a_folder_becomes_a_pushed_model_and_the_cache_follows_changes(shapes, t
         (out / "metadata.sqlite").write_bytes(damaged)
         ran = cli("run", source, *flags)
         assert (ran.code, "metadata.sqlite is damaged" in ran.err) == (1, True), ran.err
-    (out / "metadata.sqlite").write_bytes(store)
+    (out / "metadata.sqlite").write_bytes(b"")
 
     make_folder(source, {"ring/new.jpg": b"", "ring/newer.jpg": b""})
     assert cli("run", source, *flags).codes == ["too-many-rejected"]
+    (aside,) = out.glob("pipeline-*")  # Without their store, the old artifacts are not reused.
+    assert not (out / "pipeline" / "Trainer").exists()
+    assert list(aside.rglob("saved_model.pb"))
 
 
 def test_the_newest_version_is_the_model_of_the_last_run(tmp_path, cli):

@@ -105,7 +105,7 @@ def test_the_report_stays_out_of_a_folder_of_versions(tmp_path, cli, old_model):
         report = cli("evaluate", given, OLD_DATASET, "--json").json["report"]
         assert report == str(tmp_path / "serving-7-eval.html")
     assert snapshot(old_model.parent) == before
-    alone = old_model.rename(tmp_path / "alone")
+    alone = old_model.rename(tmp_path / "alone [1]")
     assert cli("evaluate", alone, OLD_DATASET, "--json").json["report"] == f"{alone}-eval.html"
 
 
