@@ -18,6 +18,7 @@ from pixelgate.reports import text
 from pixelgate.schemas.dataset import open_split
 from pixelgate.schemas.encoded import read_header
 from pixelgate.sources.image_files import prepared_images
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.training.model_card import ModelCard, find_model, newest_model
 from pixelgate.training.model_files import is_version_name
 from pixelgate.training.pixel_values import PixelValues, request_warnings, serving_warnings
@@ -62,6 +63,7 @@ def _report_path(model: str, split: str) -> str:
 
 
 def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
+    stated_range = options_from(arguments, ConvertOptions).value_range
     folder = find_model(arguments.model)
     values = ModelCard.load(folder).trained_on or PixelValues()
     paths = list(files.expand(arguments.images))
@@ -69,22 +71,24 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 
     model, predictions = SavedModel(folder), []
     rejected: list[dict[str, str]] = []
+    warnings: list[Finding] = []
     eight_bit = 0
     with progress.bar("Predicting", len(paths), "files"):
         for group in in_groups(
-            prepared_images(paths, rejected),
+            prepared_images(paths, rejected, stated_range, warnings),
             lambda each: len(each[1]),
             _PREDICT_IMAGES,
             _PREDICT_BYTES,
         ):
             answers = model.predict([content for _, content in group])
-            if values.dtype == "uint16":
+            if values.dtype == "uint16" and not stated_range:
                 eight_bit += sum(read_header(each).dtype == "uint8" for _, each in group)
             predictions += [
                 {"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)
             ]
     if not predictions and not rejected:
         raise DataError(f"There is no image in {', '.join(arguments.images)}.")
+    warnings += request_warnings(values, eight_bit)
     rows = [(each["path"], each["class_name"], f"{each['score']:.3f}") for each in predictions]
     failure = "\n".join(
         [
@@ -93,11 +97,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         ]
     )
     return Outcome(
-        {
-            "predictions": predictions,
-            "rejected": rejected,
-            "warnings": announce(request_warnings(values, eight_bit)),
-        },
+        {"predictions": predictions, "rejected": rejected, "warnings": announce(warnings)},
         text.table(rows),
         failure if rejected else None,
     )
@@ -106,5 +106,5 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def announce(warnings: Sequence[Finding]) -> list[dict[str, Any]]:
     """Prints warnings, and gives them as JSON."""
     for warning in warnings:
-        progress.say(text.printable(f"Warning: {warning}"))
+        progress.say(f"Warning: {warning}")
     return [warning.to_json() for warning in warnings]

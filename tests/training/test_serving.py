@@ -99,6 +99,13 @@ def test_which_ranges_a_request_cannot_match(dtype, value_range, warns):
     assert bool(serving_warnings(PixelValues(dtype, value_range))) == warns
 
 
+def test_predict_says_which_range_it_assumed(tmp_path, cli, old_model):
+    floats = (picture(0, 12, 12, 1) / 255).astype("f4")
+    make_folder(tmp_path, {"floats.tif": encode(floats, "tiff")})
+    ran = cli("predict", old_model, tmp_path / "floats.tif", "--json")
+    assert (ran.code, codes(ran)) == (0, ["assumed-value-range"])
+
+
 def test_the_report_stays_out_of_a_folder_of_versions(tmp_path, cli, old_model):
     before = snapshot(old_model.parent)
     for given in (tmp_path, old_model):
