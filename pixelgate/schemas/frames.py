@@ -14,7 +14,8 @@ _PATCH = 64  # The side of the square in which channels are compared.
 _MIN_SIDE = 8  # Of a frame.
 _SEAM = 2  # The step across a seam, over the steps on either side of it.
 _FAINT_SEAM, _MANY_SEAMS = 1.2, 12  # So many in step are no accident, even if faint.
-_BLANK = 0.02  # The step inside a blank border, over the mean step.
+_BLANK = 0.02  # Of the mean step. Smaller steps are rounding, and make no seam.
+_CALM_BORDER = 0.12  # The step from one frame's blank border to the next, over the mean step.
 _RECURS = 0.7  # The difference one frame on, over that half a frame on. In one picture, above 1.
 _UNRELATED = 0.2  # The correlation of two channels' detail. Red, green and blue score over 0.5.
 _MOVED = 1.1  # How much better a channel matches another once it is shifted.
@@ -91,10 +92,12 @@ def _seam_strength(steps: np.ndarray, side: int) -> float:
 
 def _has_blank_borders(steps: np.ndarray, side: int) -> bool:
     """Frames such as handwritten digits meet without a seam."""
-    blank = steps < _BLANK * steps.mean()
-    return (
-        side >= _MIN_SIDE and blank[side - 1 :: side].all() and not blank[side // 2 :: side].any()
-    )
+    if side < _MIN_SIDE:
+        return False
+    borders = steps[side - 1 :: side]
+    busiest = np.append(steps, 0).reshape(-1, side).max(axis=1)  # Of each frame.
+    is_each_drawn_on = busiest.min() > steps.mean()
+    return bool(is_each_drawn_on and borders.mean() < _CALM_BORDER * steps.mean())
 
 
 def _are_frames(image: np.ndarray) -> bool:

@@ -38,6 +38,7 @@ _RELATED = 0.3  # The correlation of neighbouring bytes, which uint8 pixels exce
 _SMALL_STEP = 48  # Between neighbouring bytes of a photo.
 _SIGNED_ODDS = 2
 _BACKGROUND_ODDS = 30  # What it takes to overrule a background.
+_ALL_BUT_WHITE = 250  # The ink of scanned digits lies above this.
 _BACKGROUND_SHARE = 0.3  # Of all bytes. A plain alpha channel is a quarter.
 
 
@@ -192,15 +193,20 @@ def looks_signed(octets: np.ndarray) -> bool:
 def _crosses_zero(octets: np.ndarray, lag: int) -> bool:
     low, high = np.minimum(octets[lag:], octets[:-lag]), np.maximum(octets[lag:], octets[:-lag])
     # Black beside white is a small step the wrong way round, so each type's extremes are left out.
-    over_zero = np.count_nonzero((high - low > 256 - _SMALL_STEP) & (low > 0) & (high < 255))
-    over_middle = np.count_nonzero((high - low < _SMALL_STEP) & (low < 127) & (high > 128))
+    wraps = (high - low > 256 - _SMALL_STEP) & (low > 0) & (high < 255)
+    over_zero = np.count_nonzero(wraps)
+    passes = (high - low < _SMALL_STEP) & (low < 127) & (high > 128)
+    over_middle = np.count_nonzero(passes)
     share = np.bincount(octets, minlength=256) / octets.size
     # A drawing's edges are as steep as either jump, but its background is black or white.
     if share[127] + share[128] > _BACKGROUND_SHARE:
         is_mask = min(share[127], share[128]) > 0 and np.count_nonzero(share) == 2
-        return bool(is_mask or over_zero * _BACKGROUND_ODDS > over_middle)
-    odds = _BACKGROUND_ODDS if share[0] + share[255] > _BACKGROUND_SHARE else _SIGNED_ODDS
-    return over_zero > odds * (over_middle + 1)
+        off_white = np.count_nonzero(passes & (low < _ALL_BUT_WHITE - 128))
+        return bool(is_mask or over_zero * _BACKGROUND_ODDS > off_white)
+    if share[0] + share[255] > _BACKGROUND_SHARE:
+        off_white = np.count_nonzero(wraps & (high < _ALL_BUT_WHITE))
+        return off_white > _BACKGROUND_ODDS * (over_middle + 1)
+    return over_zero > _SIGNED_ODDS * (over_middle + 1)
 
 
 def _contrast(octets: np.ndarray, lag: int) -> float:

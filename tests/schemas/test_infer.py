@@ -222,15 +222,19 @@ def test_int16_is_not_taken_for_an_unsigned_type(scale, shift):
     assert (found.best.dtype, found.best.shape, found.doubt) == ("int16", (32, 32, 3), None)
 
 
-def test_signed_digits_are_told_from_unsigned_ones_and_from_grey_borders():
+@pytest.fixture
+def digits():
     path = shared("tfrecords") / "mnist_raw_uint8.tfrecords"
     records = map(
         tf.train.Example.FromString, tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
     )
-    digits = [
+    return [
         np.frombuffer(each.features.feature["image_raw"].bytes_list.value[0], "u1")
         for each in records
     ]
+
+
+def test_signed_digits_are_told_from_unsigned_ones_and_from_grey_borders(digits):
     masks = [(each > 99) * np.uint8(255) for each in digits]
     for images in (digits, masks):
         assert images_in({"x": each.tobytes()} for each in images)[0].doubt is None
@@ -292,6 +296,14 @@ def test_grey_frames_are_not_certainly_one_image(draw):
             tally.update(cases=1, named="frames" in (found.doubt or ""))
     print(dict(tally))
     assert tally["named"] >= 0.75 * tally["cases"]
+
+
+@pytest.mark.parametrize("count", [2, 4, 7])
+def test_stacked_digits_are_frames_although_they_have_no_seams(digits, count):
+    stacks = np.random.default_rng(0).choice(digits, (6, count))
+    (found,) = images_in({"x": each.tobytes()} for each in stacks)
+    assert not found.certain
+    assert "frames" in found.doubt
 
 
 def test_frames_are_channels_where_the_records_say_so():
