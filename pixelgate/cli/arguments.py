@@ -98,7 +98,9 @@ def _parser() -> argparse.ArgumentParser:
         help="the most images at once",
     )
     evaluate.add_argument(
-        "--html", metavar="FILE", help="the report (default: MODEL-SPLIT.html, beside the model)"
+        "--html",
+        metavar="FILE",
+        help="the report (default: MODEL-SPLIT.html, beside the model or its folder of versions)",
     )
 
     predict = command("predict", "label image files or folders")

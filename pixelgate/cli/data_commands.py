@@ -15,14 +15,13 @@ from typing import Any
 from pixelgate import sources
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.outputs import write_output
-from pixelgate.cli.terminal import Outcome, Terminal
-from pixelgate.core import files, progress
+from pixelgate.cli.terminal import Outcome, Terminal, announce
+from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
 from pixelgate.schemas.check import check_compression, check_files, warn_of_compression
 from pixelgate.schemas.constraints import expecting
-from pixelgate.schemas.dataset import Manifest
 from pixelgate.schemas.infer import Inspection, inspect_records, reader_schema, uncertainty
 from pixelgate.schemas.schema import STORAGE_DTYPES, ImageSchema, parse_range, parse_shape
 from pixelgate.schemas.tfrecord import find_record_files
@@ -40,15 +39,10 @@ def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         schema=arguments.schema,
         beam_args=arguments.beam_args,
     )
-    warn(manifest)
+    announce(manifest.warnings)
     return Outcome(
         dataclasses.asdict(manifest), f"{text.conversion(manifest)}\nWrote {arguments.out}"
     )
-
-
-def warn(manifest: Manifest) -> None:
-    for warning in manifest.warnings:
-        progress.say(text.printable(f"Warning: {warning}"))
 
 
 def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
@@ -65,10 +59,11 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         write_output(arguments.write_schema, doubt + found.schema.to_text())
         lines.append(f"Wrote {arguments.write_schema}")
         if doubt:
-            progress.say(text.printable(f"Warning: {uncertainty(found.images[0])}"))
+            announce([uncertainty(found.images[0])])
     images = [
         {
             **_reading(image.best, image.certain),
+            "doubt": image.doubt,
             "alternatives": [
                 _reading(each, False) for each in image.readings[1:] if not image.certain
             ],
@@ -137,8 +132,7 @@ def check(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         result = dataclasses.replace(
             result, warnings=[*result.warnings, *warn_of_compression(paths)]
         )
-    for warning in result.warnings:
-        progress.say(text.printable(f"Warning: {warning}"))
+    announce(result.warnings)
     if result.ok:
         return Outcome(result.to_json(), f"All {result.records:,} records fit {schema.describe()}.")
     return Outcome(

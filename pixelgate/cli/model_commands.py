@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 import posixpath
-from collections.abc import Sequence
-from typing import Any
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.outputs import write_output
-from pixelgate.cli.terminal import Outcome, Terminal
+from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, require
 from pixelgate.core.threads import in_groups
@@ -101,10 +99,3 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         text.table(rows),
         failure if rejected else None,
     )
-
-
-def announce(warnings: Sequence[Finding]) -> list[dict[str, Any]]:
-    """Prints warnings, and gives them as JSON."""
-    for warning in warnings:
-        progress.say(f"Warning: {warning}")
-    return [warning.to_json() for warning in warnings]

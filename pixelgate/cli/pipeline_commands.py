@@ -9,8 +9,7 @@ import tempfile
 from typing import TYPE_CHECKING, Any
 
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.model_commands import announce
-from pixelgate.cli.terminal import Outcome, Terminal
+from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, locks, progress
 from pixelgate.core.errors import listed, require
 from pixelgate.core.extras import require_tfx

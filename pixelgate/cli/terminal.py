@@ -9,8 +9,11 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
+
+from pixelgate.core import progress
+from pixelgate.core.errors import Finding
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
@@ -107,3 +110,10 @@ def _flush() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):  # Only others' noise is waiting here.
             stream.flush()
+
+
+def announce(warnings: Sequence[Finding]) -> list[dict[str, Any]]:
+    """Prints warnings, and gives them as JSON."""
+    for warning in warnings:
+        progress.say(f"Warning: {warning}")
+    return [warning.to_json() for warning in warnings]

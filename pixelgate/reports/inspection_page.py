@@ -25,6 +25,7 @@ def inspection_page(inspection: Inspection) -> str:
         {
             "key": image.best.key,
             "certain": image.certain,
+            "doubt": image.doubt,
             "readings": [
                 (reading.describe(), next(_pictures(reading, [record]), (None, None))[0])
                 for record in [_first_readable(image.best, samples)]

@@ -100,4 +100,6 @@ def _image(image: Identification) -> str:
     if not image.certain:
         lines += [f"  or {reading.describe()}" for reading in image.readings[1:]]
         lines.append("  The evidence cannot decide; --html shows each reading as a picture.")
+    if image.doubt:
+        lines.append(f"  {image.doubt}")
     return "\n".join(lines)

@@ -92,7 +92,8 @@ def uncertainty(image: Identification) -> Finding:
     readings = " or ".join(reading.describe() for reading in image.readings[:3])
     return Finding(
         "uncertain-reading",
-        f"The evidence does not settle what {image.best.key!r} is. It may be {readings}.",
+        f"The evidence does not settle what {image.best.key!r} is. It may be {readings}."
+        + (f" {image.doubt}" if image.doubt else ""),
         "compare them with `pixelgate inspect --html`, save one with --write-schema, correct it "
         "if need be, and pass it as --schema.",
     )

@@ -19,7 +19,10 @@ from pixelgate.training.typed_json import from_json
 MODEL_FORMAT_VERSION = 1
 CARD_FILE = "assets.extra/pixelgate.json"  # TensorFlow reserves this folder for other tools.
 WEIGHTS_FILE = "assets.extra/network.weights.h5"
-MODEL_FOLDER = FolderKind("model", CARD_FILE, (WEIGHTS_FILE, "*.pb", "variables/*", "assets/*"))
+_SAVED_MODEL_FILES = (
+    "saved_model.pb", "fingerprint.pb", "variables/variables.index", "variables/variables.data-*",
+)  # fmt: skip
+MODEL_FOLDER = FolderKind("model", CARD_FILE, (WEIGHTS_FILE, *_SAVED_MODEL_FILES))
 _MOMENT_ROUNDING = 0.01
 
 

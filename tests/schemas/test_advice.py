@@ -126,3 +126,12 @@ def test_a_label_key_with_no_class_list_keeps_its_ids(tmp_path):
     assert labels_of(tmp_path / "out") == {f"records#{n}": str(n % 3) for n in range(6)}
     with pytest.raises(DataError, match="lists no classes"):
         eval_input_fn(path, dataclasses.replace(schema, label_key=None, class_name_key="name"), 6)
+
+
+def test_a_doubt_reaches_the_user(tmp_path, cli):
+    path = write_images(
+        tmp_path / "records", lambda x: (x.astype(int) - 128).astype("i1").tobytes()
+    )
+    assert "look like int8" in cli("inspect", path, "--json").json["images"][0]["doubt"]
+    assert "look like int8" in cli("inspect", path).out
+    assert "look like int8" in cli("convert", path, tmp_path / "out").err

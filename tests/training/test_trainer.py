@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import keras
 import numpy as np
@@ -209,3 +210,12 @@ def test_twenty_grey_images_train_with_no_flags(tmp_path, cli):
     )
     colour = make_folder(tmp_path / "colour", ["a.jpg", "b.png", "c.bmp"])
     assert len(cli("predict", tmp_path / "out", colour, "--json").json["predictions"]) == 3
+
+
+@pytest.mark.parametrize("name", ["mine.pb", "assets/vocabulary.txt", "variables/notes.txt"])
+def test_a_file_added_to_a_model_is_never_deleted(
+    shapes_dataset, shapes_model, tmp_path, cli, name
+):
+    make_folder(shutil.copytree(shapes_model, tmp_path / "model"), {name: "mine"})
+    ran = cli("train", shapes_dataset, tmp_path, *QUICK)
+    assert (ran.code, name in ran.err, (tmp_path / "model" / name).read_text()) == (2, True, "mine")
