@@ -16,6 +16,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import pixelgate
 from pixelgate.core import files
 from pixelgate.core.errors import PixelgateError
 from pixelgate.core.stores import StoreError
@@ -25,6 +26,19 @@ Result = TypeVar("Result")
 
 # Beam's DirectRunner would try to download Prism.
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+# Python's own words on a worker with no pixelgate, and with one that is too old to compare versions.
+_LACKS_PIXELGATE = ("No module named 'pixelgate'", "unexpected keyword argument 'version'")
+COUNTER_NAMESPACE = "pixelgate"
+
+
+def require_version(launchers: str) -> None:
+    """Runs on a worker, before anything that the launcher pickled is put to use."""
+    if pixelgate.__version__ != launchers:
+        raise PixelgateError(
+            f"A Beam worker has pixelgate {pixelgate.__version__}, but the job was started with "
+            f"{launchers}; install that version where the workers run, or send its wheel with "
+            "--extra_package."
+        )
 
 
 def new_pipeline(beam_args: Sequence[str]) -> Any:
@@ -71,25 +85,27 @@ class Workers:
         # The default runner has one worker, and shuffling for it would double a job's start-up.
         # Paths travel as bytes, because Beam takes only text that is valid UTF-8.
         tasks = beam.Create(list(map(os.fsencode, paths)), reshuffle=bool(self.beam_args))
-        run = beam.Map(functools.partial(_run_task, self.beam_args))
+        run = beam.Map(functools.partial(_run_task, self.beam_args, version=pixelgate.__version__))
         try:
             with new_pipeline(self.beam_args) as pipeline:
                 _ = pipeline | "Tasks" >> tasks | name >> run
         except Exception as error:  # A worker's failure arrives as text.
-            if "No module named 'pixelgate'" not in str(error):
+            if not any(sign in str(error) for sign in _LACKS_PIXELGATE):
                 raise
             raise PixelgateError(
-                "Beam's workers do not have pixelgate; send its wheel with --extra_package, or "
-                "install it where they run."
+                f"Beam's workers do not have pixelgate {pixelgate.__version__}; send its wheel "
+                "with --extra_package, or install it where they run."
             ) from None
 
 
-def _run_task(beam_args: Sequence[str], encoded_path: bytes) -> None:
+def _run_task(beam_args: Sequence[str], encoded_path: bytes, *, version: str) -> None:
+    """Its name and arguments must stay, so that any later worker can refuse any launcher."""
     path = os.fsdecode(encoded_path)
     files.use_beam_options(beam_args)
-    function, task = pickle.loads(files.read(path))
     result: Any
     try:
+        require_version(version)
+        function, task = pickle.loads(files.read(path))
         result = function(task)
     except StoreError:
         raise  # The runner's retry may well succeed.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pixelgate.core.codes import Code
 from pixelgate.core.escaping import one_line, printable
 
 
@@ -14,13 +16,17 @@ from pixelgate.core.escaping import one_line, printable
 class Finding:
     """One kind of problem, with its first case and how often it occurs."""
 
-    code: str
+    code: str  # A `Code`, unless a user or a later release made the finding.
     message: str
     fix: str
     count: int = 1
     file: str | None = None
     index: int | None = None
     total: int | None = None  # How many records were examined, where it is about records.
+
+    def __post_init__(self) -> None:
+        with contextlib.suppress(ValueError):
+            object.__setattr__(self, "code", Code(self.code))
 
     def __str__(self) -> str:
         facts = []
@@ -35,7 +41,7 @@ class Finding:
         return one_line(heading) + "\n" + textwrap.indent(body, "  ")
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {**dataclasses.asdict(self), "code": str(self.code)}
 
 
 def merge_findings(findings: Iterable[Finding], total: int | None = None) -> list[Finding]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import listed
 from pixelgate.schemas.protos import Features
 
@@ -13,7 +14,7 @@ Explanation = tuple[str, str]  # The message and the fix.
 
 
 class Breach(NamedTuple):
-    code: str
+    code: Code
     # Explaining may inspect the pixels, so it is done for the first breach of a kind only.
     explain: Callable[[], Explanation]
     # What the record has instead, such as its shape, so that advice can fit all records.
@@ -25,13 +26,13 @@ class ValueCount(NamedTuple):
     values: int
 
 
-def breach(code: str, message: str, fix: str, found: Hashable = None) -> Breach:
+def breach(code: Code, message: str, fix: str, found: Hashable = None) -> Breach:
     return Breach(code, lambda: (message, fix), found)
 
 
 def missing_keys(keys: Sequence[str], features: Features) -> Breach:
     return Breach(
-        "missing-key",
+        Code.MISSING_KEY,
         lambda: (
             f"The record has no {listed(keys)}; its keys are {listed(sorted(features), 12)}.",
             "read one of those keys, or write what is missing into every record.",
@@ -41,7 +42,7 @@ def missing_keys(keys: Sequence[str], features: Features) -> Breach:
 
 def wrong_kind(key: str, actual: str, expected: str | None) -> Breach:
     return breach(
-        "type-mismatch",
+        Code.TYPE_MISMATCH,
         f"{key!r} is stored as {actual}, not {expected}.",
         f"parse it as {actual} and say so in the schema, or write {expected}.",
     )
@@ -53,7 +54,7 @@ def wrong_count(key: str, count: int, fewest: int = 1, most: float = 1) -> Breac
     else:
         expected = f"{fewest:,} or more" if most == math.inf else f"{fewest:,} to {most:,}"
     return breach(
-        "count-mismatch",
+        Code.COUNT_MISMATCH,
         f"{key!r} holds {count:,} value{'s' * (count != 1)}, not {expected}.",
         f"parse it with tf.io.VarLenFeature, or write {expected} in each record.",
         ValueCount(key, count),

@@ -10,6 +10,7 @@ from typing import Any
 
 from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.core.threads import in_groups, map_in_threads
 from pixelgate.schemas import misreading, tfrecord
@@ -88,7 +89,7 @@ def check_compression(paths: Iterable[str], assumed: str) -> list[Finding]:
     """Tests the `compression_type` that a reader passes to TensorFlow."""
     return merge_findings(
         Finding(
-            "compression-mismatch",
+            Code.COMPRESSION_MISMATCH,
             f"The file's compression is {actual}, but the reader assumes {assumed}.",
             f"{reader_call('files', actual)}, or write with the compression that the "
             "reader assumes.",
@@ -104,7 +105,7 @@ def warn_of_compression(paths: Iterable[str]) -> list[Finding]:
     """For a reader that has not said what it passes to TensorFlow."""
     return merge_findings(
         Finding(
-            "compressed",
+            Code.COMPRESSED,
             f"The file's compression is {actual}, which TensorFlow's reader must be told.",
             f"read it with {reader_call('files', actual)}.",
             file=path,

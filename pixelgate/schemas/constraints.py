@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.schemas.breach import Breach, breach, wrong_count, wrong_kind
 from pixelgate.schemas.protos import Features
@@ -75,7 +76,7 @@ class Rule:
             return wrong_count(self.key, len(values), self.fewest_values, self.most_values)
         if self.domain and (value := self.domain.first_outside(values)) is not None:
             return breach(
-                "outside-domain",
+                Code.OUTSIDE_DOMAIN,
                 f"{self.key!r} has the value {value!r:.80}, outside the schema's {self.domain}.",
                 "correct or drop the record, or widen that domain in the schema.",
             )
@@ -105,7 +106,7 @@ class Constraints:
             else:
                 continue
             yield Finding(
-                "too-rarely-present",
+                Code.TOO_RARELY_PRESENT,
                 f"{rule.key!r} is in {count:,} of {total:,} records; the schema asks for {asked}.",
                 "write it into more records, or lower its presence in the schema.",
             )
@@ -115,7 +116,7 @@ class Constraints:
             return []
         return [
             Finding(
-                "unenforced-constraint",
+                Code.UNENFORCED_CONSTRAINT,
                 f"The gate does not test {', '.join(self.unenforced)}.",
                 "run the stock ExampleValidator for these, or remove them from the schema.",
                 len(self.unenforced),

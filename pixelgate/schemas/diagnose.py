@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pixelgate.core.codes import Code
 from pixelgate.schemas.breach import Explanation
 from pixelgate.schemas.guess_dtype import plausible_dtypes
 from pixelgate.schemas.identify import identify
@@ -140,11 +141,11 @@ def wrong_shape(schema: ImageSchema, actual: Sequence[int | None], source: str) 
 def wrong_reading(schema: ImageSchema, actual: ImageSchema) -> tuple[str, str, str] | None:
     """The code, message and fix where the pixels say otherwise although the length fits."""
     if actual.dtype != schema.dtype:
-        code = "dtype-mismatch"
+        code = Code.DTYPE_MISMATCH
     elif actual.layout != schema.layout and schema.channels == actual.channels > 1:
-        code = "layout-mismatch"
+        code = Code.LAYOUT_MISMATCH
     elif stored_row(actual) != stored_row(schema):
-        code = "shape-mismatch"
+        code = Code.SHAPE_MISMATCH
     else:
         return None
     message = (

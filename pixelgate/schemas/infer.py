@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 from pixelgate.core import files, progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas import conventions, payload, snippet, tfrecord
 from pixelgate.schemas.census import Census, FeatureSummary
@@ -91,7 +92,7 @@ def reader_schema(assumed: ImageSchema, paths: Sequence[str]) -> ImageSchema:
 def uncertainty(image: Identification) -> Finding:
     readings = " or ".join(reading.describe() for reading in image.readings[:3])
     return Finding(
-        "uncertain-reading",
+        Code.UNCERTAIN_READING,
         f"The evidence does not settle what {image.best.key!r} is. It may be {readings}."
         + (f" {image.doubt}" if image.doubt else ""),
         "compare them with `pixelgate inspect --html`, save one with --write-schema, correct it "
@@ -138,7 +139,7 @@ def _ignored_shape_features(
 ) -> list[Finding]:
     """Reports shape features that the bytes contradict, which the schema leaves out."""
     usual = conventions.shape_keys(sample.features[0], schema.key)
-    if any(each.code == "declared-shape-mismatch" for each in known) or not all(usual[:2]):
+    if any(each.code == Code.DECLARED_SHAPE_MISMATCH for each in known) or not all(usual[:2]):
         return []
     if (
         usual == schema.shape_keys
@@ -152,7 +153,7 @@ def _ignored_shape_features(
         return []
     return [
         Finding(
-            "declared-shape-mismatch",
+            Code.DECLARED_SHAPE_MISMATCH,
             f"The shape features say {shape_text(said)}, but {schema.key!r} is {shape_text(real)}.",
             "read with the schema's shape, or write the features from the array as it is stored.",
             count=sample.total,

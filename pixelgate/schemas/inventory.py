@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core import files
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
 from pixelgate.schemas import tfrecord
 from pixelgate.schemas.dataset import Manifest, split_folder, written_shards
@@ -119,7 +120,7 @@ class Inventory:
             if gaps:
                 message = f"{len(gaps):,} of {count:,} shards are not there: {listed(gaps, 3)}."
                 fix = "fetch them, unless you mean to use a part of the data."
-                yield Finding("missing-shard", message, fix, len(gaps), gaps[0])
+                yield Finding(Code.MISSING_SHARD, message, fix, len(gaps), gaps[0])
 
 
 def _dataset_of(shard: str) -> str:
@@ -143,7 +144,7 @@ def _miscounted(
                 message = (
                     f"The {split} split has {count:,} records, but was written with {written:,}."
                 )
-                yield Finding("changed-shard", message, _RESTORE, file=folder)
+                yield Finding(Code.CHANGED_SHARD, message, _RESTORE, file=folder)
 
 
 def _copied(
@@ -161,19 +162,19 @@ def _copied(
                 and len({files.read(each, _COMPARED_BYTES) for each in (path, twin)}) == 1
             ):
                 yield Finding(
-                    "changed-shard", f"The shard is a copy of {twin}.", _RESTORE, file=path
+                    Code.CHANGED_SHARD, f"The shard is a copy of {twin}.", _RESTORE, file=path
                 )
 
 
 def _missing(path: str) -> Finding:
     message = "The dataset was written with this shard, which is not there."
-    return Finding("missing-shard", message, _RESTORE, file=path)
+    return Finding(Code.MISSING_SHARD, message, _RESTORE, file=path)
 
 
 def _added(path: str) -> Finding:
     message = "The dataset was not written with this shard."
     fix = "move it out of the dataset. To add records, convert them together with the source."
-    return Finding("added-shard", message, fix, file=path)
+    return Finding(Code.ADDED_SHARD, message, fix, file=path)
 
 
 def _changed(path: str, actual: ShardContent, written: ShardContent) -> Finding:
@@ -181,9 +182,11 @@ def _changed(path: str, actual: ShardContent, written: ShardContent) -> Finding:
         f"The shard's {actual.records:,} records are not the {written.records:,} that were written "
         "there. It may come from another split or dataset."
     )
-    return Finding("changed-shard", message, _RESTORE, file=path)
+    return Finding(Code.CHANGED_SHARD, message, _RESTORE, file=path)
 
 
 def _empty_shard(path: str) -> Finding:
     fix = "none is needed if its writer had no records for it; otherwise write it again."
-    return Finding("empty-file", "The shard holds no record, and is passed over.", fix, file=path)
+    return Finding(
+        Code.EMPTY_FILE, "The shard holds no record, and is passed over.", fix, file=path
+    )

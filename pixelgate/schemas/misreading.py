@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pixelgate.core.codes import Code
 from pixelgate.schemas import diagnose, payload, writer
 from pixelgate.schemas.breach import Breach
 from pixelgate.schemas.identify import identify, is_smoother
@@ -55,7 +56,7 @@ def _scaled_twice(schema: ImageSchema, samples: Sequence[Features]) -> Breach | 
             high = max(high, float(payload.read_pixels(schema, features).max()))
     if not 0 < high <= 1:
         return None
-    return Breach("value-out-of-range", lambda: diagnose.wrong_range(schema, 0, high))
+    return Breach(Code.VALUE_OUT_OF_RANGE, lambda: diagnose.wrong_range(schema, 0, high))
 
 
 def can_hide_planar_strays(schema: ImageSchema) -> bool:
@@ -97,7 +98,7 @@ def planar_strays(schema: ImageSchema, records: Sequence[Features]) -> list[tupl
     for position in np.flatnonzero(shared > _PLANES_ALIKE * energy):
         if _is_smoother_as_planes(schema, records[position]):
             breach = misreading(schema, [records[position]])
-            if breach and breach.code == "layout-mismatch":
+            if breach and breach.code == Code.LAYOUT_MISMATCH:
                 strays.append((int(position), breach))
     return strays
 

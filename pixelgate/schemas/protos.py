@@ -13,6 +13,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
+from pixelgate.core.codes import Code
 from pixelgate.schemas import wire
 
 _MESSAGES = {
@@ -87,20 +88,20 @@ def parse_example(record: bytes) -> Features:
         features = {}
     except ValueError as error:
         raise NotAnExampleError(
-            "not-an-example",
+            Code.NOT_AN_EXAMPLE,
             f"The record passes its checksum, but TensorFlow cannot parse it: {error}.",
             _WRITE_AN_EXAMPLE,
         ) from None
     else:
         if example.feature_lists:
             raise NotAnExampleError(
-                "sequence-example",
+                Code.SEQUENCE_EXAMPLE,
                 "The record is a tf.train.SequenceExample, not a tf.train.Example.",
                 "read it with tf.io.parse_single_sequence_example, or write one Example a frame.",
             )
     if not features:
         raise NotAnExampleError(
-            "not-an-example",
+            Code.NOT_AN_EXAMPLE,
             "The record passes its checksum, but is not a tf.train.Example with features.",
             _WRITE_AN_EXAMPLE,
         )

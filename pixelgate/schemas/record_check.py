@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pixelgate.core.codes import Code
 from pixelgate.schemas import diagnose, encoded, payload, writer
 from pixelgate.schemas.breach import Breach, breach, missing_keys, wrong_count, wrong_kind
 from pixelgate.schemas.constraints import constraints_of
@@ -62,7 +63,7 @@ class RecordChecker:
         version = scalar(features, writer.VERSION_KEY, "int64_list") or FORMAT_VERSION
         if version > FORMAT_VERSION:
             return [
-                breach("newer-format", newer_format("The record", version), "upgrade pixelgate.")
+                breach(Code.NEWER_FORMAT, newer_format("The record", version), "upgrade pixelgate.")
             ]
         found = [*self._key_breaches(features), self._image_breach(features)]
         found += [self._label_breach(features), *self._constraints.breaches(features)]
@@ -113,7 +114,7 @@ class RecordChecker:
         self, features: Features, actual: str, image_format: str | None = None
     ) -> Breach:
         return Breach(
-            "storage-mismatch",
+            Code.STORAGE_MISMATCH,
             lambda: diagnose.wrong_storage(self.schema, features, actual, image_format),
         )
 
@@ -136,10 +137,10 @@ class RecordChecker:
             header = self._read_encoded(content)
         except encoded.DamagedImageError as error:
             fix = "write the record again from a sound file; `pixelgate convert` verifies each."
-            return breach("damaged-image", f"The image in {key!r} {error}.", fix)
+            return breach(Code.DAMAGED_IMAGE, f"The image in {key!r} {error}.", fix)
         if header.tensorflow_cannot_read:
             return breach(
-                "unsupported-format",
+                Code.UNSUPPORTED_FORMAT,
                 f"{key!r} holds {header.tensorflow_cannot_read}, which TensorFlow cannot read.",
                 "write baseline JPEG or PNG"
                 + ("; `pixelgate convert` re-encodes this kind." if header.is_decodable else "."),
@@ -155,7 +156,7 @@ class RecordChecker:
             return self._storage_breach(features, content, otherwise="raw")
         if (actual := tensor.dtype.name) != schema.dtype:
             message = f"The tensor in {schema.key!r} is {actual}, not {schema.dtype}."
-            return breach("dtype-mismatch", message, diagnose.dtype_fix(schema, actual))
+            return breach(Code.DTYPE_MISMATCH, message, diagnose.dtype_fix(schema, actual))
         shape = payload.as_hwc_shape(tensor.shape, schema.layout)
         if shape is None:
             return self._flat_breach(features, tensor.ravel())
@@ -166,13 +167,15 @@ class RecordChecker:
         """Holds an image's real shape against the schema's and against the record's own."""
         if not _agrees(self.schema.shape, actual):
             return Breach(
-                "shape-mismatch", lambda: diagnose.wrong_shape(self.schema, actual, source), actual
+                Code.SHAPE_MISMATCH,
+                lambda: diagnose.wrong_shape(self.schema, actual, source),
+                actual,
             )
         declared = payload.declared_shape(self.schema, features)
         if _agrees(declared, actual):
             return None
         return breach(
-            "declared-shape-mismatch",
+            Code.DECLARED_SHAPE_MISMATCH,
             f"{source} {shape_text(actual)}, but the record's shape features say "
             f"{shape_text(declared)} (height × width × channels).",
             "take the shape from the decoded image, or write the features from the "
@@ -186,7 +189,7 @@ class RecordChecker:
         is_raw = schema.storage == "raw"
         if not all(shape):
             return (is_raw and self._storage_breach(features, content, None)) or breach(
-                "shape-unknown",
+                Code.SHAPE_UNKNOWN,
                 f"Neither the schema nor the record gives the whole shape of {schema.key!r}.",
                 "write height, width and channels into each record, or state a fixed shape.",
             )
@@ -196,7 +199,9 @@ class RecordChecker:
         if declared != shape and not _agrees(declared, shape):
             source = f"By its shape features, {schema.key!r} is"
             return Breach(
-                "shape-mismatch", lambda: diagnose.wrong_shape(schema, declared, source), declared
+                Code.SHAPE_MISMATCH,
+                lambda: diagnose.wrong_shape(schema, declared, source),
+                declared,
             )
         if not is_raw:
             return self._value_breach(content)
@@ -205,7 +210,7 @@ class RecordChecker:
             actual = stated.decode(errors="replace")
             message = f"{writer.DTYPE_KEY!r} says {actual!r}, not {schema.dtype}."
             fix = f"make {writer.DTYPE_KEY!r}, the bytes and the schema's pixelgate.dtype agree."
-            return breach("dtype-mismatch", message, fix)
+            return breach(Code.DTYPE_MISMATCH, message, fix)
         return self._raw_pixel_breach(features, content)
 
     def _raw_pixel_breach(self, features: Features, content: bytes) -> Breach | None:
@@ -222,12 +227,12 @@ class RecordChecker:
                 return found
             if min(shape) > 0 and (actual := diagnose.dtype_by_length(content, math.prod(shape))):
                 return Breach(
-                    "dtype-mismatch",
+                    Code.DTYPE_MISMATCH,
                     lambda: diagnose.wrong_dtype_length(schema, content, shape, actual),
                 )
         values = len(content) / (self._itemsize if schema.storage == "raw" else 1)
         return Breach(
-            "shape-mismatch",
+            Code.SHAPE_MISMATCH,
             lambda: diagnose.wrong_length(schema, features, len(content), shape),
             values,
         )
@@ -247,18 +252,18 @@ class RecordChecker:
             return None
         if schema.storage == "raw" and (actual := diagnose.dtype_by_values(values, extent)):
             return Breach(
-                "dtype-mismatch", lambda: diagnose.wrong_dtype_values(schema, values, actual)
+                Code.DTYPE_MISMATCH, lambda: diagnose.wrong_dtype_values(schema, values, actual)
             )
         if not is_finite:
             return breach(
-                "not-finite",
+                Code.NOT_FINITE,
                 f"{schema.key!r} has {np.sum(~np.isfinite(values)):,} values that are "
                 "NaN or infinite.",
                 "drop the record, or look for a division by zero in the writer.",
             )
         if in_range:
             return None
-        return Breach("value-out-of-range", lambda: diagnose.wrong_range(schema, low, high))
+        return Breach(Code.VALUE_OUT_OF_RANGE, lambda: diagnose.wrong_range(schema, low, high))
 
     def _label_breach(self, features: Features) -> Breach | None:
         schema = self.schema
@@ -276,14 +281,14 @@ class RecordChecker:
             return None
         if name not in self._class_ids:
             return breach(
-                "unknown-class",
+                Code.UNKNOWN_CLASS,
                 f"The schema does not list the class {name.decode(errors='replace')!r}.",
                 "append it to the schema's class list, so that the other ids stay as they are.",
             )
         if label is None or self._class_ids[name] == label:
             return None
         return breach(
-            "class-mismatch",
+            Code.CLASS_MISMATCH,
             f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
             f"{schema.classes[label]!r}.",
             "convert the source again with --schema, which takes its ids from the schema.",
@@ -292,7 +297,7 @@ class RecordChecker:
 
 def label_breach(key: str | None, label: int, rule: str) -> Breach:
     return breach(
-        "label-out-of-range",
+        Code.LABEL_OUT_OF_RANGE,
         f"{key!r} is {label}, but {rule}. tf.one_hot would silently make it all zeros.",
         "number the labels from 0, drop unlabelled records, or append the missing classes to the "
         "schema.",

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.breach import Breach
 from pixelgate.schemas.schema import ImageSchema
@@ -46,7 +47,7 @@ class Tally:
                 self._note(code, found, place)
         self._counts.update(later._counts)
 
-    def _note(self, code: str, found: Hashable, place: tuple[str, int]) -> None:
+    def _note(self, code: Code, found: Hashable, place: tuple[str, int]) -> None:
         if len(self._variants[code]) < _MOST_VARIANTS:
             self._variants[code].setdefault(found, place)
 
@@ -55,9 +56,9 @@ class Tally:
         for code, first in self._first.items():
             finding = dataclasses.replace(first, count=self._counts[code], total=total)
             variants = self._variants[code]
-            if code == "count-mismatch" and variants:
+            if code == Code.COUNT_MISMATCH and variants:
                 finding = _with_range_of_counts(finding, variants)
-            elif code == "shape-mismatch" and len(variants) + self._some_pass(total) > 1:
+            elif code == Code.SHAPE_MISMATCH and len(variants) + self._some_pass(total) > 1:
                 finding = _with_varying_shapes(finding, schema, variants)
             findings.append(finding)
         return findings

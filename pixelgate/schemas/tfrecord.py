@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 from google_crc32c import value as crc32c
 
 from pixelgate.core import files
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.encoded import GIT_LFS_POINTER, sniff_format
 
@@ -113,10 +114,12 @@ def read_records(path: str) -> Iterator[bytes]:
         except _DamageError as damage:
             raise _damaged(path, good, *damage.args) from None
         except EOFError:
-            raise _damaged(path, good, "truncated-file", "The file ends inside a record") from None
+            raise _damaged(
+                path, good, Code.TRUNCATED_FILE, "The file ends inside a record"
+            ) from None
         except (zlib.error, gzip.BadGzipFile) as error:
             cause = f"The {compression} stream is damaged ({error})"
-            raise _damaged(path, good, "checksum-failed", cause) from None
+            raise _damaged(path, good, Code.CHECKSUM_FAILED, cause) from None
     if not good:
         raise _unrecognised(path, b"")
 
@@ -130,16 +133,16 @@ def _read_body(stream: IO[bytes], header: bytes) -> bytes:
         raise EOFError
     length = _HEADER.unpack(header)[0]
     if header != _header(length):
-        raise _DamageError("checksum-failed", "A record's length fails its checksum")
+        raise _DamageError(Code.CHECKSUM_FAILED, "A record's length fails its checksum")
     if length > MAX_RECORD_BYTES:
         cause = f"A record claims a length of {length:,} bytes, past the 2 GB limit of an Example"
-        raise _DamageError("oversized-record", cause)
+        raise _DamageError(Code.OVERSIZED_RECORD, cause)
     record = stream.read(length) if length <= _READ_STEP else _read_in_steps(stream, length)
     footer = stream.read(_CHECKSUM.size)
     if len(footer) < _CHECKSUM.size:
         raise EOFError
     if _CHECKSUM.unpack(footer)[0] != _masked(record):
-        raise _DamageError("checksum-failed", "A record's content fails its checksum")
+        raise _DamageError(Code.CHECKSUM_FAILED, "A record's content fails its checksum")
     return record
 
 
@@ -193,7 +196,7 @@ class _ZlibStream(io.RawIOBase):
         return 0
 
 
-def _damaged(path: str, good: int, code: str, cause: str) -> DataError:
+def _damaged(path: str, good: int, code: Code, cause: str) -> DataError:
     fix = "copy or write the file again, and close its TFRecordWriter before reading."
     return _error(path, good, code, cause, fix)
 
@@ -201,7 +204,7 @@ def _damaged(path: str, good: int, code: str, cause: str) -> DataError:
 def _unrecognised(path: str, head: bytes) -> DataError:
     if not head:
         fix = "write it again and close its TFRecordWriter, or delete it."
-        return _error(path, 0, "empty-file", "The file is empty", fix)
+        return _error(path, 0, Code.EMPTY_FILE, "The file is empty", fix)
     cause, fix = "This is not a TFRecord file", "name the shards that a TFRecordWriter wrote."
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
         cause += " but a Python pickle, such as a CIFAR batch; nor is it fixed-length binary"
@@ -211,9 +214,9 @@ def _unrecognised(path: str, head: bytes) -> DataError:
         fix = "turn its folder into records with `pixelgate convert`."
     elif head.startswith(GIT_LFS_POINTER):
         cause, fix = f"{cause} but a Git LFS pointer", "fetch the content with `git lfs pull`."
-    return _error(path, 0, "not-tfrecord", cause, fix)
+    return _error(path, 0, Code.NOT_TFRECORD, cause, fix)
 
 
-def _error(path: str, good: int, code: str, cause: str, fix: str) -> DataError:
+def _error(path: str, good: int, code: Code, cause: str, fix: str) -> DataError:
     message = f"{cause}; {good:,} {'record was' if good == 1 else 'records were'} good."
     return DataError(f"{path} cannot be read.", [Finding(code, message, fix, 1, path, good)])

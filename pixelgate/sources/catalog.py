@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.schema import ValueRange
 from pixelgate.schemas.writer import PayloadType
@@ -152,13 +153,13 @@ class Catalog:
         for column, code, where, fix in [
             (
                 "split",
-                "duplicate-across-splits",
+                Code.DUPLICATE_ACROSS_SPLITS,
                 "in two splits",
                 "keep one copy; the other inflates the score.",
             ),
             (
                 "label",
-                "duplicate-across-labels",
+                Code.DUPLICATE_ACROSS_LABELS,
                 "under two labels",
                 "keep the copy with the right label.",
             ),

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from pixelgate.core import files, progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas import writer
 from pixelgate.schemas.census import MAX_CLASSES
@@ -141,7 +142,7 @@ def _own_classes(
         for name in members
     )
     warning = Finding(
-        "no-class-names",
+        Code.NO_CLASS_NAMES,
         "The folder has no batches.meta, so the classes are named by their numbers.",
         "put the meta file beside the batches.",
     )
@@ -155,7 +156,7 @@ def _write_batch(task: _Task) -> tuple[ShardContent, writer.PayloadType, collect
             row for row, label in enumerate(batch.labels) if not 0 <= label < len(task.labels)
         )
         finding = Finding(
-            "label-out-of-range",
+            Code.LABEL_OUT_OF_RANGE,
             f"The label is {batch.labels[row]}, but the {len(task.labels)} classes have the ids 0 "
             f"to {len(task.labels) - 1}.",
             "number the labels from 0, or add the missing names to the meta file.",

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, require
 from pixelgate.schemas.check import check_files
 from pixelgate.schemas.dataset import DATASET_FOLDER, Manifest, split_folder
@@ -174,7 +175,9 @@ def _warnings(written: Written) -> Iterator[Finding]:
             f"{len(rejected):,} files were left out, such as {rejected[0]['path']!r}: "
             f"{rejected[0]['reason']}"
         )
-        yield Finding("rejected-files", message, "see rejected.jsonl for them all.", len(rejected))
+        yield Finding(
+            Code.REJECTED_FILES, message, "see rejected.jsonl for them all.", len(rejected)
+        )
     classes = written.schema.classes
     used = [name for name in classes if any(counts[name] for counts in written.counts.values())]
     for split in ("train", "eval"):
@@ -183,14 +186,14 @@ def _warnings(written: Written) -> Iterator[Finding]:
         ):
             message = f"The {split} split has no image of {listed(absent)}."
             yield Finding(
-                f"class-missing-from-{split}", message, "add images of each.", len(absent)
+                Code(f"class-missing-from-{split}"), message, "add images of each.", len(absent)
             )
     ranked = written.counts.get("train", collections.Counter()).most_common()
     if classes and ranked and ranked[0][1] >= _SEVERE_IMBALANCE * ranked[-1][1]:
         (large, most), (small, fewest) = ranked[0], ranked[-1]
         message = f"The train split has {most:,} images of {large!r}, but {fewest:,} of {small!r}."
         yield Finding(
-            "class-imbalance",
+            Code.CLASS_IMBALANCE,
             message,
             "add images of the rare classes, and read the scores per class.",
         )
@@ -198,5 +201,5 @@ def _warnings(written: Written) -> Iterator[Finding]:
     if twins := [name for name in used if spellings[name.casefold()] > 1]:
         message = f"The classes {listed(twins)} differ only in letter case, and are kept apart."
         yield Finding(
-            "similar-classes", message, "if they are one class, spell it one way.", len(twins)
+            Code.SIMILAR_CLASSES, message, "if they are one class, spell it one way.", len(twins)
         )

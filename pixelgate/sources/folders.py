@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files, progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.core.threads import in_groups
 from pixelgate.schemas.schema import sorted_classes
@@ -131,7 +132,7 @@ def _only_holds_images(part: Part, known: set[str]) -> bool:
 
 def _unlabelled(folders: Sequence[str], count: int) -> Finding:
     return Finding(
-        "unlabelled-images",
+        Code.UNLABELLED_IMAGES,
         f"{count:,} images have no label or lie in no split, and were skipped: those in "
         f"{listed(f'{tidy(folder)}/' if folder else 'the top folder' for folder in folders)}.",
         "move them into class folders, or label them with `pixelgate predict`.",

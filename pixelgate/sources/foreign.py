@@ -9,6 +9,7 @@ import os
 from collections.abc import Sequence
 
 from pixelgate.core import files, progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import listed, require
 from pixelgate.schemas import payload, tfrecord, writer
 from pixelgate.schemas.check import check_files
@@ -52,7 +53,7 @@ def write_records(folder: str, given: Sequence[str], job: Job) -> Written:
     paths, warnings = inventory.paths, inventory.review().warnings
     if not keep:  # Kept records meet the pipeline's own gate next.
         result = check_files(given, schema, job.workers)
-        fatal = [finding for finding in result.findings if finding.code != "unsupported-format"]
+        fatal = [finding for finding in result.findings if finding.code != Code.UNSUPPORTED_FORMAT]
         dataclasses.replace(result, findings=fatal).raise_if_breached()
         warnings = result.warnings
     schema = with_classes(schema, paths)

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from pixelgate.core.beam import Workers
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.shard_list import ShardContent
@@ -41,7 +42,7 @@ def class_order(found: Sequence[str], curated: ImageSchema | None) -> list[str]:
     known = set(curated.classes)
     if new := [name for name in found if name not in known]:
         finding = Finding(
-            "unknown-class",
+            Code.UNKNOWN_CLASS,
             f"The schema does not list {listed(new)}.",
             "append each to the schema's class list, so that the other ids stay as they are.",
             count=len(new),

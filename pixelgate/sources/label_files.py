@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from pixelgate.core import files
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
 from pixelgate.sources import splits
 from pixelgate.sources.tables.matching import Image, ImageIndex, Matches, match
@@ -158,7 +159,7 @@ def _unclear_label_column(table: LabelTable) -> DataError:
 
 def _missing_files(name: str, missing: Collection[str]) -> Finding:
     return Finding(
-        "missing-files",
+        Code.MISSING_FILES,
         f"{len(missing):,} rows name no image that is there, such as {listed(missing, 3)}.",
         "add the files or remove the rows.",
         len(missing),
@@ -173,7 +174,7 @@ def _unused_tables(unused: Iterable[Unused]) -> list[Finding]:
         by_reason[each.reason].append(tidy(each.name))
     return [
         Finding(
-            "unused-table",
+            Code.UNUSED_TABLE,
             f"No labels were taken from {listed(names, 3)}, since "
             f"{'it' if len(names) == 1 else 'each'} {reason}.",
             "if it holds labels, head their column 'label' or name it with --label-column, and "

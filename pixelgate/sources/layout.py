@@ -6,6 +6,7 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.tables.spelling import meaning
@@ -65,7 +66,7 @@ def find_layout(folders: Sequence[str]) -> Layout:
             "it is no split."
         )
         fix = "if it is a split, put only split folders in the source, each with class folders."
-        warnings.append(Finding("split-taken-as-class", message, fix))
+        warnings.append(Finding(Code.SPLIT_TAKEN_AS_CLASS, message, fix))
     return Layout([Part("train", "the images", classes)], left_out, warnings)
 
 

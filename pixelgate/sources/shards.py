@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.core.escaping import one_line
 from pixelgate.core.threads import in_groups, map_by_size
@@ -82,7 +83,7 @@ def accepted_rejections(catalog: Catalog, job: Job) -> list[dict[str, str]]:
     if len(rejected) > len(lines):
         lines.append(f"... and {len(rejected) - len(lines):,} more, which --json lists.")
     finding = Finding(
-        "too-many-rejected",
+        Code.TOO_MANY_REJECTED,
         "\n".join(lines),
         "mend or remove them"
         + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),

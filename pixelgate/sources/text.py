@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import ftfy
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -54,7 +55,7 @@ def guessed_encoding(name: str, doubt: str, encoding: str, text: str) -> Finding
     start = max(text.rfind("\n", 0, first) + 1, first - 30)
     sample = "".join(text[start : first + 30].splitlines()[:1])
     return Finding(
-        "guessed-encoding",
+        Code.GUESSED_ENCODING,
         f"{doubt}, and was read as {encoding}, which gives {sample!r}.",
         "if that looks wrong, give the encoding with --encoding, such as shift_jis or cp1251.",
         file=tidy(name),

@@ -10,6 +10,7 @@ import collections
 import math
 from collections.abc import Iterable
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.encoded import DamagedImageError
 from pixelgate.schemas.guess_dtype import fits, narrowest_range
@@ -66,7 +67,7 @@ def choose(
 
 def assumption(value_range: ValueRange, count: int) -> Finding:
     return Finding(
-        "assumed-value-range",
+        Code.ASSUMED_VALUE_RANGE,
         f"{count:,} float, signed or 32-bit images do not say which values mean black and white. "
         f"All were scaled from the range {_span(value_range)}.",
         f"{_FIX}; give `convert` and `predict` the same.",
@@ -76,7 +77,7 @@ def assumption(value_range: ValueRange, count: int) -> Finding:
 
 def _unused(stated: ValueRange) -> Finding:
     return Finding(
-        "unused-value-range",
+        Code.UNUSED_VALUE_RANGE,
         f"The range {_span(stated)} was not used, as it applies only to image files of signed "
         "values or of more than 8 bits.",
         "leave --value-range out; for raw records, state the range in their schema.",
@@ -109,7 +110,7 @@ class _Groups:
             "The images differ in range. Under the widest, the others lose contrast or all detail."
         )
         return Finding(
-            "mixed-value-ranges",
+            Code.MIXED_VALUE_RANGES,
             "\n".join([heading, *lines]),
             f"mend or remove the odd ones, or {_FIX}, which rejects the images outside it.",
             count,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.guess_dtype import NOMINAL_RANGES
 from pixelgate.schemas.schema import ImageSchema, ValueRange
 
-_CODE = "serving-range"
 _FILE_RANGES = {"uint8": (0, 255), "uint16": (0, 65535)}  # The samples that image files hold.
 
 
@@ -54,7 +54,7 @@ def scoring_warnings(trained_on: PixelValues | None, data: PixelValues) -> list[
         f"The records hold {data.describe()}, but this model records no range and divides every "
         "request by 255, so these scores may not hold when it is served."
     )
-    return [] if data.is_plain else [Finding(_CODE, message, "train it again.")]
+    return [] if data.is_plain else [Finding(Code.SERVING_RANGE, message, "train it again.")]
 
 
 def request_warnings(trained_on: PixelValues, eight_bit_requests: int) -> list[Finding]:
@@ -67,7 +67,7 @@ def request_warnings(trained_on: PixelValues, eight_bit_requests: int) -> list[F
         "not plain 16-bit PNGs. Those were read as a viewer shows them, from black to white."
     )
     fix = "save files that hold such values as 16-bit PNGs."
-    return [Finding(_CODE, message, fix, eight_bit_requests)]
+    return [Finding(Code.SERVING_RANGE, message, fix, eight_bit_requests)]
 
 
 def serving_warnings(trained_on: PixelValues) -> list[Finding]:
@@ -80,7 +80,7 @@ def serving_warnings(trained_on: PixelValues) -> list[Finding]:
         consequence = "which a JPEG or PNG cannot hold. A request is served"
     return [
         Finding(
-            _CODE,
+            Code.SERVING_RANGE,
             f"The model was trained on {trained_on.describe()}, {consequence} as if its black "
             f"were {low:g} and its white {high:g}, so its answer may be wrong.",
             "train on pixels that are not standardised, since the model does that itself; or "

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 from decimal import Decimal
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 
 # An exponent counts only with its sign, as programs write it: "2e3" may be a code.
@@ -40,7 +41,7 @@ def respell(
         if len({label.removesuffix(".0") for label in spellings}) > 1:
             warnings.append(
                 Finding(
-                    "merged-labels",
+                    Code.MERGED_LABELS,
                     f"{listed(spellings)} are the same number, and became the class {name!r}.",
                     "if they are different classes, give them names that are not numbers.",
                 )

@@ -1,0 +1,80 @@
+"""The kinds of finding. Programs compare with these strings, so none may ever change."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Code(str, enum.Enum):
+    """Equals, prints and serialises as its string."""
+
+    __str__ = str.__str__
+    __repr__ = str.__repr__
+
+    # A record does not fit its schema.
+    MISSING_KEY = "missing-key"
+    TYPE_MISMATCH = "type-mismatch"
+    COUNT_MISMATCH = "count-mismatch"
+    OUTSIDE_DOMAIN = "outside-domain"
+    TOO_RARELY_PRESENT = "too-rarely-present"
+    STORAGE_MISMATCH = "storage-mismatch"
+    DTYPE_MISMATCH = "dtype-mismatch"
+    SHAPE_MISMATCH = "shape-mismatch"
+    LAYOUT_MISMATCH = "layout-mismatch"
+    DECLARED_SHAPE_MISMATCH = "declared-shape-mismatch"
+    SHAPE_UNKNOWN = "shape-unknown"
+    VALUE_OUT_OF_RANGE = "value-out-of-range"
+    NOT_FINITE = "not-finite"
+    DAMAGED_IMAGE = "damaged-image"
+    UNSUPPORTED_FORMAT = "unsupported-format"
+    LABEL_OUT_OF_RANGE = "label-out-of-range"
+    UNKNOWN_CLASS = "unknown-class"
+    CLASS_MISMATCH = "class-mismatch"
+
+    # A file or record cannot be read.
+    TRUNCATED_FILE = "truncated-file"
+    CHECKSUM_FAILED = "checksum-failed"
+    OVERSIZED_RECORD = "oversized-record"
+    EMPTY_FILE = "empty-file"
+    NOT_TFRECORD = "not-tfrecord"
+    SEQUENCE_EXAMPLE = "sequence-example"
+    NOT_AN_EXAMPLE = "not-an-example"
+    NEWER_FORMAT = "newer-format"
+    COMPRESSION_MISMATCH = "compression-mismatch"
+    COMPRESSED = "compressed"
+
+    # A dataset's shards are not those that it was written with.
+    MISSING_SHARD = "missing-shard"
+    ADDED_SHARD = "added-shard"
+    CHANGED_SHARD = "changed-shard"
+
+    # Something could not be judged.
+    UNCERTAIN_READING = "uncertain-reading"
+    UNENFORCED_CONSTRAINT = "unenforced-constraint"
+
+    # Part of a source was left out.
+    REJECTED_FILES = "rejected-files"
+    TOO_MANY_REJECTED = "too-many-rejected"
+    UNLABELLED_IMAGES = "unlabelled-images"
+    MISSING_FILES = "missing-files"
+    UNUSED_TABLE = "unused-table"
+    UNUSED_VALUE_RANGE = "unused-value-range"
+
+    # A source may have been read otherwise than was meant.
+    SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
+    NO_CLASS_NAMES = "no-class-names"
+    MERGED_LABELS = "merged-labels"
+    SIMILAR_CLASSES = "similar-classes"
+    GUESSED_ENCODING = "guessed-encoding"
+    ASSUMED_VALUE_RANGE = "assumed-value-range"
+    MIXED_VALUE_RANGES = "mixed-value-ranges"
+
+    # The data is sound, but will mislead training or scoring.
+    DUPLICATE_ACROSS_SPLITS = "duplicate-across-splits"
+    DUPLICATE_ACROSS_LABELS = "duplicate-across-labels"
+    CLASS_MISSING_FROM_TRAIN = "class-missing-from-train"
+    CLASS_MISSING_FROM_EVAL = "class-missing-from-eval"
+    CLASS_IMBALANCE = "class-imbalance"
+
+    # A model cannot be served as it was trained.
+    SERVING_RANGE = "serving-range"
