@@ -21,7 +21,7 @@ from benchmarks import jobs  # noqa: E402
 from benchmarks.chart import chart  # noqa: E402
 from benchmarks.data import Data  # noqa: E402
 from benchmarks.measure import Measurement, measure, process_seconds, summarise  # noqa: E402
-from pixelgate.training.model_card import ModelCard, find_model  # noqa: E402
+from pixelgate.training.saved.model_card import ModelCard, find_model  # noqa: E402
 
 PIXELGATE = (sys.executable, "-m", "pixelgate")
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from pixelgate.cli import main
 from pixelgate.core.environment import prepare_tensorflow
-from pixelgate.schemas.dataset import open_split
+from pixelgate.schemas.datasets.manifest import open_split
 
 prepare_tensorflow()
 
-from pixelgate.training.evaluation import evaluate_records  # noqa: E402
+from pixelgate.training.evaluation.scoring import evaluate_records  # noqa: E402
 
 FOLDS = 5
 

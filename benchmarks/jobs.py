@@ -16,12 +16,12 @@ from benchmarks.data import JPEGS, SCALE, Data
 from pixelgate.core.beam import Workers
 from pixelgate.core.threads import map_by_size
 from pixelgate.schemas import ImageSchema
-from pixelgate.schemas.check import check_files
-from pixelgate.schemas.tfrecord import find_record_files
+from pixelgate.schemas.gate.check import check_files
+from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.sources import convert
 from pixelgate.training import eval_input_fn, train_input_fn
-from pixelgate.training.evaluation import evaluate_records
-from pixelgate.training.saved_model import SavedModel
+from pixelgate.training.evaluation.scoring import evaluate_records
+from pixelgate.training.serving.saved_model import SavedModel
 
 Contender = Callable[[str, str], object]
 OURS, LIMIT = "pixelgate", "limit"

@@ -20,12 +20,17 @@ from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
-from pixelgate.schemas.check import check_compression, check_files, warn_of_compression
-from pixelgate.schemas.constraints import expecting
-from pixelgate.schemas.infer import Inspection, inspect_records, reader_schema, uncertainty
+from pixelgate.schemas.gate.check import check_compression, check_files, warn_of_compression
+from pixelgate.schemas.gate.constraints import expecting
+from pixelgate.schemas.inference.infer import (
+    Inspection,
+    inspect_records,
+    reader_schema,
+    uncertainty,
+)
+from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import STORAGE_DTYPES, ImageSchema, parse_range, parse_shape
-from pixelgate.schemas.tfrecord import find_record_files
-from pixelgate.sources.recognise import recognise
+from pixelgate.sources.layouts.recognise import recognise
 
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
 

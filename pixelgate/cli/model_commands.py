@@ -13,13 +13,13 @@ from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, require
 from pixelgate.core.threads import in_groups
 from pixelgate.reports import text
-from pixelgate.schemas.dataset import open_split
-from pixelgate.schemas.encoded import read_header
-from pixelgate.sources.image_files import prepared_images
+from pixelgate.schemas.datasets.manifest import open_split
+from pixelgate.schemas.formats.encoded import read_header
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.training.model_card import ModelCard, find_model, newest_model
-from pixelgate.training.model_files import is_version_name
-from pixelgate.training.pixel_values import PixelValues, request_warnings, serving_warnings
+from pixelgate.sources.pictures.image_files import prepared_images
+from pixelgate.training.saved.model_card import ModelCard, find_model, newest_model
+from pixelgate.training.saved.model_files import is_version_name
+from pixelgate.training.saved.pixel_values import PixelValues, request_warnings, serving_warnings
 
 _PREDICT_IMAGES, _PREDICT_BYTES = 32, 1 << 26
 
@@ -65,7 +65,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     folder = find_model(arguments.model)
     values = ModelCard.load(folder).trained_on or PixelValues()
     paths = list(files.expand(arguments.images))
-    from pixelgate.training.saved_model import SavedModel
+    from pixelgate.training.serving.saved_model import SavedModel
 
     model, predictions = SavedModel(folder), []
     rejected: list[dict[str, str]] = []

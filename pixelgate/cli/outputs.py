@@ -9,8 +9,8 @@ import re
 from pixelgate.core import files
 from pixelgate.core.errors import UsageError, require
 from pixelgate.reports.seals import PAGE_SEAL, SCHEMA_SEAL
-from pixelgate.schemas.dataset import DATASET_FOLDER
-from pixelgate.schemas.tfrecord import is_record_file
+from pixelgate.schemas.datasets.manifest import DATASET_FOLDER
+from pixelgate.schemas.records.tfrecord import is_record_file
 
 _MOST_BYTES = 1 << 28  # More than any page or schema.
 _PAGE_KIND = re.compile(

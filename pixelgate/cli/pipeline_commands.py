@@ -15,11 +15,11 @@ from pixelgate.core.errors import listed, require
 from pixelgate.core.extras import require_tfx
 from pixelgate.reports import text
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.sources.layouts.recognise import NoSourceError, recognise
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.recognise import NoSourceError, recognise
-from pixelgate.training.model_card import find_model
-from pixelgate.training.model_files import require_utf8
 from pixelgate.training.options import TrainOptions
+from pixelgate.training.saved.model_card import find_model
+from pixelgate.training.saved.model_files import require_utf8
 
 if TYPE_CHECKING:
     from pixelgate.pipeline.local import RunResult

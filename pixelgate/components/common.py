@@ -10,8 +10,8 @@ from tfx.types.component_spec import ExecutionParameter
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
+from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import ImageSchema, read_schema_text
-from pixelgate.schemas.tfrecord import find_record_files
 
 Artifacts = dict[str, list[Any]]
 Parameters = dict[str, Any]

@@ -22,8 +22,8 @@ from pixelgate.components.common import (
 from pixelgate.core import files
 from pixelgate.core.errors import require
 from pixelgate.reports.model_report import REPORT_FILE, model_report
-from pixelgate.training.evaluation import evaluate_records
-from pixelgate.training.results import judge
+from pixelgate.training.evaluation.results import judge
+from pixelgate.training.evaluation.scoring import evaluate_records
 
 METRICS_FILE = "metrics.json"
 

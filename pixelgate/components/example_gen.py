@@ -29,8 +29,8 @@ from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.core import files
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.conversion import write_dataset
+from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.recognise import fingerprint, recognise
 
 
 class Spec(types.ComponentSpec):

@@ -22,7 +22,7 @@ from pixelgate.components.common import (
 )
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
-from pixelgate.schemas.check import check_files
+from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.schema import SCHEMA_FILE
 
 FINDINGS_FILE = "findings.json"

@@ -15,7 +15,7 @@ from tfx.types import standard_artifacts
 from pixelgate.components.common import Artifacts, Parameters, single
 from pixelgate.components.drivers import CacheKeyDriver, driver_output
 from pixelgate.core import files
-from pixelgate.training.model_files import copy_model, digests, version_names
+from pixelgate.training.saved.model_files import copy_model, digests, version_names
 
 _VERSION = "serving_version"
 

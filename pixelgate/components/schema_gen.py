@@ -20,8 +20,8 @@ from pixelgate.components.common import (
     single,
 )
 from pixelgate.core import files
-from pixelgate.schemas.dataset import Manifest
-from pixelgate.schemas.infer import inspect_records
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.schemas.schema import SCHEMA_FILE
 
 

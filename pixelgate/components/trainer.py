@@ -11,9 +11,9 @@ from pixelgate.components.common import Parameters
 from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.components.transform import read_moments
 from pixelgate.core import files
-from pixelgate.schemas import tfrecord
+from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training import user_files
+from pixelgate.training.networks import user_files
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.trainer import train_and_export
 

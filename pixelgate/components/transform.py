@@ -15,10 +15,10 @@ from tfx.dsl.components.base import executor_spec
 from pixelgate import __version__
 from pixelgate.components.common import Artifacts, Parameters, schema_text, single
 from pixelgate.core.beam import new_pipeline
-from pixelgate.schemas.decoder import Decoder
+from pixelgate.schemas.reading.decoder import Decoder
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.moments import mean_and_deviation, pixel_sums
-from pixelgate.training.record_files import Normalization
+from pixelgate.training.inputs.moments import mean_and_deviation, pixel_sums
+from pixelgate.training.inputs.record_files import Normalization
 
 
 def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, str]) -> dict[str, tf.Tensor]:

@@ -25,10 +25,10 @@ from pixelgate.components.evaluator import METRICS_FILE
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.reports.model_report import REPORT_FILE
-from pixelgate.schemas.dataset import Manifest
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
-from pixelgate.training.model_card import ModelCard, find_model
-from pixelgate.training.pixel_values import PixelValues, scoring_warnings
+from pixelgate.training.saved.model_card import ModelCard, find_model
+from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
 
 
 @dataclasses.dataclass(frozen=True)

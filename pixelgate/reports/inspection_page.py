@@ -10,8 +10,8 @@ import numpy as np
 
 from pixelgate.reports import pages, text
 from pixelgate.schemas import payload
-from pixelgate.schemas.infer import Inspection
-from pixelgate.schemas.protos import Features
+from pixelgate.schemas.inference.infer import Inspection
+from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema, shape_text
 
 _THUMBNAILS = 40

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pixelgate.reports import pages
-from pixelgate.schemas.dataset import Manifest
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.results import Evaluation, Score
+from pixelgate.training.evaluation.results import Evaluation, Score
 
 _MATRIX_UP_TO_CLASSES = 120
 _CONFUSIONS_LISTED = 8

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pixelgate.core import files
 from pixelgate.reports.model_page import model_page
-from pixelgate.schemas.dataset import Manifest, split_folder
+from pixelgate.schemas.datasets.manifest import Manifest, split_folder
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.crop_samples import sample_crops
-from pixelgate.training.results import Evaluation
+from pixelgate.training.evaluation.results import Evaluation
+from pixelgate.training.inputs.crop_samples import sample_crops
 
 REPORT_FILE = "report.html"
 

@@ -9,9 +9,9 @@ from typing import Any
 from pixelgate.core.errors import listed
 from pixelgate.core.escaping import one_line
 from pixelgate.core.escaping import printable as printable
-from pixelgate.schemas.dataset import Manifest
-from pixelgate.schemas.identify import Identification
-from pixelgate.schemas.infer import Inspection
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.identification.identify import Identification
+from pixelgate.schemas.inference.infer import Inspection
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.schemas.breach import Explanation
-from pixelgate.schemas.guess_dtype import plausible_dtypes
-from pixelgate.schemas.identify import identify
-from pixelgate.schemas.protos import Feature, Features
+from pixelgate.schemas.identification.identify import identify
+from pixelgate.schemas.pixels.guess_dtype import plausible_dtypes
+from pixelgate.schemas.records.breach import Explanation
+from pixelgate.schemas.records.protos import Feature, Features
 from pixelgate.schemas.schema import ImageSchema, Shape, shape_text, stored_row
 
 _FAR_BEYOND_ANY_PIXEL = 1e15

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pixelgate.schemas import encoded
-from pixelgate.schemas.protos import Features, parse_tensor, scalar
-from pixelgate.schemas.samples import Samples, deep_samples
+from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats.samples import Samples, deep_samples
+from pixelgate.schemas.records.protos import Features, parse_tensor, scalar
 from pixelgate.schemas.schema import ImageSchema, Shape, ValueRange
 
 MAX_CHANNELS = 4  # Of a reading that is guessed; a stated shape may have more.

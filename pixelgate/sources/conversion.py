@@ -13,17 +13,17 @@ from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, require
-from pixelgate.schemas.check import check_files
-from pixelgate.schemas.dataset import DATASET_FOLDER, Manifest, split_folder
-from pixelgate.schemas.protos import parse_example, scalar
+from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest, split_folder
+from pixelgate.schemas.datasets.shard_list import save_shard_list
+from pixelgate.schemas.gate.check import check_files
+from pixelgate.schemas.records.protos import parse_example, scalar
+from pixelgate.schemas.records.tfrecord import read_records
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
-from pixelgate.schemas.shard_list import save_shard_list
-from pixelgate.schemas.tfrecord import read_records
 from pixelgate.schemas.writer import FILENAME_KEY
-from pixelgate.sources import archives, cifar, folders, foreign
 from pixelgate.sources.job import Job, Written
+from pixelgate.sources.layouts import archives, cifar, folders, foreign
+from pixelgate.sources.layouts.recognise import Source, recognise
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.recognise import Source, recognise
 from pixelgate.sources.text import as_name
 
 _SEVERE_IMBALANCE = 10  # Times as many training images in one class as in another.

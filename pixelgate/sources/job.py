@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pixelgate.core.beam import Workers
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.datasets.shard_list import ShardContent
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.schemas.shard_list import ShardContent
 from pixelgate.sources.options import ConvertOptions
 
 

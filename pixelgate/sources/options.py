@@ -6,7 +6,7 @@ import dataclasses
 import math
 
 from pixelgate.core.errors import require
-from pixelgate.schemas.encoded import MAX_PIXELS
+from pixelgate.schemas.formats.encoded import MAX_PIXELS
 from pixelgate.schemas.schema import ValueRange
 
 STORAGES = ("auto", "raw", "encoded")

@@ -6,16 +6,16 @@ from pixelgate.core.lazy import lazy_exports
 from pixelgate.training.options import TrainOptions
 
 if TYPE_CHECKING:
-    from pixelgate.training.eval_input import eval_input_fn
-    from pixelgate.training.evaluation import evaluate
-    from pixelgate.training.train_input import train_input_fn
+    from pixelgate.training.evaluation.scoring import evaluate
+    from pixelgate.training.inputs.eval_input import eval_input_fn
+    from pixelgate.training.inputs.train_input import train_input_fn
     from pixelgate.training.trainer import train
 
 __getattr__ = lazy_exports(
     __name__,
-    eval_input_fn="eval_input",
-    evaluate="evaluation",
+    eval_input_fn="inputs.eval_input",
+    evaluate="evaluation.scoring",
     train="trainer",
-    train_input_fn="train_input",
+    train_input_fn="inputs.train_input",
 )
 __all__ = ["TrainOptions", "eval_input_fn", "evaluate", "train", "train_input_fn"]

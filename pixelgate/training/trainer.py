@@ -14,26 +14,26 @@ import tensorflow as tf
 
 from pixelgate.core import atomic, files, progress
 from pixelgate.core.errors import DataError
-from pixelgate.schemas.dataset import open_split, split_folder
-from pixelgate.schemas.decoder import Decoder, without_autograph
+from pixelgate.schemas.datasets.manifest import open_split, split_folder
+from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training import layers, networks, user_files
-from pixelgate.training.checkpoint import Checkpoint
-from pixelgate.training.convnet import fit_whitening
-from pixelgate.training.eval_input import PIXEL_BUDGET, whole_images
-from pixelgate.training.export import export
-from pixelgate.training.fitting import Batch, fit
-from pixelgate.training.model_card import MODEL_FOLDER, ModelCard
-from pixelgate.training.model_files import require_utf8
-from pixelgate.training.moments import measure_moments
-from pixelgate.training.optimizers import make_optimizer
+from pixelgate.training.fitting.checkpoint import Checkpoint
+from pixelgate.training.fitting.loop import Batch, fit
+from pixelgate.training.fitting.optimizers import make_optimizer
+from pixelgate.training.inputs.eval_input import PIXEL_BUDGET, whole_images
+from pixelgate.training.inputs.moments import measure_moments
+from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
+from pixelgate.training.inputs.scale import Scale
+from pixelgate.training.inputs.train_input import train_input_fn
+from pixelgate.training.networks import building, layers, user_files
+from pixelgate.training.networks.convnet import fit_whitening
+from pixelgate.training.networks.pretrained import HEAD_FIT_IMAGES, fit_head, refit_head
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.pretrained import HEAD_FIT_IMAGES, fit_head, refit_head
 from pixelgate.training.recipe import DataFacts, Recipe, make_recipe
-from pixelgate.training.record_files import Normalization, RecordFiles, normalize
-from pixelgate.training.scale import Scale
-from pixelgate.training.train_input import train_input_fn
-from pixelgate.training.views import center_crops
+from pixelgate.training.saved.model_card import MODEL_FOLDER, ModelCard
+from pixelgate.training.saved.model_files import require_utf8
+from pixelgate.training.serving.export import export
+from pixelgate.training.serving.views import center_crops
 
 _SIZE_SAMPLE = 200
 _WHITENING_PIXELS = 500_000
@@ -87,10 +87,10 @@ def train_and_export(
     source = RecordFiles(train_files, schema)
     user_state = user_files.fingerprint(options)
     keras.utils.set_random_seed(options.seed)
-    network = networks.build_network(options, len(schema.classes), schema.channels)
+    network = building.build_network(options, len(schema.classes), schema.channels)
     facts = _measure(source, schema)
     recipe = make_recipe(options, facts, network.fixed_crop)
-    logits = networks.probe(network.model, recipe.crop_size, schema.channels, len(schema.classes))
+    logits = building.probe(network.model, recipe.crop_size, schema.channels, len(schema.classes))
     if not logits.takes_any_size:
         progress.say(
             f"  The model takes only {recipe.crop_size}×{recipe.crop_size} images, so it gets crop "
@@ -98,7 +98,7 @@ def train_and_export(
             "keras.Input((None, None, channels))."
         )
     if options.init_weights:
-        networks.load_weights(network.model, options.init_weights)
+        building.load_weights(network.model, options.init_weights)
     if options.train_only:
         layers.train_only(network.model, options.train_only)
     elif options.pretrained:
@@ -163,7 +163,7 @@ def _measure(source: RecordFiles, schema: ImageSchema) -> DataFacts:
 
 def _normalization(
     options: TrainOptions,
-    network: networks.Network,
+    network: building.Network,
     schema: ImageSchema,
     moments: Callable[[], Normalization],
 ) -> Normalization:
@@ -175,7 +175,7 @@ def _normalization(
     return moments()
 
 
-def _initialise(network: networks.Network, recipe: Recipe, crops: tf.data.Dataset) -> None:
+def _initialise(network: building.Network, recipe: Recipe, crops: tf.data.Dataset) -> None:
     """Fits the parts of a network that start from the data, not from random numbers."""
     if network.kind == "convnet":
         count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))

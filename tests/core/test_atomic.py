@@ -9,8 +9,10 @@ import pytest
 
 from pixelgate import UsageError
 from pixelgate.core import atomic
-from pixelgate.schemas.dataset import DATASET_FOLDER
-from pixelgate.sources import convert, folders, shards
+from pixelgate.schemas.datasets.manifest import DATASET_FOLDER
+from pixelgate.sources import convert
+from pixelgate.sources.layouts import folders
+from pixelgate.sources.writing import shards
 from tests.support import make_folder, snapshot
 
 # Forks a conversion for each request, which is stopped at its Nth rename or removal.

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from pixelgate.sources import convert, folders, shards
+from pixelgate.sources import convert
+from pixelgate.sources.layouts import folders
+from pixelgate.sources.writing import shards
 from tests.deployment.servers import free_ports, is_listening, running, wait_until
 from tests.support import encode, make_folder, picture, snapshot
 
@@ -13,7 +15,7 @@ pytestmark = pytest.mark.slow
 # Loaded into the worker that is to die: it does so in the middle of its first shard.
 SABOTEUR = """
 import os, signal
-from pixelgate.schemas import tfrecord
+from pixelgate.schemas.records import tfrecord
 
 frame, calls = tfrecord.frame, []
 

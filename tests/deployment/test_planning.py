@@ -9,10 +9,11 @@ PLAN = """
 import re, sys
 from pixelgate.core.beam import Workers
 from pixelgate.schemas.writer import PayloadType
-from pixelgate.sources import ConvertOptions, shards
-from pixelgate.sources.catalog import Catalog, Item, Stored
+from pixelgate.sources import ConvertOptions
+from pixelgate.sources.writing import shards
+from pixelgate.sources.writing.catalog import Catalog, Item, Stored
 from pixelgate.sources.job import Job
-from pixelgate.sources.spool import digest_of
+from pixelgate.sources.writing.spool import digest_of
 
 count, classes = int(sys.argv[1]), [f"n{number:08}" for number in range(1000)]
 jpeg = PayloadType("jpeg", "uint8", (375, 500, 3), (0, 255))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pixelgate.schemas import ImageSchema
-from pixelgate.training.model_card import ModelCard, find_model
+from pixelgate.training.saved.model_card import ModelCard, find_model
 from tests.pipeline.launchers import OpenSource, Vertex
 from tests.support import ROOT, write_images
 

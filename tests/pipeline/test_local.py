@@ -10,7 +10,7 @@ import pytest
 
 from pixelgate.core import locks
 from pixelgate.schemas import ImageSchema
-from pixelgate.training.model_card import ModelCard
+from pixelgate.training.saved.model_card import ModelCard
 from tests.support import (
     encode,
     make_cifar,

@@ -10,7 +10,7 @@ from PIL import Image
 
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records, make_decoder
-from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.sources import convert
 from pixelgate.training import eval_input_fn
 from tests.support import encode, example, labels_of, picture, write_images, write_records

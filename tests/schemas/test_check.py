@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records, make_decoder
-from pixelgate.schemas.record_check import RecordChecker
+from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.training import eval_input_fn, train_input_fn
 from tests.support import ROOT, encode, example, make_cifar, picture, write_images, write_records
 

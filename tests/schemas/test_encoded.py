@@ -6,10 +6,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from pixelgate.schemas import encoded
-from pixelgate.schemas.encoded import DamagedImageError
-from pixelgate.schemas.encoded_ops import decode_image
-from pixelgate.sources import ConvertOptions, pictures
+from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats.encoded_ops import decode_image
+from pixelgate.sources import ConvertOptions
+from pixelgate.sources.pictures import payloads as pictures
 from tests.rare_images import bmp_variants, jpeg_segment, lossless_jpeg, with_png_chunk
 from tests.support import encode, picture
 

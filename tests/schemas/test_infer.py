@@ -14,9 +14,9 @@ import tensorflow as tf
 from PIL import Image
 
 from pixelgate.schemas import ImageSchema, check_records, infer_schema, make_decoder
-from pixelgate.schemas.identify import find_images
-from pixelgate.schemas.infer import inspect_records
-from pixelgate.schemas.protos import parse_example
+from pixelgate.schemas.identification.identify import find_images
+from pixelgate.schemas.inference.infer import inspect_records
+from pixelgate.schemas.records.protos import parse_example
 from pixelgate.training import eval_input_fn, train_input_fn
 from tests.support import encode, example, picture, shared, write_images, write_records
 

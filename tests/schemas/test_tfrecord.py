@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 
 from pixelgate import DataError
-from pixelgate.schemas import ImageSchema, check_records, infer_schema, protos, tfrecord, writer
+from pixelgate.schemas import ImageSchema, check_records, infer_schema, writer
+from pixelgate.schemas.records import protos, tfrecord
 from tests.support import encode, example, mutations, picture, write_images, write_records
 
 

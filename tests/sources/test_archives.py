@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from pixelgate import DataError
-from pixelgate.sources import ConvertOptions, archives, convert
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.layouts import archives
 from tests.support import encode, labels_of, make_folder, mutations, picture
 
 NAMES = {"photos/cat/0.jpg": "cat", "photos/größe/0.png": "größe"}

@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records
-from pixelgate.sources import ConvertOptions, cifar_files, convert
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.layouts import cifar_files
 from tests.support import by_name, cifar_batch, make_cifar, mutations, picture, read_dataset, shared
 
 

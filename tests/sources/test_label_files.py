@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from pixelgate import DataError
-from pixelgate.sources import ConvertOptions, convert, label_files
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.tables import label_files
 from tests.support import by_name, labels_of, make_folder, mutations
 
 EXPECTED = {"001.jpg": "café", "002.jpg": "dog, big", "003.png": "café"}

@@ -12,8 +12,10 @@ from PIL import Image, ImageOps
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas import ImageSchema, check_records
-from pixelgate.schemas.encoded import DamagedImageError
-from pixelgate.sources import ConvertOptions, convert, pictures, shards
+from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.pictures import payloads as pictures
+from pixelgate.sources.writing import shards
 from pixelgate.training import eval_input_fn, train_input_fn
 from tests.support import by_name, encode, make_folder, mutations, picture, shared
 

@@ -6,7 +6,7 @@ from PIL import Image
 from pixelgate.core.errors import DataError
 from pixelgate.schemas import ImageSchema, check_records
 from pixelgate.sources import ConvertOptions, convert
-from pixelgate.sources.image_files import prepared_images
+from pixelgate.sources.pictures.image_files import prepared_images
 from tests.rare_images import tiff
 from tests.support import by_name, encode, make_folder, picture, write_records
 

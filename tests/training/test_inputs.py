@@ -7,8 +7,8 @@ from PIL import Image
 
 from pixelgate.schemas import ImageSchema
 from pixelgate.training import eval_input_fn, train_input_fn
-from pixelgate.training.moments import measure_moments
-from pixelgate.training.record_files import RecordFiles
+from pixelgate.training.inputs.moments import measure_moments
+from pixelgate.training.inputs.record_files import RecordFiles
 from tests.support import encode, picture, write_records
 
 

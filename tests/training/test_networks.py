@@ -7,11 +7,13 @@ import tensorflow as tf
 
 from pixelgate import PixelgateError
 from pixelgate.schemas import ImageSchema
-from pixelgate.training import TrainOptions, fitting, layers, train, train_input_fn
-from pixelgate.training.checkpoint import Checkpoint
-from pixelgate.training.model_card import WEIGHTS_FILE
-from pixelgate.training.networks import probe
-from pixelgate.training.user_files import fingerprint
+from pixelgate.training import TrainOptions, train, train_input_fn
+from pixelgate.training.fitting import loop as fitting
+from pixelgate.training.fitting.checkpoint import Checkpoint
+from pixelgate.training.networks import layers
+from pixelgate.training.networks.building import probe
+from pixelgate.training.networks.user_files import fingerprint
+from pixelgate.training.saved.model_card import WEIGHTS_FILE
 from tests.support import mutations
 from tests.training import models
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
-from pixelgate.training.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
-from pixelgate.training.pixel_values import PixelValues, serving_warnings
+from pixelgate.training.saved.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
+from pixelgate.training.saved.pixel_values import PixelValues, serving_warnings
 from tests.support import FIXTURES, encode, make_folder, picture, snapshot, write_images
 
 LINEAR = ["--epochs=1", "--model-fn=tests.training.models:linear", "--json"]

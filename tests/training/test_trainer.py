@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
-from pixelgate.training import TrainOptions, evaluate, fitting, train, train_input_fn
-from pixelgate.training.model_card import WEIGHTS_FILE, ModelCard
+from pixelgate.training import TrainOptions, evaluate, train, train_input_fn
+from pixelgate.training.fitting import loop as fitting
 from pixelgate.training.recipe import DataFacts, make_recipe
+from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
 from tests.support import encode, make_folder, picture
 from tests.training import models
 

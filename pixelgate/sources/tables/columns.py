@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import re
 
-from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.tables.header import LABEL_HEADINGS, Role, plain, role_of
 from pixelgate.sources.tables.matching import ImageIndex, name_key, prefer
 from pixelgate.sources.tables.rows import Table

@@ -6,7 +6,7 @@ import enum
 import itertools
 import re
 
-from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.tables.matching import ImageIndex
 from pixelgate.sources.tables.rows import Row, Table
 

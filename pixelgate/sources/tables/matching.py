@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from pixelgate.core.errors import DataError, listed
 from pixelgate.sources import splits
-from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.text import tidy
 
 _T = TypeVar("_T")

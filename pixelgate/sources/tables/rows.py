@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pixelgate.core.errors import DataError
-from pixelgate.sources.image_files import is_named_as_image
+from pixelgate.sources.pictures.image_files import is_named_as_image
 
 _SEPARATORS = ",;\t| "
 

@@ -1,0 +1,1 @@
+"""A converted dataset on disk: its manifest and its shards."""

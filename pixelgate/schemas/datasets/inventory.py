@@ -1,0 +1,192 @@
+"""Holds the shards that are there against those that should be."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from pixelgate.core import files
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed, merge_findings
+from pixelgate.schemas.datasets.manifest import Manifest, split_folder, written_shards
+from pixelgate.schemas.datasets.shard_list import ShardContent
+from pixelgate.schemas.records import tfrecord
+
+_NUMBERED = re.compile(r"(?P<start>.*?)(?P<number>\d+)(?P<end>-of-(?P<count>\d{1,6})(\D[^/]*)?)")
+_COMPARED_BYTES = 1 << 16
+_RESTORE = (
+    "restore the dataset, or convert its source again. To use the shards as they are, convert "
+    "this dataset into a new folder."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Review:
+    findings: Sequence[Finding]
+    warnings: Sequence[Finding]
+
+    def raise_if_incomplete(self) -> None:
+        if self.findings:
+            raise DataError(
+                "The dataset's shards are not those it was written with.", self.findings
+            )
+
+
+class Inventory:
+    """The record files that some files, folders or globs stand for.
+
+    Whoever names the folder of a converted dataset, or of a split, means all of it, so a wrong
+    shard there is a finding. Whoever picks files gets a warning.
+    """
+
+    def __init__(self, records: files.Paths) -> None:
+        given = [records] if isinstance(records, str | os.PathLike) else list(records)
+        self._given = [files.absolute(each) for each in given]
+        found = tfrecord.find_shards(given)
+        self.paths = found.paths
+        self._empty = found.empty
+        self._found = {files.absolute(path) for path in (*found.paths, *found.empty)}
+        self._walked = {posixpath.dirname(files.absolute(path)) for path in found.in_folders}
+        self._datasets = {
+            folder: manifest
+            for folder in sorted({_dataset_of(path) for path in self._found} - {""})
+            if (manifest := Manifest.find(folder))
+        }
+
+    def review(self, contents: Mapping[str, ShardContent] | None = None) -> Review:
+        """`contents` is what was read from `paths`. Without it, only names are compared."""
+        read = {files.absolute(path): content for path, content in (contents or {}).items()}
+        read.update({files.absolute(path): ShardContent() for path in self._empty})
+        findings: list[Finding] = []
+        warnings: list[Finding] = []
+        for dataset, manifest in self._datasets.items():
+            for is_whole, fault in self._faults(dataset, manifest, read):
+                (findings if is_whole else warnings).append(fault)
+        foreign = [path for path in self._found if _dataset_of(path) not in self._datasets]
+        warnings += [*self._gaps(foreign), *map(_empty_shard, self._empty)]
+        return Review(merge_findings(findings), merge_findings(warnings))
+
+    def _faults(
+        self, dataset: str, manifest: Manifest, read: Mapping[str, ShardContent]
+    ) -> Iterator[tuple[bool, Finding]]:
+        """Each fault, and whether it lies in a folder that was named as a whole."""
+        sizes = {files.join(dataset, file.name): file.size for file in files.walk(dataset)}
+        names = [path.removeprefix(files.join(dataset, "")) for path in sizes]
+        written = {
+            files.join(dataset, name): content
+            for name, content in written_shards(dataset, manifest, names).items()
+        }
+        found = {path for path in self._found if files.contains(dataset, path)}
+        is_named = any(files.contains(given, dataset) for given in self._given)
+        folders = set(map(posixpath.dirname, [*found, *written] if is_named else found))
+        for folder in sorted(folders):
+            expected = {path: written[path] for path in _directly_in(folder, written)}
+            present = _directly_in(folder, found)
+            faults = [
+                *(_missing(path) for path in expected if path not in sizes),
+                *(_added(path) for path in present if path not in expected),
+                *(
+                    _changed(path, read[path], content)
+                    for path, content in expected.items()
+                    if content and read.get(path, content) != content
+                ),
+            ]
+            if not faults and None in expected.values():
+                faults += _miscounted(dataset, manifest, folder, expected, read)
+                faults += _copied(present, written, sizes)
+            yield from ((is_named or folder in self._walked, fault) for fault in faults)
+
+    def _gaps(self, paths: Iterable[str]) -> Iterator[Finding]:
+        series: dict[tuple[str, int, str, int], set[int]] = collections.defaultdict(set)
+        for path in paths:
+            if match := _NUMBERED.fullmatch(path):
+                name = match["start"], len(match["number"]), match["end"], int(match["count"])
+                series[name].add(int(match["number"]))
+        for (start, digits, end, count), numbers in sorted(series.items()):
+            first = 1 if count in numbers and 0 not in numbers else 0  # Some writers count from 1.
+            gaps = [
+                f"{start}{number:0{digits}}{end}"
+                for number in range(first, first + count)
+                if number not in numbers
+            ]
+            folder = posixpath.dirname(start)
+            if gaps and folder not in self._walked:  # Those that were only not picked are no gap.
+                beside = {path for path, _ in files.expand(folder)}
+                gaps = [path for path in gaps if path not in beside]
+            if gaps:
+                message = f"{len(gaps):,} of {count:,} shards are not there: {listed(gaps, 3)}."
+                fix = "fetch them, unless you mean to use a part of the data."
+                yield Finding(Code.MISSING_SHARD, message, fix, len(gaps), gaps[0])
+
+
+def _dataset_of(shard: str) -> str:
+    dataset, folder = posixpath.split(posixpath.dirname(shard))
+    return dataset if folder.startswith("Split-") else ""
+
+
+def _directly_in(folder: str, paths: Iterable[str]) -> list[str]:
+    return sorted(path for path in paths if posixpath.dirname(path) == folder)
+
+
+def _miscounted(
+    dataset: str, manifest: Manifest, folder: str, shards: Collection[str],
+    read: Mapping[str, ShardContent],
+) -> Iterator[Finding]:  # fmt: skip
+    """For a dataset with no shard list, whose manifest still counts each split."""
+    if all(path in read for path in shards):
+        count = sum(read[path].records for path in shards)
+        for split, written in manifest.splits.items():
+            if split_folder(dataset, split) == folder and count != written:
+                message = (
+                    f"The {split} split has {count:,} records, but was written with {written:,}."
+                )
+                yield Finding(Code.CHANGED_SHARD, message, _RESTORE, file=folder)
+
+
+def _copied(
+    shards: Iterable[str], written: Iterable[str], sizes: Mapping[str, int]
+) -> Iterator[Finding]:
+    """For a dataset with no shard list: shards that another split has too."""
+    by_size = collections.defaultdict(list)
+    for path in written:
+        by_size[sizes.get(path)].append(path)
+    for path in shards:
+        for twin in by_size[sizes[path]]:
+            is_elsewhere = posixpath.dirname(twin) != posixpath.dirname(path)
+            if (
+                is_elsewhere
+                and len({files.read(each, _COMPARED_BYTES) for each in (path, twin)}) == 1
+            ):
+                yield Finding(
+                    Code.CHANGED_SHARD, f"The shard is a copy of {twin}.", _RESTORE, file=path
+                )
+
+
+def _missing(path: str) -> Finding:
+    message = "The dataset was written with this shard, which is not there."
+    return Finding(Code.MISSING_SHARD, message, _RESTORE, file=path)
+
+
+def _added(path: str) -> Finding:
+    message = "The dataset was not written with this shard."
+    fix = "move it out of the dataset. To add records, convert them together with the source."
+    return Finding(Code.ADDED_SHARD, message, fix, file=path)
+
+
+def _changed(path: str, actual: ShardContent, written: ShardContent) -> Finding:
+    message = (
+        f"The shard's {actual.records:,} records are not the {written.records:,} that were written "
+        "there. It may come from another split or dataset."
+    )
+    return Finding(Code.CHANGED_SHARD, message, _RESTORE, file=path)
+
+
+def _empty_shard(path: str) -> Finding:
+    fix = "none is needed if its writer had no records for it; otherwise write it again."
+    return Finding(
+        Code.EMPTY_FILE, "The shard holds no record, and is passed over.", fix, file=path
+    )

@@ -1,0 +1,144 @@
+"""A converted dataset on disk: the layout of a TFX `Examples` artifact, with a manifest."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from pixelgate.core import files
+from pixelgate.core.atomic import FolderKind
+from pixelgate.core.errors import DataError, Finding
+from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
+from pixelgate.schemas.schema import FORMAT_VERSION, SCHEMA_FILE, ImageSchema, newer_format
+
+MANIFEST_FILE = "dataset.json"
+REJECTED_FILE = "rejected.jsonl"
+_SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What a conversion found and did. `found` is the sum of written, rejected and skipped."""
+
+    source_kind: str
+    splits: dict[str, int]
+    split_origins: dict[str, str]  # What in the source became each split.
+    classes: Sequence[str]
+    class_counts: dict[str, dict[str, int]]  # By split, then class.
+    found: int
+    skipped: int = 0
+    rejected: Sequence[dict[str, str]] = ()  # Each has a path and a reason.
+    warnings: Sequence[Finding] = ()
+
+    def save(self, dataset: str) -> None:
+        fields = dataclasses.asdict(self)
+        lines = (json.dumps(each) + "\n" for each in fields.pop("rejected"))
+        files.write(files.join(dataset, REJECTED_FILE), "".join(lines))
+        fields = {"pixelgate_format_version": FORMAT_VERSION, **fields}
+        files.write(files.join(dataset, MANIFEST_FILE), json.dumps(fields, indent=1) + "\n")
+
+    @classmethod
+    def find(cls, dataset: str) -> Manifest | None:
+        """Gives None for records that something else wrote."""
+        path = files.join(dataset, MANIFEST_FILE)
+        if not files.is_file(path) or b"pixelgate_format_version" not in (text := files.read(path)):
+            return None
+        try:
+            fields = json.loads(text)
+            if (version := fields.pop("pixelgate_format_version")) > FORMAT_VERSION:
+                raise DataError(newer_format(dataset, version))
+            fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
+            rejected = files.read(files.join(dataset, REJECTED_FILE)).strip().splitlines()
+            return cls(**fields, rejected=list(map(json.loads, rejected)))
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            RecursionError,
+            FileNotFoundError,
+        ) as error:
+            raise DataError(f"{path} is damaged ({error}); convert the source again.") from None
+
+
+def split_folder(dataset: str, split: str) -> str:
+    return files.join(dataset, f"Split-{split}")
+
+
+def shard_path(dataset: str, split: str, number: int, count: int) -> str:
+    return files.join(split_folder(dataset, split), f"{split}-{number:05}-of-{count:05}.tfrecord")
+
+
+def written_shards(
+    dataset: str, manifest: Manifest, names: Iterable[str]
+) -> dict[str, ShardContent | None]:
+    """The shards that a dataset should have, given the `names` of the files that it has.
+
+    Release 1 listed none, so there each split has the series of numbered names that is nearest to
+    complete, with unknown contents.
+    """
+    if (contents := load_shard_list(dataset)) is not None:
+        return dict(contents)
+    matches = filter(None, map(_SHARD_NAME.fullmatch, names))
+    present = collections.Counter((each["split"], int(each["count"])) for each in matches)
+    shards: list[str] = []
+    for split in manifest.splits:
+        shares = {count: n / count for (own, count), n in present.items() if own == split and count}
+        count = max(shares, key=shares.__getitem__, default=1)
+        shards += [shard_path("", split, number, count).lstrip("/") for number in range(count)]
+    return dict.fromkeys(shards)
+
+
+def _added_shards(dataset: str, names: Sequence[str]) -> list[str]:
+    """The shards that somebody else put into a dataset, which replacing it would destroy."""
+    try:
+        manifest = Manifest.find(dataset)
+        written = written_shards(dataset, manifest, names) if manifest else None
+    except DataError:
+        written = None
+    shards = [name for name in names if name.startswith("Split-") and not files.is_junk(name)]
+    if written is None:  # Converting again is the cure for a damaged manifest.
+        return [name for name in shards if not _SHARD_NAME.fullmatch(name)]
+    return [
+        name
+        for name in shards
+        if name not in written or _holds_other_records(files.join(dataset, name), written[name])
+    ]
+
+
+def _holds_other_records(shard: str, written: ShardContent | None) -> bool:
+    """A shard that is merely damaged is still ours to replace."""
+    if written is None or files.info(shard).size == written.size:
+        return False
+    try:
+        return ShardContent.of(shard) != written
+    except DataError:
+        return False
+
+
+DATASET_FOLDER = FolderKind(
+    "dataset",
+    MANIFEST_FILE,
+    (SCHEMA_FILE, REJECTED_FILE, SHARD_LIST_FILE, "Split-*/*-of-*.tfrecord"),
+    _added_shards,
+)
+
+
+def open_split(dataset: files.PathLike, split: str) -> tuple[str, ImageSchema]:
+    """The folder of one split of a converted dataset, and the dataset's schema."""
+    dataset = os.fspath(dataset)
+    if not files.is_file(files.join(dataset, SCHEMA_FILE)):
+        raise DataError(
+            f"{dataset} is not a converted dataset, as it has no {SCHEMA_FILE}; "
+            "make one with `pixelgate convert`."
+        )
+    schema = ImageSchema.load(dataset)
+    if not files.is_folder(split_folder(dataset, split)):
+        manifest = Manifest.find(dataset)
+        others = f"; it has {', '.join(manifest.splits)}" if manifest else ""
+        raise DataError(f"{dataset} has no {split!r} split{others}.")
+    return split_folder(dataset, split), schema

@@ -1,0 +1,71 @@
+"""`shards.json`: the shards that a dataset was written with, and what each holds."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from google_crc32c import value as crc32c
+
+from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError
+from pixelgate.core.threads import in_groups
+from pixelgate.schemas.records import tfrecord
+
+# Apart from the manifest, in which release 1 would take a new key for damage.
+SHARD_LIST_FILE = "shards.json"
+
+
+class ShardContent(NamedTuple):
+    """Tells one shard from another, whatever the order of its records."""
+
+    records: int = 0
+    size: int = 0  # Of the file, in bytes.
+    checksum_sum: int = 0
+
+    @classmethod
+    def of(cls, shard: str) -> ShardContent:
+        return functools.reduce(cls.plus, _grouped(tfrecord.read_records(shard)), cls())
+
+    def plus(self, records: Sequence[bytes]) -> ShardContent:
+        return ShardContent(
+            self.records + len(records),
+            self.size + sum(map(len, records)) + tfrecord.FRAME_BYTES * len(records),
+            self.checksum_sum + sum(map(crc32c, records)),
+        )
+
+
+def _grouped(records: Iterable[bytes]) -> Iterable[list[bytes]]:
+    return in_groups(records, len, most_items=256, most_bytes=1 << 20)
+
+
+def write_shard(path: str, scratch: str, records: Iterable[bytes]) -> ShardContent:
+    content = ShardContent()
+    with files.create(path, scratch) as shard:
+        for group in _grouped(records):
+            shard.writelines(map(tfrecord.frame, group))
+            content = content.plus(group)
+            progress.advance(len(group))
+    return content
+
+
+def save_shard_list(dataset: str, contents: Mapping[str, ShardContent]) -> None:
+    """`contents` is by the shards' whole paths."""
+    by_name = {
+        path.removeprefix(files.join(dataset, "")): content._asdict()
+        for path, content in sorted(contents.items())
+    }
+    files.write(files.join(dataset, SHARD_LIST_FILE), json.dumps(by_name, indent=1) + "\n")
+
+
+def load_shard_list(dataset: str) -> dict[str, ShardContent] | None:
+    """By name within the dataset. Release 1 wrote no such list."""
+    path = files.join(dataset, SHARD_LIST_FILE)
+    if not files.is_file(path):
+        return None
+    try:
+        return {name: ShardContent(**each) for name, each in json.loads(files.read(path)).items()}
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise DataError(f"{path} is damaged ({error}); convert the source again.") from None

@@ -1,0 +1,1 @@
+"""Image file formats: recognising them, reading their headers, and proving them undamaged."""

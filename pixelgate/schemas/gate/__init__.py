@@ -1,0 +1,1 @@
+"""Tests records against a schema."""

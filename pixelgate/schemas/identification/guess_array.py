@@ -1,0 +1,118 @@
+"""Settles the type and shape of unencoded pixels, from what records state and what pixels show."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from pixelgate.schemas import payload
+from pixelgate.schemas.identification.readings import (
+    Identification,
+    flat_values,
+    is_smoother,
+    readable_images,
+    without_strays,
+)
+from pixelgate.schemas.identification.stated_shape import from_statement, states_channels
+from pixelgate.schemas.pixels import frames, other_dtypes
+from pixelgate.schemas.pixels.guess_dtype import plausible_dtypes
+from pixelgate.schemas.pixels.guess_shape import NOISE_ROUGHNESS, guess_geometry, roughness
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.schema import ImageSchema, stored_row
+
+_ENLARGEMENT_RECORDS = 4
+
+
+def guess_array(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
+    """Completes a schema that has only its key and storage."""
+    dtypes = [schema.dtype]
+    if schema.storage == "raw":
+        dtypes = plausible_dtypes(_typical_contents(schema, samples))
+    typed = [dataclasses.replace(schema, dtype=dtype, value_range=None) for dtype in dtypes]
+    guesses = {each.dtype: _from_pixels(each, samples) for each in typed}
+    statements = [found for each in typed if (found := from_statement(each, samples))]
+    if not statements:
+        return _best_guess(list(guesses.values()), samples)
+
+    # A channel count that the records state decides between two types.
+    statements = [each for each in statements if each.best.shape_keys[2]] or statements
+    stated = statements[0]
+    guess = guesses[stated.best.dtype]
+    readings = [*(each.best for each in statements), *stated.readings]
+    if guess.certain and _contradicts(guess.best, stated.best, samples):
+        if schema.storage == "tensor":  # Its reader has no choice but to use its own shape.
+            return Identification([*readings, guess.best], certain=False, stated=True)
+        return Identification([guess.best, *readings], certain=len(dtypes) == 1)
+    if doubt := _unstated_frames_doubt(stated.best, samples):
+        return Identification(readings, certain=False, doubt=doubt)
+    # Two channels that nobody stated are more often one channel of a wider type.
+    has_unstated_pair = stated.best.channels == 2 and not states_channels(stated.best)
+    certain = stated.certain and len(statements) == 1 and not has_unstated_pair
+    return Identification(readings, certain, stated=True)
+
+
+def with_dtype_doubt(found: Identification, samples: Sequence[Features]) -> Identification:
+    """Withdraws all confidence from raw bytes that seem to be of a type that no schema has."""
+    best = found.best
+    if best.storage != "raw":
+        return found
+    contents = _typical_contents(best, samples)
+    if other_dtypes.is_other_tensor(contents[0]):
+        doubt = other_dtypes.tensor_doubt(contents[0])
+        return Identification(found.readings, certain=False, doubt=doubt)
+    width_is_known = found.stated and states_channels(best)
+    doubt = other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
+    return Identification(found.readings, certain=False, doubt=doubt) if doubt else found
+
+
+def _typical_contents(schema: ImageSchema, samples: Sequence[Features]) -> Sequence[bytes]:
+    return without_strays([payload.stored_content(schema, features) for features in samples])
+
+
+def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
+    """The readings of one type by the pixels alone, whatever the records state."""
+    flats = without_strays([flat_values(schema, features) for features in samples])
+    if len({flat.size for flat in flats}) > 1:
+        return Identification([schema], certain=False)
+    geometries, certain = guess_geometry(flats)
+    readings = [
+        dataclasses.replace(schema, shape=shape, layout=layout) for shape, layout in geometries
+    ]
+    images = [payload.as_hwc(flat, *geometries[0]) for flat in flats]
+    shows_a_picture = certain or roughness(images[0]) < NOISE_ROUGHNESS
+    if not shows_a_picture:
+        return Identification(readings, certain=False)
+    doubt = frames.tiled_frames_doubt(images) or frames.channel_frames_doubt(images)
+    return Identification(readings, certain and not doubt, doubt=doubt)
+
+
+def _best_guess(guesses: Sequence[Identification], samples: Sequence[Features]) -> Identification:
+    """Merges the guesses for each plausible type, with the best reading of each first."""
+    ranked = sorted(guesses, key=lambda each: not each.certain)
+    readings = [each.best for each in ranked] + [one for each in ranked for one in each.readings]
+    first = ranked[0]
+    certain = len(ranked) == 1 and first.certain and not _may_be_enlarged_uint8(first.best, samples)
+    return Identification(readings, certain, doubt=first.doubt)
+
+
+def _may_be_enlarged_uint8(reading: ImageSchema, samples: Sequence[Features]) -> bool:
+    """uint8 enlarged twofold has equal pairs of bytes, as uint16 made from uint8 has."""
+    if (reading.storage, reading.dtype) != ("raw", "uint16"):
+        return False
+    images = readable_images(reading, samples[:_ENLARGEMENT_RECORDS])
+    return all(np.array_equal(image[:-1:2], image[1::2]) for image in images)
+
+
+def _contradicts(guess: ImageSchema, stated: ImageSchema, samples: Sequence[Features]) -> bool:
+    """Only a fixed shape of grey or colour pixels can be refuted by a guess."""
+    if not all(stated.shape) or stated.channels not in (1, 3, 4):
+        return False
+    return stored_row(guess) != stored_row(stated) and is_smoother(guess, stated, samples)
+
+
+def _unstated_frames_doubt(stated: ImageSchema, samples: Sequence[Features]) -> str | None:
+    if states_channels(stated):
+        return None
+    return frames.channel_frames_doubt(readable_images(stated, samples[: frames.SAMPLE_IMAGES]))

@@ -1,0 +1,53 @@
+"""Draws a small, repeatable sample from records of any number."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import random
+from collections.abc import Sequence
+
+from pixelgate.core import progress
+from pixelgate.core.errors import DataError, Finding, merge_findings
+from pixelgate.schemas.gate.check import read_until_damage
+from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example
+
+_MOST_RECORDS, _MOST_BYTES = 128, 1 << 25
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    features: Sequence[Features]
+    total: int  # The records that it was drawn from.
+    damage: Sequence[Finding]
+
+
+def draw_sample(paths: Sequence[str]) -> Sample:
+    """Raises DataError if the files hold no Example at all."""
+    lottery = random.Random(0)
+    kept: list[tuple[float, str, int, bytes]] = []
+    damage: list[Finding] = []
+    total = size = 0
+    with progress.bar("Sampling", None, "records"):
+        for path in paths:
+            for index, record in enumerate(read_until_damage(path, damage)):
+                heapq.heappush(kept, (lottery.random(), path, index, record))
+                size += len(record)
+                while len(kept) > _MOST_RECORDS or (size > _MOST_BYTES and len(kept) > 1):
+                    size -= len(heapq.heappop(kept)[3])
+                total += 1
+                progress.advance()
+    parsed, refusals = [], []
+    for _, path, index, record in sorted(kept, reverse=True):
+        try:
+            parsed.append(parse_example(record))
+        except NotAnExampleError as error:
+            code, message, fix = error.args
+            refusals.append(
+                Finding(code, f"{message} 0 records were good.", fix, total, path, index)
+            )
+    if not parsed:
+        first = sorted(refusals, key=lambda each: (each.file, each.index))[:1]
+        findings = merge_findings([*damage, *first])
+        raise DataError("No record could be read.", findings, {"records": total, "images": []})
+    return Sample(parsed, total, merge_findings(damage))

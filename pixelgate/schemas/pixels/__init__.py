@@ -1,0 +1,1 @@
+"""Shapes, value ranges, and what plain arrays reveal of themselves."""

@@ -1,0 +1,1 @@
+"""Reads records by a schema: in TensorFlow, in NumPy, or as printed code."""

@@ -1,0 +1,61 @@
+"""What is wrong with one record."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import listed
+from pixelgate.schemas.records.protos import Features
+
+Explanation = tuple[str, str]  # The message and the fix.
+
+
+class Breach(NamedTuple):
+    code: Code
+    # Explaining may inspect the pixels, so it is done for the first breach of a kind only.
+    explain: Callable[[], Explanation]
+    # What the record has instead, such as its shape, so that advice can fit all records.
+    found: Hashable = None
+
+
+class ValueCount(NamedTuple):
+    key: str
+    values: int
+
+
+def breach(code: Code, message: str, fix: str, found: Hashable = None) -> Breach:
+    return Breach(code, lambda: (message, fix), found)
+
+
+def missing_keys(keys: Sequence[str], features: Features) -> Breach:
+    return Breach(
+        Code.MISSING_KEY,
+        lambda: (
+            f"The record has no {listed(keys)}; its keys are {listed(sorted(features), 12)}.",
+            "read one of those keys, or write what is missing into every record.",
+        ),
+    )
+
+
+def wrong_kind(key: str, actual: str, expected: str | None) -> Breach:
+    return breach(
+        Code.TYPE_MISMATCH,
+        f"{key!r} is stored as {actual}, not {expected}.",
+        f"parse it as {actual} and say so in the schema, or write {expected}.",
+    )
+
+
+def wrong_count(key: str, count: int, fewest: int = 1, most: float = 1) -> Breach:
+    if fewest == most:
+        expected = "one" if fewest == 1 else f"{fewest:,}"
+    else:
+        expected = f"{fewest:,} or more" if most == math.inf else f"{fewest:,} to {most:,}"
+    return breach(
+        Code.COUNT_MISMATCH,
+        f"{key!r} holds {count:,} value{'s' * (count != 1)}, not {expected}.",
+        f"parse it with tf.io.VarLenFeature, or write {expected} in each record.",
+        ValueCount(key, count),
+    )

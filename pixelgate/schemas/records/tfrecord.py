@@ -1,0 +1,222 @@
+"""The TFRecord container: framing, checksums and compression, without TensorFlow."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import io
+import os
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from google_crc32c import value as crc32c
+
+from pixelgate.core import files
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.formats.encoded import GIT_LFS_POINTER, sniff_format
+
+MAX_RECORD_BYTES = 2**31 - 1  # Protocol buffers cannot be larger.
+HEAD_BYTES = 4096  # Enough of a compressed file to hold its first record's header.
+_HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+FRAME_BYTES = _HEADER.size + _CHECKSUM.size  # What a file spends on each record.
+_NUMBERED_SHARD = re.compile(r"\d-of-\d+(\.gz)?$")
+_READ_STEP = 1 << 24
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
+
+
+def frame(record: bytes) -> bytes:
+    return b"".join([_header(len(record)), record, _CHECKSUM.pack(_masked(record))])
+
+
+def sniff_compression(head: bytes) -> str | None:
+    """Says "none", "gzip" or "zlib" for the start of a TFRecord file, and None for other files."""
+    if _starts_with_header(head):
+        return "none"
+    for compression, window_bits in _WINDOW_BITS.items():
+        try:
+            inflater = zlib.decompressobj(window_bits)
+            start = inflater.decompress(head, _HEADER.size)
+        except zlib.error:
+            continue
+        if _starts_with_header(start) or (inflater.eof and not start):
+            return compression
+    return None
+
+
+def compression_of(path: str) -> str | None:
+    return sniff_compression(files.read(path, HEAD_BYTES))
+
+
+def is_record_file(path: str) -> bool:
+    """Goes by content, but also by name, so that a ruined shard is reported, not passed over."""
+    name = os.path.basename(path).lower()
+    if ".tfrec" in name and not name.endswith((".json", ".idx", ".index", ".crc")):
+        return True
+    head = files.read(path, HEAD_BYTES)
+    return bool(sniff_compression(head) if head else _NUMBERED_SHARD.search(name))
+
+
+class FoundShards(NamedTuple):
+    paths: list[str]
+    empty: list[str]  # Left out of `paths`, unless there is nothing else.
+    in_folders: list[str]  # Those that were not picked by name or glob.
+
+
+def find_shards(records: files.Paths) -> FoundShards:
+    """Expands files, folders and globs. In a folder, files that are no TFRecords are ignored."""
+    found = {path: named for path, named in files.expand(records) if named or is_record_file(path)}
+    if not found:
+        where = (
+            os.fspath(records)
+            if isinstance(records, str | os.PathLike)
+            else listed(map(os.fspath, records))
+        )
+        raise DataError(f"There is no TFRecord file in {where}; name the shards or their folder.")
+    in_folders = [path for path, named in found.items() if not named]
+    # Beam and DeepLab write a fixed number of shards, however few the records.
+    empty = set(filter(_holds_no_record, found))
+    if len(empty) == len(found):
+        return FoundShards(list(found), [], in_folders)
+    return FoundShards([path for path in found if path not in empty], sorted(empty), in_folders)
+
+
+def find_record_files(records: files.Paths) -> list[str]:
+    return find_shards(records).paths
+
+
+def _holds_no_record(path: str) -> bool:
+    head = files.read(path, HEAD_BYTES)
+    compression = sniff_compression(head)
+    if compression not in _WINDOW_BITS:
+        return not head
+    inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+    return not inflater.decompress(head, 1) and not inflater.unused_data
+
+
+def read_records(path: str) -> Iterator[bytes]:
+    """Yields each record once its checksums pass. Damage raises DataError with one finding."""
+    head = files.read(path, HEAD_BYTES)
+    compression = sniff_compression(head)
+    if compression is None:
+        raise _unrecognised(path, head)
+    good = 0
+    with files.open_file(path) as file:
+        stream = _decompressed(file, compression)
+        try:
+            while header := stream.read(_HEADER.size):
+                yield _read_body(stream, header)
+                good += 1
+        except _DamageError as damage:
+            raise _damaged(path, good, *damage.args) from None
+        except EOFError:
+            raise _damaged(
+                path, good, Code.TRUNCATED_FILE, "The file ends inside a record"
+            ) from None
+        except (zlib.error, gzip.BadGzipFile) as error:
+            cause = f"The {compression} stream is damaged ({error})"
+            raise _damaged(path, good, Code.CHECKSUM_FAILED, cause) from None
+    if not good:
+        raise _unrecognised(path, b"")
+
+
+class _DamageError(Exception):
+    """Carries a finding's code and cause."""
+
+
+def _read_body(stream: IO[bytes], header: bytes) -> bytes:
+    if len(header) < _HEADER.size:
+        raise EOFError
+    length = _HEADER.unpack(header)[0]
+    if header != _header(length):
+        raise _DamageError(Code.CHECKSUM_FAILED, "A record's length fails its checksum")
+    if length > MAX_RECORD_BYTES:
+        cause = f"A record claims a length of {length:,} bytes, past the 2 GB limit of an Example"
+        raise _DamageError(Code.OVERSIZED_RECORD, cause)
+    record = stream.read(length) if length <= _READ_STEP else _read_in_steps(stream, length)
+    footer = stream.read(_CHECKSUM.size)
+    if len(footer) < _CHECKSUM.size:
+        raise EOFError
+    if _CHECKSUM.unpack(footer)[0] != _masked(record):
+        raise _DamageError(Code.CHECKSUM_FAILED, "A record's content fails its checksum")
+    return record
+
+
+def _read_in_steps(stream: IO[bytes], length: int) -> bytes:
+    """Allocates only what the file really holds, whatever its length field claims."""
+    parts = []
+    while length and (part := stream.read(min(length, _READ_STEP))):
+        parts.append(part)
+        length -= len(part)
+    return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=1024)  # Raw records have few lengths.
+def _header(length: int) -> bytes:
+    return _HEADER.pack(length, _masked(length.to_bytes(8, "little")))
+
+
+def _masked(content: bytes) -> int:
+    checksum = crc32c(content)
+    return (((checksum >> 15) | (checksum << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _starts_with_header(head: bytes) -> bool:
+    return len(head) >= _HEADER.size and head.startswith(_header(_HEADER.unpack_from(head)[0]))
+
+
+def _decompressed(file: IO[bytes], compression: str) -> Any:
+    if compression == "gzip":
+        return gzip.GzipFile(fileobj=file, mode="rb")
+    return io.BufferedReader(_ZlibStream(file)) if compression == "zlib" else file
+
+
+class _ZlibStream(io.RawIOBase):
+    """What GzipFile is for gzip; the standard library has none for zlib."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._inflater = zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._inflater.eof:
+            packed = self._inflater.unconsumed_tail or self._file.read(1 << 16)
+            if content := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(content)] = content
+                return len(content)
+            if not packed and not self._inflater.eof:
+                raise EOFError
+        return 0
+
+
+def _damaged(path: str, good: int, code: Code, cause: str) -> DataError:
+    fix = "copy or write the file again, and close its TFRecordWriter before reading."
+    return _error(path, good, code, cause, fix)
+
+
+def _unrecognised(path: str, head: bytes) -> DataError:
+    if not head:
+        fix = "write it again and close its TFRecordWriter, or delete it."
+        return _error(path, 0, Code.EMPTY_FILE, "The file is empty", fix)
+    cause, fix = "This is not a TFRecord file", "name the shards that a TFRecordWriter wrote."
+    if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
+        cause += " but a Python pickle, such as a CIFAR batch; nor is it fixed-length binary"
+        fix = "turn its folder into records with `pixelgate convert`."
+    elif image_format := sniff_format(head):
+        cause += f" but a {image_format.upper()} image"
+        fix = "turn its folder into records with `pixelgate convert`."
+    elif head.startswith(GIT_LFS_POINTER):
+        cause, fix = f"{cause} but a Git LFS pointer", "fetch the content with `git lfs pull`."
+    return _error(path, 0, Code.NOT_TFRECORD, cause, fix)
+
+
+def _error(path: str, good: int, code: Code, cause: str, fix: str) -> DataError:
+    message = f"{cause}; {good:,} {'record was' if good == 1 else 'records were'} good."
+    return DataError(f"{path} cannot be read.", [Finding(code, message, fix, 1, path, good)])

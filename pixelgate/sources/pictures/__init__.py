@@ -1,0 +1,1 @@
+"""Turns an image file or array into the payload that is stored."""

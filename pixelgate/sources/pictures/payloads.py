@@ -1,0 +1,144 @@
+"""Turns one image into a payload that TensorFlow decodes to what a viewer shows."""
+
+from __future__ import annotations
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+
+from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats.samples import Samples, has_deep_colour
+from pixelgate.schemas.payload import nominal_range, rescale
+from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.writer import PayloadType
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures import appearance, value_ranges
+from pixelgate.sources.pictures.value_ranges import UNSCALED, UNSCALED_WHITE_IS_ZERO
+
+Payload = tuple[bytes, PayloadType]
+
+_BYTE_RANGE, _16_BIT_RANGE = nominal_range("uint8"), nominal_range("uint16")
+_SHRUNK_JPEG_QUALITY = 95
+
+
+def from_file(content: bytes, options: ConvertOptions) -> Payload:
+    """Gives back `content` itself where that will do. Raises DamagedImageError.
+
+    An image that takes the dataset's value range comes back unscaled, for `scaled` to finish.
+    """
+    header = encoded.read_header(content)
+    is_large = _needs_shrinking(header, options)
+    is_sound = encoded.is_proven_sound(content, header)
+    with encoded.opened(content) as image:
+        # Asked for a fraction of a lossless JPEG, libjpeg writes past the end of its buffer.
+        if is_large and options.max_size and not header.is_lossless_jpeg:
+            image.draft(None, (2 * options.max_size,) * 2)  # Lets a JPEG decode at a fraction.
+        if not is_sound:
+            image.load()
+        if options.value_range not in (None, _16_BIT_RANGE) and has_deep_colour(image, content):
+            raise DamagedImageError(
+                "has 16-bit colour or transparency, to which --value-range cannot apply; scale it "
+                "to 8 bits or to all 16"
+            )
+        is_rescaled = options.value_range is not None and image.mode.startswith("I")
+        is_changed = options.wants_raw or is_large or is_rescaled
+        if not is_changed and appearance.tensorflow_shows_it(image, header):
+            return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
+        samples = appearance.as_shown(image, content)
+    if samples.value_range is None or is_rescaled:
+        return _unscaled(samples, options)
+    # A shrunk photo has lost detail already, and as PNG would be five times the size.
+    lossy = is_large and header.format in ("jpeg", "heic", "avif") and not header.is_lossless_jpeg
+    pixels = samples.black_first(samples.value_range)
+    return from_pixels(pixels, samples.value_range, options, "jpeg" if lossy else "png")
+
+
+def _needs_shrinking(header: encoded.Header, options: ConvertOptions) -> bool:
+    """Raises for an image that cannot be converted, whatever its pixels are."""
+    if not header.is_decodable:
+        raise DamagedImageError(
+            f"is {header.tensorflow_cannot_read}, which neither TensorFlow nor Pillow decodes; "
+            "save it as PNG or TIFF"
+        )
+    height, width, _ = header.shape
+    encoded.require_within(height, width, options.max_pixels)
+    scale = min(1, (options.max_size or math.inf) / max(height, width, 1))
+    if height * width * scale**2 > encoded.TENSORFLOW_MAX_PIXELS:
+        raise DamagedImageError(
+            f"has {height:,}×{width:,} pixels, more than TensorFlow decodes; shrink it "
+            "with --max-size"
+        )
+    return scale < 1
+
+
+def _unscaled(samples: Samples, options: ConvertOptions) -> Payload:
+    extremes = float(samples.pixels.min()), float(samples.pixels.max())
+    value_ranges.require_within(extremes, options.value_range)
+    pixels = _shrunk(samples.pixels, options.max_size)
+    height, width, channels = pixels.shape
+    unscaled_format = UNSCALED_WHITE_IS_ZERO if samples.white_is_zero else UNSCALED
+    return pixels.tobytes(), PayloadType(
+        unscaled_format, pixels.dtype.name, (height, width, channels), extremes
+    )
+
+
+def scaled(unscaled: Payload, value_range: ValueRange, options: ConvertOptions) -> Payload:
+    """Finishes what `from_file` left unscaled."""
+    content, (unscaled_format, dtype, shape, _) = unscaled
+    pixels = np.frombuffer(content, dtype).reshape(shape)
+    samples = Samples(pixels, None, unscaled_format == UNSCALED_WHITE_IS_ZERO)
+    return from_pixels(samples.black_first(value_range), value_range, options, "png")
+
+
+def from_pixels(
+    pixels: np.ndarray, value_range: ValueRange | None, options: ConvertOptions, natural_format: str
+) -> Payload:
+    """Stores an HWC array in `natural_format`, unless the options ask for another storage."""
+    pixels = _shrunk(pixels, options.max_size)
+    height, width, channels = pixels.shape
+    if options.wants_raw or (natural_format == "raw" and options.storage == "auto"):
+        dtype = options.dtype or "uint8"
+        if natural_format == "raw" and not options.dtype and not _are_bytes(pixels, value_range):
+            dtype = pixels.dtype.name
+        else:
+            pixels = _converted(pixels, value_range, dtype)
+            value_range = value_range and nominal_range(dtype)
+        return pixels.tobytes(), PayloadType("raw", dtype, (height, width, channels), value_range)
+    if channels > 4:
+        raise DamagedImageError(f"has {channels} channels, which need --storage raw")
+    pixels = _converted(pixels, value_range, "uint8")
+    image_format = "jpeg" if natural_format == "jpeg" else "png"
+    buffer = io.BytesIO()
+    image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+    image.save(buffer, image_format, quality=_SHRUNK_JPEG_QUALITY, subsampling=0, compress_level=3)
+    return buffer.getvalue(), PayloadType(
+        image_format, "uint8", (height, width, channels), _BYTE_RANGE
+    )
+
+
+def _are_bytes(pixels: np.ndarray, value_range: ValueRange | None) -> bool:
+    return pixels.dtype.kind in "iu" and value_range == _BYTE_RANGE
+
+
+def _converted(pixels: np.ndarray, value_range: ValueRange | None, dtype: str) -> np.ndarray:
+    if value_range is None and dtype == "uint8":
+        raise DamagedImageError("has values of no known range, which uint8 cannot hold")
+    return rescale(pixels, value_range, dtype)
+
+
+def _shrunk(pixels: np.ndarray, longest: int | None) -> np.ndarray:
+    height, width, _ = pixels.shape
+    if longest is None or max(height, width) <= longest:
+        return pixels
+    size = tuple(max(1, round(side * longest / max(height, width))) for side in (width, height))
+    working = np.uint8 if pixels.dtype == np.uint8 else np.float32
+    planes = [
+        np.asarray(Image.fromarray(plane.astype(working)).resize(size, Image.Resampling.LANCZOS))  # type: ignore[arg-type]
+        for plane in pixels.transpose(2, 0, 1)
+    ]
+    shrunk = np.stack(planes, axis=-1, dtype=np.promote_types(working, pixels.dtype))
+    # Lanczos overshoots at edges.
+    return shrunk.clip(pixels.min(), pixels.max()).astype(pixels.dtype)

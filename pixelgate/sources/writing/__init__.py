@@ -1,0 +1,1 @@
+"""Plans the splits and writes the shards, whatever the source."""

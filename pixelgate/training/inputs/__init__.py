@@ -1,0 +1,1 @@
+"""The two input functions, and what they share."""

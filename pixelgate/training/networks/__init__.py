@@ -1,0 +1,1 @@
+"""Builds the network that is to be trained."""

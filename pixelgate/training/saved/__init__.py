@@ -1,0 +1,1 @@
+"""An exported model's folder and card, read without TensorFlow."""

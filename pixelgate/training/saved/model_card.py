@@ -1,0 +1,123 @@
+"""What an exported model says of itself, in a JSON file inside the SavedModel."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+
+from pixelgate.core import files
+from pixelgate.core.atomic import FolderKind
+from pixelgate.core.errors import DataError
+from pixelgate.schemas.schema import ValueRange, newer_format
+from pixelgate.training.recipe import Recipe
+from pixelgate.training.saved.model_files import version_names
+from pixelgate.training.saved.pixel_values import PixelValues
+from pixelgate.training.saved.typed_json import from_json
+
+MODEL_FORMAT_VERSION = 1
+CARD_FILE = "assets.extra/pixelgate.json"  # TensorFlow reserves this folder for other tools.
+WEIGHTS_FILE = "assets.extra/network.weights.h5"
+_SAVED_MODEL_FILES = (
+    "saved_model.pb", "fingerprint.pb", "variables/variables.index", "variables/variables.data-*",
+)  # fmt: skip
+MODEL_FOLDER = FolderKind("model", CARD_FILE, (WEIGHTS_FILE, *_SAVED_MODEL_FILES))
+_MOMENT_ROUNDING = 0.01
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Epoch:
+    loss: float
+    train_top1: float  # On the random crops, while the weights were changing.
+    eval_top1: float | None  # On the centre crops of a sample of the eval split.
+    seconds: float
+    input_wait_seconds: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelCard:
+    network: str
+    weights: int
+    classes: Sequence[str]
+    channels: int
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    takes_any_size: bool
+    max_pixels: int  # A larger image is shrunk to this, which bounds memory.
+    recipe: Recipe
+    history: Sequence[Epoch]
+    # Of the training records. The earliest cards have neither.
+    dtype: str | None = None
+    value_range: ValueRange | None = None
+
+    @property
+    def trained_on(self) -> PixelValues | None:
+        """None where the card neither says nor shows it."""
+        if self.dtype:
+            return PixelValues(self.dtype, self.value_range)
+        # Values in [0, 1] vary by no more than this. A deviation of 1 is one that was not measured.
+        exceeds_unit_range = any(
+            deviation != 1 and deviation * deviation > mean * (1 - mean) + _MOMENT_ROUNDING
+            for mean, deviation in zip(self.mean, self.deviation, strict=True)
+        )
+        return PixelValues("raw", None) if exceeds_unit_range else None
+
+    @property
+    def served_mode(self) -> str:
+        return "dense" if self.takes_any_size else "center_crop"
+
+    def save(self, model: str) -> None:
+        fields = {"pixelgate_format_version": MODEL_FORMAT_VERSION, **dataclasses.asdict(self)}
+        files.write(files.join(model, CARD_FILE), json.dumps(fields, indent=1) + "\n")
+
+    @classmethod
+    def load(cls, model: str) -> ModelCard:
+        path = files.join(model, CARD_FILE)
+        try:
+            fields = json.loads(files.read(path))
+            stated = fields.get("pixelgate_format_version") if isinstance(fields, dict) else None
+            if (version := from_json(int, stated, "its format version")) > MODEL_FORMAT_VERSION:
+                raise DataError(newer_format(f"The model {model}", version))
+            card: ModelCard = from_json(cls, fields, "the card")
+            card._require_sound()
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise DataError(
+                f"{path} is damaged ({error}); copy or export the model again."
+            ) from None
+        return card
+
+    def _require_sound(self) -> None:
+        recipe = self.recipe
+        sizes = self.channels, self.max_pixels, recipe.crop_size, recipe.short_side or 1
+        if self.value_range and not self.value_range[0] < self.value_range[1]:
+            raise ValueError("its value range does not rise")
+        if not all(0 < size < 2**31 for size in sizes):
+            raise ValueError("a size is out of range")
+        if not self.history or not len(self.mean) == len(self.deviation) == self.channels:
+            raise ValueError("a list has the wrong length")
+
+
+def find_model(path: files.PathLike) -> str:
+    """Takes a SavedModel, the output of `train` or `run`, or a folder of numbered versions."""
+    path = os.fspath(path)
+    inside = [files.join(path, name) for name in ("model", "Format-Serving", "serving")]
+    for folder in (path, *inside):
+        if _is_model(folder):
+            return folder
+        if newest := newest_model(folder):
+            return newest
+    raise DataError(
+        f"{path} is not a model that pixelgate exported; give the path that `train` or "
+        "`run` printed."
+    )
+
+
+def newest_model(folder: str) -> str | None:
+    """The newest version, if `folder` is a folder of numbered models."""
+    versions = [files.join(folder, name) for name in version_names(folder)]
+    return versions[-1] if versions and _is_model(versions[-1]) else None
+
+
+def _is_model(folder: str) -> bool:
+    return files.is_file(files.join(folder, CARD_FILE))

@@ -1,0 +1,1 @@
+"""Exports a model, and loads it again."""
