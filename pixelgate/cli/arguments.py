@@ -9,7 +9,10 @@ from typing import Any, NoReturn, TypeVar
 
 from pixelgate import __version__
 from pixelgate.core.errors import UsageError, require
-from pixelgate.schemas.schema import DTYPES, LAYOUTS, STORAGES, parse_range
+from pixelgate.schemas.pixels.ranges import parse_range
+from pixelgate.schemas.pixels.shapes import LAYOUTS
+from pixelgate.schemas.storage import STORAGES
+from pixelgate.schemas.storage.form import DTYPES
 from pixelgate.sources import options as converting
 from pixelgate.training import options as training
 
@@ -217,7 +220,12 @@ def _add_check_flags(parser: Any) -> None:
     add("--key", help="the image's feature")
     add("--dtype", type=lambda name: name.lower().rpartition(".")[2], choices=DTYPES)
     add("--shape", metavar="H,W,C", help="with ? for a size that varies")
-    add("--storage", type=str.lower, choices=STORAGES, help="(default: raw, as for decode_raw)")
+    add(
+        "--storage",
+        type=str.lower,
+        choices=list(STORAGES),
+        help="(default: raw, as for decode_raw)",
+    )
     add("--layout", type=str.upper, choices=LAYOUTS, help="(default: HWC)")
     add("--range", metavar="LOW,HIGH", help="the nominal range of the values")
     add("--compression", type=str.lower, choices=("none", "gzip", "zlib"))

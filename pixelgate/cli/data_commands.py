@@ -20,7 +20,8 @@ from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
-from pixelgate.schemas.gate.check import check_compression, check_files, warn_of_compression
+from pixelgate.schemas.gate.check import check_files
+from pixelgate.schemas.gate.compression import check_compression, warn_of_compression
 from pixelgate.schemas.gate.constraints import expecting
 from pixelgate.schemas.inference.infer import (
     Inspection,
@@ -28,8 +29,12 @@ from pixelgate.schemas.inference.infer import (
     reader_schema,
     uncertainty,
 )
+from pixelgate.schemas.pixels.ranges import parse_range
+from pixelgate.schemas.pixels.shapes import parse_shape
 from pixelgate.schemas.records.tfrecord import find_record_files
-from pixelgate.schemas.schema import STORAGE_DTYPES, ImageSchema, parse_range, parse_shape
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.storage import STORAGES
+from pixelgate.schemas.storage.form import DTYPES
 from pixelgate.sources.layouts.recognise import recognise
 
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
@@ -156,8 +161,9 @@ def _assumed_schema(arguments: argparse.Namespace) -> ImageSchema | None:
     if arguments.schema:
         return None
     storage = arguments.storage or "raw"
-    dtype = arguments.dtype or STORAGE_DTYPES.get(storage, [None])[0]
-    shape = arguments.shape or ("?,?,?" if storage in ("encoded", "tensor") else None)
+    dtypes = STORAGES[storage].dtypes
+    dtype = arguments.dtype or (None if dtypes == DTYPES else dtypes[0])
+    shape = arguments.shape or ("?,?,?" if STORAGES[storage].is_self_describing else None)
     require(
         arguments.key and dtype and shape, "Give --schema, or all of --key, --dtype and --shape."
     )

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 # Beam's DirectRunner would try to download Prism.
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-# Python's own words on a worker with no pixelgate, and with one that is too old to compare versions.
+# Python's own words on a worker with no pixelgate, and with one too old to compare versions.
 _LACKS_PIXELGATE = ("No module named 'pixelgate'", "unexpected keyword argument 'version'")
 COUNTER_NAMESPACE = "pixelgate"
 

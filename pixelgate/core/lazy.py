@@ -1,4 +1,4 @@
-"""Re-exports that wait for first use, because importing TensorFlow or TFX takes seconds."""
+"""Imports that wait for first use, because importing TensorFlow or TFX takes seconds."""
 
 from __future__ import annotations
 
@@ -16,3 +16,18 @@ def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
         return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
     return load
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):  # Tools that inspect every global must not cause the import.
+            raise AttributeError(attribute)
+        return getattr(importlib.import_module(self._name), attribute)
+
+
+def lazy_module(name: str) -> Any:
+    """Stands for a module, which is imported when an attribute is first used."""
+    return _LazyModule(name)

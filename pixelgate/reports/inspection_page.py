@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pixelgate.reports import pages, text
-from pixelgate.schemas import payload
 from pixelgate.schemas.inference.infer import Inspection
+from pixelgate.schemas.pixels.ranges import rescale
+from pixelgate.schemas.pixels.shapes import shape_text
 from pixelgate.schemas.records.protos import Features
-from pixelgate.schemas.schema import ImageSchema, shape_text
+from pixelgate.schemas.schema import ImageSchema
 
 _THUMBNAILS = 40
 _SIZE_BARS = 12
@@ -50,10 +51,8 @@ def _pictures(schema: ImageSchema, samples: Sequence[Features]) -> Iterator[tupl
     """The thumbnail and class of each record that can be read so."""
     for features in samples:
         with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-            pixels = payload.rescale(
-                payload.read_pixels(schema, features), schema.value_range, "float32"
-            )
-            yield pages.thumbnail(pixels), payload.read_class_name(schema, features)
+            pixels = rescale(schema.image.read_as_stored(features), schema.value_range, "float32")
+            yield pages.thumbnail(pixels), schema.label.class_name(features)
 
 
 def _first_readable(schema: ImageSchema, samples: Sequence[Features]) -> Features:

@@ -10,7 +10,7 @@ from pixelgate.core.errors import listed
 from pixelgate.core.escaping import one_line
 from pixelgate.core.escaping import printable as printable
 from pixelgate.schemas.datasets.manifest import Manifest
-from pixelgate.schemas.identification.identify import Identification
+from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.inference.infer import Inspection
 
 

@@ -1,180 +1,89 @@
-"""`ImageSchema` as a TensorFlow Metadata schema, with tags for what that has no field for."""
+"""Fields as a TensorFlow Metadata schema, together with what a curator has added to it."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf import text_format
-from tensorflow_metadata.proto.v0 import schema_pb2
 
-from pixelgate.core.errors import DataError, UsageError, listed, require
-from pixelgate.schemas.schema import (
-    FORMAT_VERSION,
-    ImageSchema,
-    newer_format,
-    parse_range,
-    parse_shape,
-    shape_text,
-)
+from pixelgate.core.errors import DataError, UsageError, require
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.fields import FIELD_KINDS, Field
+from pixelgate.schemas.fields.entries import Entries, tag, tags_of
+from pixelgate.schemas.records.keys import FORMAT_VERSION, newer_format
 
-_PREFIX = "pixelgate."
-_CLASSES = "classes"
-_TYPES = {
-    "bytes_list": schema_pb2.BYTES,
-    "int64_list": schema_pb2.INT,
-    "float_list": schema_pb2.FLOAT,
-}
-KINDS = {feature_type: kind for kind, feature_type in _TYPES.items()}
-_ROLES = ("height", "width", "channels", "shape", "label", "class_name")
-_IMAGE_TAGS = ("storage", "dtype", "shape", "layout", "base64", "range")
+schema_pb2 = lazy_module("tensorflow_metadata.proto.v0.schema_pb2")  # `--help` can do without it.
 
-
-def render(schema: ImageSchema) -> str:
-    return _as_text(to_proto(schema))
+_ROLES = [role for kind in FIELD_KINDS for role in kind.roles]
 
 
 def read_proto(text: str) -> Any:
-    return text_format.Parse(text, schema_pb2.Schema())
+    try:
+        return text_format.Parse(text, schema_pb2.Schema())
+    except (text_format.ParseError, RecursionError) as error:
+        raise UsageError(str(error)) from None
 
 
-def _as_text(proto: Any) -> str:
+def as_text(proto: Any) -> str:
     return str(text_format.MessageToString(proto, as_utf8=True))
 
 
-def to_proto(schema: ImageSchema) -> Any:
-    """What the fields imply, with the curated constraints in place of any that they restate."""
-    proto, curated = _implied_proto(schema), read_proto(schema.constraints)
+def to_proto(fields: Sequence[Field], constraints: str = "") -> Any:
+    """What the fields declare, with the curated constraints in place of any that they restate."""
+    proto, curated = schema_pb2.Schema(), read_proto(constraints)
+    tag(proto, format_version=FORMAT_VERSION)
+    for field in fields:
+        field.declare(Entries(proto))
     by_name = {feature.name: feature for feature in proto.feature}
     for stated in curated.feature:
         if stated.name not in by_name:
             by_name[stated.name] = proto.feature.add()
-        for field, _ in stated.ListFields():
-            by_name[stated.name].ClearField(field.name)
+        for attribute, _ in stated.ListFields():
+            by_name[stated.name].ClearField(attribute.name)
         by_name[stated.name].MergeFrom(stated)
     curated.ClearField("feature")
     proto.MergeFrom(curated)
     return proto
 
 
-def _constraints_beyond(schema: ImageSchema, stated: Any) -> str:
-    """All of a parsed schema that `schema`'s fields do not imply."""
-    implied = {feature.name: feature for feature in _implied_proto(schema).feature}
-    beyond = copy.deepcopy(stated)
+def parse(text: str, origin: str) -> tuple[list[Field], str]:
+    """The fields and the curated constraints. A schema that is not valid raises UsageError."""
+    entries = Entries(read_proto(text))
+    version = tags_of(entries.proto).get("format_version", str(FORMAT_VERSION))
+    require(version.isdecimal(), f"format_version is {version!r}; it must be a number.")
+    if int(version) > FORMAT_VERSION:
+        raise DataError(newer_format(origin, version))
+    for role in filter(None, (tags.get("role") for _, tags in entries.tagged())):
+        require(role in _ROLES, f"unknown role {role!r}; use one of {', '.join(_ROLES)}.")
+    fields = [field for kind in FIELD_KINDS for field in kind.declared_in(entries)]
+    return fields, as_text(_difference(entries.proto, to_proto(fields)))
+
+
+def _difference(stated: Any, declared: Any) -> Any:
+    """All of a parsed schema that its fields do not declare by themselves."""
+    features = {feature.name: feature for feature in declared.feature}
+    domains = {domain.name for domain in declared.string_domain}
+    rest = copy.deepcopy(stated)
     for name in ("feature", "string_domain", "annotation"):
-        beyond.ClearField(name)
-    beyond.string_domain.extend(each for each in stated.string_domain if each.name != _CLASSES)
+        rest.ClearField(name)
+    rest.string_domain.extend(each for each in stated.string_domain if each.name not in domains)
     for feature in map(copy.deepcopy, stated.feature):
-        if feature.name in implied:
-            feature.ClearField("annotation")
-            feature.ClearField("type")
-            for field, value in implied[feature.name].ListFields():
-                if field.name != "name" and getattr(feature, field.name) == value:
-                    feature.ClearField(field.name)
-        if feature.name not in implied or len(feature.ListFields()) > 1:
-            beyond.feature.append(feature)
-    return _as_text(beyond)
+        if feature.name in features:
+            for attribute, value in features[feature.name].ListFields():
+                is_ours = attribute.name in ("annotation", "type")
+                if attribute.name != "name" and (
+                    is_ours or getattr(feature, attribute.name) == value
+                ):
+                    feature.ClearField(attribute.name)
+        if feature.name not in features or len(feature.ListFields()) > 1:
+            rest.feature.append(feature)
+    return rest
 
 
 def expectation(key: str, kind: str, count: int) -> str:
-    """The constraint that a feature has so many values of a kind."""
-    proto = schema_pb2.Schema()
-    proto.feature.add(name=key, type=_TYPES[kind]).shape.dim.add(size=count)
-    return _as_text(proto)
-
-
-def _implied_proto(schema: ImageSchema) -> Any:
-    proto = schema_pb2.Schema()
-    proto.annotation.tag.append(f"{_PREFIX}format_version={FORMAT_VERSION}")
-    if schema.classes:
-        proto.string_domain.add(name=_CLASSES, value=schema.classes)
-    role_keys = (*schema.shape_keys, schema.shape_list_key, schema.label_key, schema.class_name_key)
-    roles = dict(zip(role_keys, _ROLES, strict=True))
-    for key, kind in schema.feature_kinds.items():
-        feature = proto.feature.add(name=key, type=_TYPES[kind])
-        feature.presence.min_fraction = 1
-        role = roles.get(key)
-        tags = _image_tags(schema) if key == schema.key else {"role": role} if role else {}
-        if tags:
-            feature.annotation.tag.extend(f"{_PREFIX}{name}={tags[name]}" for name in tags)
-        if (key == schema.key and kind == "bytes_list") or role not in (None, "shape"):
-            feature.shape.dim.add(size=1)
-        if role == "label":
-            feature.int_domain.min = 0
-            feature.int_domain.is_categorical = True
-        elif role == "class_name" and schema.classes:
-            feature.domain = _CLASSES
-    return proto
-
-
-def _image_tags(schema: ImageSchema) -> dict[str, str]:
-    tags = {
-        "storage": schema.storage,
-        "dtype": schema.dtype,
-        "shape": shape_text(schema.shape, ","),
-        "layout": schema.layout,
-    }
-    if schema.base64:
-        tags["base64"] = "true"
-    if schema.value_range:
-        tags["range"] = ",".join(f"{bound:.17g}" for bound in schema.value_range)
-    return tags
-
-
-def parse(text: str, origin: str) -> ImageSchema:
-    try:
-        proto = read_proto(text)
-        version = _tags(proto).get("format_version", str(FORMAT_VERSION))
-        require(version.isdecimal(), f"format_version is {version!r}; it must be a number.")
-        if int(version) > FORMAT_VERSION:
-            raise DataError(newer_format(origin, version))
-        schema = _from_proto(proto)
-        return dataclasses.replace(schema, constraints=_constraints_beyond(schema, proto))
-    except (text_format.ParseError, UsageError, RecursionError) as error:
-        raise DataError(f"{origin} is not a valid pixelgate schema: {error}") from None
-
-
-def _from_proto(proto: Any) -> ImageSchema:
-    images = [feature for feature in proto.feature if "storage" in _tags(feature)]
-    require(
-        len(images) == 1,
-        f'exactly one feature needs the tag "{_PREFIX}storage=...", and {len(images)} have it. '
-        "`pixelgate inspect --write-schema` writes a schema to start from.",
-    )
-    tags = _tags(images[0])
-    unknown = tags.keys() - set(_IMAGE_TAGS)
-    require(not unknown, f"unknown tag {listed(sorted(unknown))}; use {', '.join(_IMAGE_TAGS)}.")
-    require("dtype" in tags, f'{images[0].name!r} needs a tag such as "{_PREFIX}dtype=uint8".')
-    roles: dict[str, str] = {}
-    others = []
-    for feature in proto.feature:
-        if role := _tags(feature).get("role"):
-            require(role in _ROLES, f"unknown role {role!r}; use one of {', '.join(_ROLES)}.")
-            roles[role] = feature.name
-        elif feature.name != images[0].name and feature.presence.min_fraction == 1:
-            require(feature.type in KINDS, f"{feature.name!r} needs the type BYTES, INT or FLOAT.")
-            others.append((feature.name, KINDS[feature.type]))
-    return ImageSchema(
-        key=images[0].name,
-        storage=tags["storage"],
-        dtype=tags["dtype"],
-        shape=parse_shape(tags.get("shape", "?,?,?")),
-        layout=tags.get("layout", "HWC").upper(),
-        base64=tags.get("base64") == "true",
-        value_range=parse_range(tags["range"]) if "range" in tags else None,
-        shape_keys=(roles.get("height"), roles.get("width"), roles.get("channels")),
-        shape_list_key=roles.get("shape"),
-        label_key=roles.get("label"),
-        class_name_key=roles.get("class_name"),
-        classes=next(
-            (tuple(each.value) for each in proto.string_domain if each.name == _CLASSES), ()
-        ),
-        other_features=tuple(others),
-    )
-
-
-def _tags(annotated: Any) -> dict[str, str]:
-    ours = [tag.lower() for tag in annotated.annotation.tag if tag.lower().startswith(_PREFIX)]
-    pairs = (tag.removeprefix(_PREFIX).partition("=") for tag in ours)
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    """The constraint that every record has so many values of a kind under `key`."""
+    entries = Entries(schema_pb2.Schema())
+    entries.add(key, kind, is_single=False).shape.dim.add(size=count)
+    return as_text(entries.proto)

@@ -16,10 +16,10 @@ from pixelgate.core.errors import DataError, Finding, listed, require
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest, split_folder
 from pixelgate.schemas.datasets.shard_list import save_shard_list
 from pixelgate.schemas.gate.check import check_files
+from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import parse_example, scalar
 from pixelgate.schemas.records.tfrecord import read_records
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
-from pixelgate.schemas.writer import FILENAME_KEY
 from pixelgate.sources.job import Job, Written
 from pixelgate.sources.layouts import archives, cifar, folders, foreign
 from pixelgate.sources.layouts.recognise import Source, recognise

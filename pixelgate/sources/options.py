@@ -7,7 +7,7 @@ import math
 
 from pixelgate.core.errors import require
 from pixelgate.schemas.formats.encoded import MAX_PIXELS
-from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange
 
 STORAGES = ("auto", "raw", "encoded")
 RAW_DTYPES = ("uint8", "float16", "float32", "float64")

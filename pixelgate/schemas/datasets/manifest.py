@@ -13,7 +13,8 @@ from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
-from pixelgate.schemas.schema import FORMAT_VERSION, SCHEMA_FILE, ImageSchema, newer_format
+from pixelgate.schemas.records.keys import FORMAT_VERSION, newer_format
+from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
 
 MANIFEST_FILE = "dataset.json"
 REJECTED_FILE = "rejected.jsonl"

@@ -12,6 +12,8 @@ import numpy as np
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
+from pixelgate.schemas import pbtxt
+from pixelgate.schemas.fields.entries import kind_of
 from pixelgate.schemas.records.breach import Breach, breach, wrong_count, wrong_kind
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
@@ -126,8 +128,6 @@ class Constraints:
 
 def expecting(schema: ImageSchema, key: str, kind: str, count: int) -> ImageSchema:
     """The schema, with every record bound to hold `count` values of `kind` under `key`."""
-    from pixelgate.schemas import pbtxt
-
     required = () if key in schema.feature_kinds else ((key, kind),)
     return dataclasses.replace(
         schema,
@@ -143,16 +143,14 @@ def constraints_of(schema: ImageSchema) -> Constraints:
 
 @functools.lru_cache(maxsize=16)
 def _compile(schema: ImageSchema) -> Constraints:
-    from pixelgate.schemas import pbtxt
-
-    whole = pbtxt.to_proto(schema)
+    whole = pbtxt.to_proto(schema.fields, schema.constraints)
     constrained = {feature.name for feature in pbtxt.read_proto(schema.constraints).feature}
     unenforced = [name for name in _set_fields(whole) if name not in _ENFORCED_OF_SCHEMA]
     rules = []
     for feature in whole.feature:
         if feature.name not in constrained:
             continue
-        kind = pbtxt.KINDS.get(feature.type)
+        kind = kind_of(feature)
         domain = _domain(feature, kind, whole)
         enforced = _ENFORCED_OF_FEATURE | ({feature.WhichOneof("domain_info")} if domain else set())
         unenforced += [

@@ -2,109 +2,113 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.schemas import diagnose, payload, writer
-from pixelgate.schemas.identification.identify import identify, is_smoother
-from pixelgate.schemas.records.breach import Breach
+from pixelgate.schemas.fields import ImageField
+from pixelgate.schemas.gate.second_opinion import guess_image
+from pixelgate.schemas.pixels.roughness import CLEARLY_SMOOTHER, is_smoother
+from pixelgate.schemas.pixels.shapes import MAX_CHANNELS, as_hwc
+from pixelgate.schemas.records.breach import Breach, breach
+from pixelgate.schemas.records.keys import VERSION_KEY
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.storage.advice import wrong_range
+from pixelgate.schemas.storage.flat import Flat
+from pixelgate.schemas.storage.form import ImageForm
 
 _STRIP = 256  # Values compared between two planes.
 _PLANES_ALIKE = 0.8
 
 
-def misreading(schema: ImageSchema, samples: Sequence[Features]) -> Breach | None:
+class Verdict(NamedTuple):
+    breach: Breach | None = None
+    doubt: str | None = None  # What else the pixels seem to be, where that is not certain.
+
+
+def judge_reading(schema: ImageSchema, samples: Sequence[Features]) -> Verdict:
     """Identifies records that passed every other test, and objects only when certain."""
-    if schema.storage == "encoded" or not samples:
-        return None
-    if breach := _scaled_twice(schema, samples):
-        return breach
-    if schema.storage == "tensor" or schema.channels > payload.MAX_CHANNELS or schema.channels == 2:
-        return None
-    if writer.VERSION_KEY in samples[0]:  # These state their type and shape, and are always HWC.
-        actual = dataclasses.replace(schema, layout="HWC")
+    image, stored = schema.image, schema.image.stored
+    if stored.is_compressed or not samples:
+        return Verdict()
+    if found := _scaled_twice(image, samples):
+        return Verdict(found)
+    if not isinstance(stored, Flat) or image.channels > MAX_CHANNELS or image.channels == 2:
+        return Verdict()
+    if VERSION_KEY in samples[0]:  # These state their type and shape, and are always HWC.
+        return Verdict(_wrong_reading(stored, dataclasses.replace(image, layout="HWC")))
+    guess = guess_image(image.key, samples)
+    if not guess or not guess.certain or guess.form.storage != image.storage:
+        return Verdict(doubt=guess.doubt if guess else None)
+    actual: Any = guess.form
+    # Stripes and ramps have several tidy readings. Only a scrambled picture is an alarm.
+    if image.dtype in (actual.dtype, "uint8") and not is_smoother(
+        actual.readable(samples), image.readable(samples)
+    ):
+        return Verdict()
+    if not all(image.shape):  # Sizes that vary cannot be compared.
+        actual = dataclasses.replace(actual, shape=image.shape)
+    return Verdict(_wrong_reading(stored, actual))
+
+
+def _wrong_reading(stored: Flat, actual: ImageForm) -> Breach | None:
+    form = stored.form
+    if actual.dtype != form.dtype:
+        code = Code.DTYPE_MISMATCH
+    elif actual.layout != form.layout and form.channels == actual.channels > 1:
+        code = Code.LAYOUT_MISMATCH
+    elif actual.stored_row != form.stored_row:
+        code = Code.SHAPE_MISMATCH
     else:
-        found = identify(schema.key, samples)
-        if not found or not found.certain or found.best.storage != schema.storage:
-            return None
-        # Stripes and ramps have several tidy readings. Only a scrambled picture is an alarm.
-        if schema.dtype in (found.best.dtype, "uint8") and not is_smoother(
-            found.best, schema, samples
-        ):
-            return None
-        actual = found.best
-        if not all(schema.shape):  # Sizes that vary cannot be compared.
-            actual = dataclasses.replace(actual, shape=schema.shape)
-    verdict = diagnose.wrong_reading(schema, actual)
-    return Breach(verdict[0], lambda: verdict[1:]) if verdict else None
-
-
-def _scaled_twice(schema: ImageSchema, samples: Sequence[Features]) -> Breach | None:
-    """Floats in [0, 1] fit a range of [0, 255], and would reach the model all but black."""
-    if not schema.dtype.startswith("float") or (schema.value_range or (0, 1))[1] < 255:
         return None
-    high = 0.0
-    for features in samples:
-        with contextlib.suppress(ValueError):
-            high = max(high, float(payload.read_pixels(schema, features).max()))
-    if not 0 < high <= 1:
-        return None
-    return Breach(Code.VALUE_OUT_OF_RANGE, lambda: diagnose.wrong_range(schema, 0, high))
-
-
-def can_hide_planar_strays(schema: ImageSchema) -> bool:
-    return (
-        schema.storage in ("raw", "float_list", "int64_list")
-        and schema.layout == "HWC"
-        and all(schema.shape)
-        and schema.channels in (3, 4)
-        and math.prod(schema.shape[:2]) >= _STRIP + 4  # type: ignore[arg-type]
+    message = (
+        f"{form.key!r} has the right length for {form.describe()}, but read so it is "
+        f"scrambled. Its values and their neighbours show {actual.describe()}."
     )
+    return breach(code, message, stored.fix_for(actual))
 
 
-def planar_strays(schema: ImageSchema, records: Sequence[Features]) -> list[tuple[int, Breach]]:
-    """Finds single CHW records among HWC ones, with their positions in `records`.
+def _scaled_twice(image: ImageField, samples: Sequence[Features]) -> Breach | None:
+    """Floats in [0, 1] fit a range of [0, 255], and would reach the model all but black."""
+    if not image.dtype.startswith("float") or (image.value_range or (0, 1))[1] < 255:
+        return None
+    high = max((float(pixels.max()) for pixels in image.readable(samples)), default=0)
+    return wrong_range(image, 0, high) if 0 < high <= 1 else None
+
+
+def planar_strays(
+    schema: ImageSchema, sound: Mapping[int, Features]
+) -> Iterator[tuple[int, Breach]]:
+    """Finds single CHW records among HWC ones, given by their index.
 
     In a planar image the same detail comes again one plane later. That is tested on one strip of
     every record, and only the few that pass are identified in full.
     """
-    plane = math.prod(schema.shape[:2])  # type: ignore[arg-type]
-    start, length = (plane - _STRIP - 4) // 2, _STRIP + 4
-    contents = [payload.stored_content(schema, features) for features in records]
-    if schema.storage == "raw":
-        unit = np.dtype(schema.dtype).itemsize
-        pieces = [
-            each[at * unit : (at + length) * unit]
-            for each in contents
-            for at in (start, start + plane)
-        ]
-        strips = np.frombuffer(b"".join(pieces), schema.dtype)
-    else:
-        strips = np.array(
-            [each[at : at + length] for each in contents for at in (start, start + plane)]
-        )
-    strips = strips.astype(np.float32).reshape(len(records), 2, length)
-    detail = strips[..., schema.channels :] - strips[..., : -schema.channels]
+    image, stored = schema.image, schema.image.stored
+    plane, length = math.prod(size or 0 for size in image.shape[:2]), _STRIP + MAX_CHANNELS
+    is_interleaved_colour = image.layout == "HWC" and image.shape[2] in (3, 4)
+    if not (isinstance(stored, Flat) and is_interleaved_colour and plane >= length):
+        return
+    start = (plane - length) // 2
+    contents = [image.content(features) for features in sound.values()]
+    strips = stored.strips(contents, (start, start + plane), length).astype(np.float32)
+    detail = strips[..., image.channels :] - strips[..., : -image.channels]
     shared = np.einsum("ij,ij->i", detail[:, 0], detail[:, 1])
     energy = np.sqrt(np.einsum("ipj,ipj->ip", detail, detail)).prod(axis=1)
-    strays = []
-    for position in np.flatnonzero(shared > _PLANES_ALIKE * energy):
-        if _is_smoother_as_planes(schema, records[position]):
-            breach = misreading(schema, [records[position]])
-            if breach and breach.code == Code.LAYOUT_MISMATCH:
-                strays.append((int(position), breach))
-    return strays
+    for index in np.fromiter(sound, int)[shared > _PLANES_ALIKE * energy].tolist():
+        if _is_smoother_as_planes(image, sound[index]):
+            found = judge_reading(schema, [sound[index]]).breach
+            if found and found.code == Code.LAYOUT_MISMATCH:
+                yield index, found
 
 
-def _is_smoother_as_planes(schema: ImageSchema, features: Features) -> bool:
-    as_stated = payload.read_pixels(schema, features).astype(np.float32)
-    as_planes = payload.as_hwc(as_stated.ravel(), schema.shape, "CHW")
+def _is_smoother_as_planes(image: ImageField, features: Features) -> bool:
+    as_stated = image.read_as_stored(features).astype(np.float32)
+    as_planes = as_hwc(as_stated.ravel(), image.shape, "CHW")
     stated, planes = (np.abs(each[1:] - each[:-1]).sum() for each in (as_stated, as_planes))
-    return bool(planes < 0.9 * stated)
+    return bool(planes < CLEARLY_SMOOTHER * stated)

@@ -15,27 +15,28 @@ from pixelgate.schemas.schema import ImageSchema
 _MOST_VARIANTS = 1000
 _MODES = {1: ("grey", "L"), 2: ("grey with alpha", "LA"), 3: ("RGB", "RGB"), 4: ("RGBA", "RGBA")}
 
-_Variants = dict[Any, tuple[str, int]]  # What records have instead, and the first that has each.
+_Place = tuple[str | None, int]  # A file, where the record came from one, and an index.
+_Variants = dict[Any, _Place]  # What records have instead, and the first that has each.
 
 
 class Tally:
     """Counts breached records by code, and explains the first of each. Tallies can be merged."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Finding] = {}
-        self._counts: collections.Counter[str] = collections.Counter()
-        self._variants: dict[str, _Variants] = collections.defaultdict(dict)
+        self._first: dict[Code, Finding] = {}
+        self._counts: collections.Counter[Code] = collections.Counter()
+        self._variants: dict[Code, _Variants] = collections.defaultdict(dict)
 
     def __bool__(self) -> bool:
         return bool(self._first)
 
-    def add(self, breaches: Iterable[Breach], path: str, index: int, count: int = 1) -> None:
+    def add(self, breaches: Iterable[Breach], path: str | None, index: int, count: int = 1) -> None:
         """Takes all the breaches of one record, which counts once for each code."""
         codes = set()
         for code, explain, found in breaches:
             codes.add(code)
             if code not in self._first:
-                self._first[code] = Finding(code, *explain(), 0, path, index)
+                self._first[code] = Finding(code, *explain(), 0, path, index if path else None)
             if found is not None:
                 self._note(code, found, (path, index))
         self._counts.update(dict.fromkeys(codes, count))
@@ -47,7 +48,7 @@ class Tally:
                 self._note(code, found, place)
         self._counts.update(later._counts)
 
-    def _note(self, code: Code, found: Hashable, place: tuple[str, int]) -> None:
+    def _note(self, code: Code, found: Hashable, place: _Place) -> None:
         if len(self._variants[code]) < _MOST_VARIANTS:
             self._variants[code].setdefault(found, place)
 
@@ -80,7 +81,7 @@ def _with_varying_shapes(finding: Finding, schema: ImageSchema, variants: _Varia
     modes = {_other_channels(schema, found): place for found, place in variants.items()}
     if modes.keys() <= _MODES.keys() and schema.channels in _MODES:
         return _with_mixed_modes(finding, schema, modes)
-    if schema.storage == "encoded":
+    if schema.image.stored.is_compressed:
         reader = "decode each image at its own size, and then crop or resize it"
     else:
         reader = "reshape with each record's own height and width features"
@@ -102,13 +103,14 @@ def _other_channels(schema: ImageSchema, found: Any) -> float | None:
 
 
 def _with_mixed_modes(
-    finding: Finding, schema: ImageSchema, modes: Mapping[Any, tuple[str, int]]
+    finding: Finding, schema: ImageSchema, modes: Mapping[Any, _Place]
 ) -> Finding:
     cases = []
     for channels, (path, index) in modes.items():
         elsewhere = "" if path == finding.file else f" of {path!r}"
-        cases.append(f"record {index:,}{elsewhere} is {_MODES[channels][0]}")
-    if schema.storage == "encoded":
+        record = f"record {index:,}{elsewhere}" if path else "a record"
+        cases.append(f"{record} is {_MODES[channels][0]}")
+    if schema.image.stored.is_compressed:
         reader = f"decode with channels={schema.channels} (in a schema: ? for the channels)"
     else:
         reader = "reshape with -1 for the channels"

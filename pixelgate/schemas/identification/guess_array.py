@@ -7,20 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pixelgate.schemas import payload
-from pixelgate.schemas.identification.readings import (
-    Identification,
-    flat_values,
-    is_smoother,
-    readable_images,
-    without_strays,
-)
+from pixelgate.schemas.identification.readings import Identification, flat_values, without_strays
 from pixelgate.schemas.identification.stated_shape import from_statement, states_channels
 from pixelgate.schemas.pixels import frames, other_dtypes
 from pixelgate.schemas.pixels.guess_dtype import plausible_dtypes
-from pixelgate.schemas.pixels.guess_shape import NOISE_ROUGHNESS, guess_geometry, roughness
+from pixelgate.schemas.pixels.guess_shape import guess_geometry
+from pixelgate.schemas.pixels.roughness import NOISE_ROUGHNESS, is_smoother, roughness
+from pixelgate.schemas.pixels.shapes import as_hwc
 from pixelgate.schemas.records.protos import Features
-from pixelgate.schemas.schema import ImageSchema, stored_row
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.storage import tensor
 
 _ENLARGEMENT_RECORDS = 4
 
@@ -28,7 +24,7 @@ _ENLARGEMENT_RECORDS = 4
 def guess_array(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
     """Completes a schema that has only its key and storage."""
     dtypes = [schema.dtype]
-    if schema.storage == "raw":
+    if schema.image.stored.is_bare:
         dtypes = plausible_dtypes(_typical_contents(schema, samples))
     typed = [dataclasses.replace(schema, dtype=dtype, value_range=None) for dtype in dtypes]
     guesses = {each.dtype: _from_pixels(each, samples) for each in typed}
@@ -42,7 +38,9 @@ def guess_array(schema: ImageSchema, samples: Sequence[Features]) -> Identificat
     guess = guesses[stated.best.dtype]
     readings = [*(each.best for each in statements), *stated.readings]
     if guess.certain and _contradicts(guess.best, stated.best, samples):
-        if schema.storage == "tensor":  # Its reader has no choice but to use its own shape.
+        if (
+            schema.image.stored.is_self_describing
+        ):  # Its reader has no choice but to use its own shape.
             return Identification([*readings, guess.best], certain=False, stated=True)
         return Identification([guess.best, *readings], certain=len(dtypes) == 1)
     if doubt := _unstated_frames_doubt(stated.best, samples):
@@ -56,11 +54,11 @@ def guess_array(schema: ImageSchema, samples: Sequence[Features]) -> Identificat
 def with_dtype_doubt(found: Identification, samples: Sequence[Features]) -> Identification:
     """Withdraws all confidence from raw bytes that seem to be of a type that no schema has."""
     best = found.best
-    if best.storage != "raw":
+    if not best.image.stored.is_bare:
         return found
     contents = _typical_contents(best, samples)
-    if other_dtypes.is_other_tensor(contents[0]):
-        doubt = other_dtypes.tensor_doubt(contents[0])
+    if tensor.is_of_other_dtype(contents[0]):
+        doubt = tensor.other_dtype_doubt(contents[0])
         return Identification(found.readings, certain=False, doubt=doubt)
     width_is_known = found.stated and states_channels(best)
     doubt = other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
@@ -68,7 +66,7 @@ def with_dtype_doubt(found: Identification, samples: Sequence[Features]) -> Iden
 
 
 def _typical_contents(schema: ImageSchema, samples: Sequence[Features]) -> Sequence[bytes]:
-    return without_strays([payload.stored_content(schema, features) for features in samples])
+    return without_strays([schema.image.content(features) for features in samples])
 
 
 def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
@@ -80,7 +78,7 @@ def _from_pixels(schema: ImageSchema, samples: Sequence[Features]) -> Identifica
     readings = [
         dataclasses.replace(schema, shape=shape, layout=layout) for shape, layout in geometries
     ]
-    images = [payload.as_hwc(flat, *geometries[0]) for flat in flats]
+    images = [as_hwc(flat, *geometries[0]) for flat in flats]
     shows_a_picture = certain or roughness(images[0]) < NOISE_ROUGHNESS
     if not shows_a_picture:
         return Identification(readings, certain=False)
@@ -99,9 +97,9 @@ def _best_guess(guesses: Sequence[Identification], samples: Sequence[Features]) 
 
 def _may_be_enlarged_uint8(reading: ImageSchema, samples: Sequence[Features]) -> bool:
     """uint8 enlarged twofold has equal pairs of bytes, as uint16 made from uint8 has."""
-    if (reading.storage, reading.dtype) != ("raw", "uint16"):
+    if not reading.image.stored.is_bare or reading.dtype != "uint16":
         return False
-    images = readable_images(reading, samples[:_ENLARGEMENT_RECORDS])
+    images = reading.image.readable(samples[:_ENLARGEMENT_RECORDS])
     return all(np.array_equal(image[:-1:2], image[1::2]) for image in images)
 
 
@@ -109,10 +107,11 @@ def _contradicts(guess: ImageSchema, stated: ImageSchema, samples: Sequence[Feat
     """Only a fixed shape of grey or colour pixels can be refuted by a guess."""
     if not all(stated.shape) or stated.channels not in (1, 3, 4):
         return False
-    return stored_row(guess) != stored_row(stated) and is_smoother(guess, stated, samples)
+    is_other = guess.image.stored_row != stated.image.stored_row
+    return is_other and is_smoother(guess.image.readable(samples), stated.image.readable(samples))
 
 
 def _unstated_frames_doubt(stated: ImageSchema, samples: Sequence[Features]) -> str | None:
     if states_channels(stated):
         return None
-    return frames.channel_frames_doubt(readable_images(stated, samples[: frames.SAMPLE_IMAGES]))
+    return frames.channel_frames_doubt(list(stated.image.readable(samples[: frames.SAMPLE_IMAGES])))

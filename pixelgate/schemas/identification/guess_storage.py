@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pixelgate.schemas import payload, writer
-from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.identification.stated_shape import fills_stated_area
-from pixelgate.schemas.records.protos import Features, parse_tensor, scalar
+from pixelgate.schemas.records.keys import IMAGE_KEY, VERSION_KEY
+from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.storage import STORAGES, base64_text
 
 MIN_VALUES = 36  # Anything shorter is a name, a box or an id, unless its shape is stated.
 LONGEST_ID = 256  # In values. A SHA-512 has 128 digits.
@@ -29,36 +29,36 @@ def guess_storage(key: str, samples: Sequence[Features]) -> ImageSchema | None:
     if kind == "empty":
         return None
     if kind != "bytes_list":
-        dtype = "float32" if kind == "float_list" else "int64"
-        return ImageSchema(key=key, storage=kind, dtype=dtype)
+        name = next(name for name, storage in STORAGES.items() if storage.kind == kind)
+        return ImageSchema(key=key, storage=name, dtype=STORAGES[name].dtypes[0])
     contents = [each for features in samples if (each := scalar(features, key, kind))]
-    base64 = _reads_most(payload.unwrap_base64, contents)
+    base64 = _reads_most(base64_text.unwrap, contents)
     if base64:
-        contents = [each for content in contents if (each := payload.unwrap_base64(content))]
-    if _reads_most(encoded.sniff_format, contents):
-        return ImageSchema(key=key, storage="encoded", base64=base64)
-    if _reads_most(parse_tensor, contents):
-        tensor = next(each for content in contents if (each := parse_tensor(content)) is not None)
-        return ImageSchema(key=key, storage="tensor", base64=base64, dtype=tensor.dtype.name)
-    return ImageSchema(key=key, storage="raw", base64=base64)
+        contents = [each for content in contents if (each := base64_text.unwrap(content))]
+    for name, storage in STORAGES.items():
+        own = list(filter(storage.recognises, contents))
+        if len(own) > len(contents) / 2:
+            dtype = storage.own_dtype(own[0]) or storage.dtypes[0]
+            return ImageSchema(key=key, storage=name, base64=base64, dtype=dtype)
+    return ImageSchema(key=key, base64=base64)
 
 
 def may_hold_image(schema: ImageSchema, features: Features) -> bool:
     """Whether a record uses the schema's storage, for enough values to be an image."""
-    content = payload.stored_content(schema, features)
+    stored, content = schema.image.stored, schema.image.content(features)
     if content is None:
         return False
-    if schema.storage == "encoded":
-        return encoded.sniff_format(content) is not None
-    if schema.storage == "tensor":
-        tensor = parse_tensor(content)
-        if tensor is None or tensor.dtype != schema.dtype:
+    if stored.is_compressed:
+        return stored.recognises(content)
+    if stored.is_self_describing:
+        if stored.own_dtype(content) != schema.dtype:
             return False
+        values = stored.values(content)
         # A small matrix is more often a list of boxes.
-        may_be_tiny = tensor.ndim > 2 or conventions.IMAGE_NAME.search(schema.key)
-        return tensor.size >= (_MIN_STATED_VALUES if may_be_tiny else MIN_VALUES)
+        may_be_tiny = values.ndim > 2 or conventions.IMAGE_NAME.search(schema.key)
+        return values.size >= (_MIN_STATED_VALUES if may_be_tiny else MIN_VALUES)
     length = len(content)
-    if length >= MIN_VALUES or (writer.VERSION_KEY in features and schema.key == writer.IMAGE_KEY):
+    if length >= MIN_VALUES or (VERSION_KEY in features and schema.key == IMAGE_KEY):
         return True
     return length >= _MIN_STATED_VALUES and fills_stated_area(schema.key, features, length)
 
@@ -66,14 +66,14 @@ def may_hold_image(schema: ImageSchema, features: Features) -> bool:
 def is_identifier(schema: ImageSchema, samples: Sequence[Features]) -> bool:
     """Hashes and ids pass for base64, and their length can match a small image's by chance."""
     if conventions.METADATA_NAME.search(schema.key):
-        return all(len(payload.stored_content(schema, each)) <= LONGEST_ID for each in samples)
+        return all(len(schema.image.content(each)) <= LONGEST_ID for each in samples)
     stored = [scalar(features, schema.key, "bytes_list") for features in samples]
-    return schema.storage == "raw" and _reads_most(_HEXADECIMAL.fullmatch, stored)
+    return schema.image.stored.is_bare and _reads_most(_HEXADECIMAL.fullmatch, stored)
 
 
 def can_be_pixels(found: Identification, samples: Sequence[Features]) -> bool:
     """Text and very short values are images only on good evidence."""
-    contents = [payload.stored_content(found.best, features) for features in samples]
+    contents = [found.best.image.content(features) for features in samples]
     longest = max(map(len, contents))
     if longest < MIN_VALUES and not found.stated:
         return False

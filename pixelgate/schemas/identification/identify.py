@@ -10,16 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixelgate.schemas import payload, writer
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.identification import conventions, guess_storage
 from pixelgate.schemas.identification.guess_array import guess_array, with_dtype_doubt
-from pixelgate.schemas.identification.readings import Identification, flat_values, is_smoother
-from pixelgate.schemas.pixels.guess_dtype import narrowest_range
+from pixelgate.schemas.identification.readings import Identification, flat_values
+from pixelgate.schemas.pixels.ranges import narrowest_range
+from pixelgate.schemas.pixels.shapes import common_shape
+from pixelgate.schemas.records.keys import (
+    DTYPE_KEY,
+    FORMAT_KEY,
+    IMAGE_KEY,
+    RANGE_KEY,
+    SHAPE_KEYS,
+    VERSION_KEY,
+)
 from pixelgate.schemas.records.protos import Features, scalar
-from pixelgate.schemas.schema import DTYPES, ImageSchema, common_shape
-
-__all__ = ["Identification", "find_images", "identify", "is_smoother"]
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.storage.form import DTYPES
 
 _MOST_READINGS = 5
 _VARYING_SIDE = 1024  # What a side that varies counts as, since such images are mostly photos.
@@ -53,7 +60,7 @@ def identify(key: str, samples: Sequence[Features]) -> Identification | None:
         return None
     if found := _identify_pixelgate_records(schema, samples):
         return found
-    if schema.storage == "encoded":
+    if schema.image.stored.is_compressed:
         return _identify_encoded(schema, samples)
     return _identify_array(schema, samples)
 
@@ -65,7 +72,9 @@ def _is_likely_an_image(found: Identification) -> bool:
     size = math.prod(each or _VARYING_SIDE for each in shape)
     if found.is_guess:
         return bool(is_named) and size >= guess_storage.LONGEST_ID
-    return bool(is_named) or size >= guess_storage.MIN_VALUES or found.best.storage == "encoded"
+    return (
+        bool(is_named) or size >= guess_storage.MIN_VALUES or found.best.image.stored.is_compressed
+    )
 
 
 def _prominence(found: Identification) -> _Prominence:
@@ -82,18 +91,18 @@ def _identify_pixelgate_records(
     schema: ImageSchema, samples: Sequence[Features]
 ) -> Identification | None:
     """pixelgate's records state everything; the gate tests that they tell the truth."""
-    if not scalar(samples[0], writer.VERSION_KEY, "int64_list"):
+    if not scalar(samples[0], VERSION_KEY, "int64_list"):
         return None
-    dtype = (scalar(samples[0], writer.DTYPE_KEY, "bytes_list") or b"").decode(errors="replace")
-    if schema.key != writer.IMAGE_KEY or dtype not in DTYPES:
+    dtype = (scalar(samples[0], DTYPE_KEY, "bytes_list") or b"").decode(errors="replace")
+    if schema.key != IMAGE_KEY or dtype not in DTYPES:
         return None
-    is_raw = scalar(samples[0], writer.FORMAT_KEY, "bytes_list") == b"raw"
-    bounds = samples[0].get(writer.RANGE_KEY)
+    is_raw = scalar(samples[0], FORMAT_KEY, "bytes_list") == b"raw"
+    bounds = samples[0].get(RANGE_KEY)
     reading = ImageSchema(
         key=schema.key,
         storage="raw" if is_raw else "encoded",
         dtype=dtype,
-        shape_keys=writer.SHAPE_KEYS,
+        shape_keys=SHAPE_KEYS,
         value_range=(float(bounds.values[0]), float(bounds.values[-1])) if bounds else None,
     )
     return Identification([_with_common_shape(reading, samples)], certain=True, stated=True)
@@ -103,7 +112,7 @@ def _identify_encoded(schema: ImageSchema, samples: Sequence[Features]) -> Ident
     headers = []
     for features in samples:
         with contextlib.suppress(encoded.DamagedImageError):
-            headers.append(encoded.read_header(payload.stored_content(schema, features)))
+            headers.append(encoded.read_header(schema.image.content(features)))
     is_deep = {header.dtype for header in headers} == {"uint16"}
     reading = dataclasses.replace(
         schema,
@@ -127,7 +136,7 @@ def _identify_array(schema: ImageSchema, samples: Sequence[Features]) -> Identif
 
 
 def _with_common_shape(schema: ImageSchema, samples: Sequence[Features]) -> ImageSchema:
-    shapes = (payload.declared_shape(schema, features) for features in samples)
+    shapes = (schema.image.shape_features.read(features) for features in samples)
     return dataclasses.replace(schema, shape=common_shape(each for each in shapes if all(each)))  # type: ignore[misc]
 
 

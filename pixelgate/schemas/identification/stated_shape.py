@@ -6,17 +6,12 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from pixelgate.schemas import payload
 from pixelgate.schemas.identification import conventions
-from pixelgate.schemas.identification.readings import (
-    CLEARLY_SMOOTHER,
-    Identification,
-    mean_roughness,
-    readable_images,
-)
-from pixelgate.schemas.pixels.guess_shape import NOISE_ROUGHNESS
+from pixelgate.schemas.identification.readings import Identification
+from pixelgate.schemas.pixels.roughness import CLEARLY_SMOOTHER, NOISE_ROUGHNESS, mean_roughness
+from pixelgate.schemas.pixels.shapes import MAX_CHANNELS, common_shape
 from pixelgate.schemas.records.protos import Features, scalar
-from pixelgate.schemas.schema import ImageSchema, common_shape
+from pixelgate.schemas.schema import ImageSchema
 
 _USUAL_CHANNELS = (1, 3, 4, 2)  # Likeliest first.
 
@@ -26,7 +21,7 @@ def from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identifi
     options = _from_size_list(schema, samples) or _from_size_features(schema, samples)
     if not options:
         return None
-    scores = {each: mean_roughness(each, samples) for each in options}
+    scores = {each: mean_roughness(each.image.readable(samples)) for each in options}
     # The likeliest reading stands unless another is clearly smoother.
     ranked = sorted(
         options, key=lambda each: scores[each] * (CLEARLY_SMOOTHER if each is options[0] else 1)
@@ -40,7 +35,9 @@ def from_statement(schema: ImageSchema, samples: Sequence[Features]) -> Identifi
 
 
 def states_channels(reading: ImageSchema) -> bool:
-    return bool(reading.shape_keys[2] or reading.shape_list_key or reading.storage == "tensor")
+    return bool(
+        reading.shape_keys[2] or reading.shape_list_key or reading.image.stored.is_self_describing
+    )
 
 
 def fills_stated_area(key: str, features: Features, length: int) -> bool:
@@ -55,7 +52,7 @@ def fills_stated_area(key: str, features: Features, length: int) -> bool:
 
 def _from_size_list(schema: ImageSchema, samples: Sequence[Features]) -> list[ImageSchema]:
     """The readings by a tensor's own shape, or else by a feature that lists the sizes."""
-    if schema.storage == "tensor" and (readings := _in_either_layout(schema, samples)):
+    if schema.image.stored.is_self_describing and (readings := _in_either_layout(schema, samples)):
         return readings
     key = conventions.shape_list_key(samples[0], schema.key)
     if key is None:
@@ -93,11 +90,11 @@ def _from_size_features(schema: ImageSchema, samples: Sequence[Features]) -> lis
 def _with_fitting_channels(schema: ImageSchema, samples: Sequence[Features]) -> ImageSchema | None:
     """Tries the stated channel count, and then each that the lengths might imply."""
     height, width, channels = conventions.shape_keys(samples[0], schema.key)
-    if not (height and width) or schema.storage == "tensor":
+    if not (height and width) or schema.image.stored.is_self_describing:
         return None
     candidates = [
         dataclasses.replace(schema, shape_keys=(height, width, None), shape=(None, None, count))
-        for count in range(1, payload.MAX_CHANNELS + 1)
+        for count in range(1, MAX_CHANNELS + 1)
     ]
     if channels:
         candidates.insert(0, dataclasses.replace(schema, shape_keys=(height, width, channels)))
@@ -114,12 +111,12 @@ def _with_sides_swapped(reading: ImageSchema) -> ImageSchema:
 
 def _borne_out(reading: ImageSchema, samples: Sequence[Features]) -> ImageSchema | None:
     """`reading` with the shape that it gives, if most records have the length for it."""
-    shapes = [image.shape for image in readable_images(reading, samples)]
+    shapes = [image.shape for image in reading.image.readable(samples)]
     if len(shapes) <= len(samples) / 2:
         return None
     # Unless a feature names it as the channel count, a long axis is a side of the picture.
     if not reading.shape_keys[2] and any(
-        channels > payload.MAX_CHANNELS and channels >= min(height, width)
+        channels > MAX_CHANNELS and channels >= min(height, width)
         for height, width, channels in shapes
     ):
         return None

@@ -8,16 +8,14 @@ from collections.abc import Sequence
 
 from pixelgate.core import progress
 from pixelgate.core.errors import Finding
-from pixelgate.schemas import payload
-from pixelgate.schemas.formats import encoded
-from pixelgate.schemas.gate.check import read_until_damage
-from pixelgate.schemas.gate.record_check import RecordChecker, label_breach
+from pixelgate.schemas.fields.label import MAX_CLASSES, sorted_classes
+from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.tally import Tally
+from pixelgate.schemas.pixels.shapes import common_shape, fill_shape
 from pixelgate.schemas.records.breach import Breach
-from pixelgate.schemas.records.protos import Features, parse_tensor, scalar
-from pixelgate.schemas.schema import ImageSchema, common_shape, sorted_classes
-
-MAX_CLASSES = 100_000  # Larger ids are not class numbers.
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.records.tfrecord import read_until_damage
+from pixelgate.schemas.schema import ImageSchema
 
 
 @dataclasses.dataclass
@@ -45,7 +43,7 @@ class Census:
         self._false_shape_keys: set[str | None] = set()
         self._schema = schema = draft or ImageSchema(key="")
         if _records_state_shapes(schema):  # The sample's shape may not be that of all records.
-            channels_vary = schema.storage == "encoded" or schema.shape_keys[2]
+            channels_vary = schema.image.stored.is_compressed or schema.shape_keys[2]
             channels = None if channels_vary else schema.shape[2]
             self._schema = dataclasses.replace(schema, shape=(None, None, channels))
         # Any id from 0 is fine here, since the class list is yet to be made.
@@ -76,10 +74,10 @@ class Census:
 
     def _count_image(self, features: Features) -> None:
         schema = self._schema
-        declared = payload.declared_shape(schema, features)
-        shape: Sequence[int | None] | None = payload.fill_shape(schema.shape, declared)
-        if schema.storage in ("encoded", "tensor") and not all(schema.shape):
-            shape = _inherent_shape(schema, payload.stored_content(schema, features))
+        declared = schema.image.shape_features.read(features)
+        shape: Sequence[int | None] | None = fill_shape(schema.shape, declared)
+        if schema.image.stored.is_self_describing and not all(schema.shape):
+            shape = schema.image.stored.own_shape(schema.image.content(features) or b"")
             if shape and shape != declared:
                 pairs = zip(schema.shape_keys, declared, shape, strict=True)
                 self._false_shape_keys.update(key for key, said, real in pairs if said != real)
@@ -87,13 +85,12 @@ class Census:
             self.shapes[tuple(shape)] += 1  # type: ignore[arg-type]
 
     def _count_label(self, features: Features) -> list[Breach]:
-        label = scalar(features, self._schema.label_key, "int64_list")
+        pair = label, _ = self._schema.label.stored(features)
         if label is not None and label < 0:  # The checker has said so.
             return []
         if label is not None and label >= MAX_CLASSES:
             rule = f"class ids stay below {MAX_CLASSES:,}"
-            return [label_breach(self._schema.label_key, label, rule)]
-        pair = label, scalar(features, self._schema.class_name_key, "bytes_list")
+            return [self._schema.label.out_of_range(label, rule)]
         if pair != (None, None) and (pair in self._labels or len(self._labels) < MAX_CLASSES):
             self._labels[pair] += 1
         return []
@@ -136,19 +133,9 @@ class Census:
 
 
 def _records_state_shapes(schema: ImageSchema) -> bool:
-    if schema.storage == "encoded" or schema.shape_list_key or any(schema.shape_keys):
+    if schema.image.stored.is_compressed or schema.shape_list_key or any(schema.shape_keys):
         return True
-    return schema.storage == "tensor" and not all(schema.shape)
-
-
-def _inherent_shape(schema: ImageSchema, content: bytes | None) -> tuple[int, int, int] | None:
-    if schema.storage == "tensor":
-        tensor = parse_tensor(content or b"")
-        return None if tensor is None else payload.as_hwc_shape(tensor.shape, schema.layout)
-    try:
-        return encoded.read_header(content or b"").shape
-    except encoded.DamagedImageError:
-        return None
+    return schema.image.stored.is_self_describing and not all(schema.shape)
 
 
 def _class_list(

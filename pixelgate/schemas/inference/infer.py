@@ -9,15 +9,16 @@ from collections.abc import Sequence
 from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.schemas import payload
 from pixelgate.schemas.datasets.inventory import Inventory
 from pixelgate.schemas.identification import conventions
-from pixelgate.schemas.identification.identify import Identification, find_images
+from pixelgate.schemas.identification.identify import find_images
+from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.inference.census import Census, FeatureSummary
 from pixelgate.schemas.inference.sampling import Sample, draw_sample
+from pixelgate.schemas.pixels.shapes import fill_shape, shape_text
 from pixelgate.schemas.reading import snippet
 from pixelgate.schemas.records import tfrecord
-from pixelgate.schemas.schema import ImageSchema, shape_text
+from pixelgate.schemas.schema import ImageSchema
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,12 +147,14 @@ def _ignored_shape_features(
         return []
     if (
         usual == schema.shape_keys
-        or schema.storage in ("encoded", "tensor")
+        or schema.image.stored.is_self_describing
         or schema.shape_list_key
     ):
         return []
-    said = payload.declared_shape(dataclasses.replace(schema, shape_keys=usual), sample.features[0])
-    real = payload.fill_shape(schema.shape, payload.declared_shape(schema, sample.features[0]))
+    said = dataclasses.replace(schema, shape_keys=usual).image.shape_features.read(
+        sample.features[0]
+    )
+    real = fill_shape(schema.shape, schema.image.shape_features.read(sample.features[0]))
     if all(one in (None, other) for one, other in zip(said, real, strict=True)):
         return []
     return [

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from pixelgate.core import progress
 from pixelgate.core.errors import DataError, Finding, merge_findings
-from pixelgate.schemas.gate.check import read_until_damage
 from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example
+from pixelgate.schemas.records.tfrecord import read_until_damage
 
 _MOST_RECORDS, _MOST_BYTES = 128, 1 << 25
 

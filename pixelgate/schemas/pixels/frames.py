@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pixelgate.schemas.pixels.guess_shape import finite
+from pixelgate.schemas.pixels.roughness import finite
 
 SAMPLE_IMAGES = 8
 _LINES = 96  # The rows, and the columns, that are compared in all those images together.

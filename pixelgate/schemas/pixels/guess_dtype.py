@@ -6,10 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pixelgate.schemas.schema import ValueRange
-
-NOMINAL_RANGES: tuple[ValueRange, ...] = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
-_ROUNDING = 1e-3  # Of a range's width: what float16 and resampling may overshoot by.
 _SAMPLE_BYTES = 1 << 20
 _SMALL_SAMPLE_BYTES = 1 << 16  # Enough for the signs that only count bytes.
 
@@ -40,15 +36,6 @@ _SIGNED_ODDS = 2
 _BACKGROUND_ODDS = 30  # What it takes to overrule a background.
 _ALL_BUT_WHITE = 250  # The ink of scanned digits lies above this.
 _BACKGROUND_SHARE = 0.3  # Of all bytes. A plain alpha channel is a quarter.
-
-
-def fits(low: float, high: float, value_range: ValueRange) -> bool:
-    slack = _ROUNDING * min(value_range[1] - value_range[0], 255)
-    return low >= value_range[0] - slack and high <= value_range[1] + slack
-
-
-def narrowest_range(low: float, high: float) -> ValueRange | None:
-    return next((nominal for nominal in NOMINAL_RANGES if fits(low, high, nominal)), None)
 
 
 def plausible_dtypes(payloads: Sequence[bytes]) -> list[str]:

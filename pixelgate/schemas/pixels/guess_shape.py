@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-NOISE_ROUGHNESS = 1.7  # Independent values score 2.3 or more on `roughness`, and photos under 1.
-_ROUGHNESS_SIDE = 192  # Of the square that is measured.
+from pixelgate.schemas.pixels.roughness import finite
+
 _SAMPLE_VALUES = 1 << 20
 _SAMPLE_ROWS = 256
 _MIN_SIDE = 5
@@ -60,23 +60,6 @@ def guess_geometry(images: Sequence[np.ndarray]) -> tuple[list[Geometry], bool]:
     if not stride_is_clear:
         readings = [*readings[:1], *_by_convention(size), *readings[1:]]
     return list(dict.fromkeys(readings)), stride_is_clear and reading_is_clear
-
-
-def roughness(image: np.ndarray) -> float:
-    """How unlike its neighbours an HWC image's pixel is, in standard deviations."""
-    top, left = (max(0, side // 2 - _ROUGHNESS_SIDE // 2) for side in image.shape[:2])
-    middle = finite(image[top : top + _ROUGHNESS_SIDE, left : left + _ROUGHNESS_SIDE])
-    if min(middle.shape[:2]) < 2 or not (spread := middle.std()):
-        return math.nan
-    # Colour counts by its differences, which only the right reading makes small.
-    middle[..., 1:3] = np.diff(middle[..., :3], axis=2)
-    return float(sum(np.abs(np.diff(middle, axis=axis)).mean() for axis in (0, 1)) / spread)
-
-
-def finite(values: np.ndarray) -> np.ndarray:
-    """The values as float32, tamed so that sums and squares of them stay finite."""
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(-1e9, 1e9)
 
 
 def _by_convention(size: int) -> list[Geometry]:

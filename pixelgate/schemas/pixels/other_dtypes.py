@@ -22,30 +22,6 @@ _FAR_ROUGHER = 2  # Of a number's low part against its high part. Channels are a
 _ROUGH_BYTE = 10  # The mean step between neighbours. Random bytes score 64.
 _UNRELATED = 0.3  # The correlation of two bytes' steps. Colours score over 0.6.
 _ALL_BUT_ZERO, _RARELY = 3e-5, 0.005  # A bfloat16 pixel is rarely so small, unless it is zero.
-# By TensorFlow's DataType number, with the nearest type that a schema describes.
-_TENSOR_TYPES = {
-    6: ("int8", "int16"), 10: ("bool", "uint8"), 14: ("bfloat16", "float32"),
-    22: ("uint32", "int64"), 23: ("uint64", "float64"),
-}  # fmt: skip
-_TWO_DIMENSIONS = 8  # The fewest bytes that a serialized shape of two dimensions takes.
-
-
-def is_other_tensor(content: bytes) -> bool:
-    """Whether this is a serialized tensor of a type that `parse_tensor` cannot read."""
-    if len(content) < 4 or content[:3:2] != b"\x08\x12" or content[1] not in _TENSOR_TYPES:
-        return False
-    return content.startswith(b"\x22", 4 + content[3])  # The values follow the shape.
-
-
-def tensor_doubt(content: bytes) -> str | None:
-    """Names the type of such a tensor, unless it is a vector and so hardly an image."""
-    if content[3] < _TWO_DIMENSIONS:
-        return None
-    name, nearest = _TENSOR_TYPES[content[1]]
-    return (
-        f"The bytes are a serialized tensor of {name}, which no schema describes; "
-        f"call tf.cast(x, tf.{nearest}) before tf.io.serialize_tensor."
-    )
 
 
 def raw_doubt(payloads: Sequence[bytes], assumed: str, *, width_is_known: bool) -> str | None:

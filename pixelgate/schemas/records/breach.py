@@ -59,3 +59,13 @@ def wrong_count(key: str, count: int, fewest: int = 1, most: float = 1) -> Breac
         f"parse it with tf.io.VarLenFeature, or write {expected} in each record.",
         ValueCount(key, count),
     )
+
+
+def single_value_breach(features: Features, key: str, kind: str) -> Breach | None:
+    """For a feature that must hold one value of a kind. That it is missing is reported apart."""
+    feature = features.get(key)
+    if feature is None:
+        return None
+    if feature.kind not in (kind, "empty"):
+        return wrong_kind(key, feature.kind, kind)
+    return None if len(feature.values) == 1 else wrong_count(key, len(feature.values))

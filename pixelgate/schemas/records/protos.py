@@ -1,8 +1,4 @@
-"""Parses `tf.train.Example` and `TensorProto` without the seconds that importing TensorFlow takes.
-
-The messages below share only their wire format with TensorFlow's. An Example's features stay
-bytes at first, so that the many that repeat from record to record are parsed once.
-"""
+"""Reads and writes `tf.train.Example` without the seconds that importing TensorFlow takes."""
 
 from __future__ import annotations
 
@@ -10,37 +6,61 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from pixelgate.core.codes import Code
 from pixelgate.schemas.records import wire
 
-_MESSAGES = {
-    "Example": ["Features features 1", "bytes feature_lists 2"],
-    "Features": ["repeated bytes entry 1"],
-    "Entry": ["string key 1", "Feature value 2"],
-    "Feature": ["BytesList bytes_list 1", "FloatList float_list 2", "Int64List int64_list 3"],
-    "BytesList": ["repeated bytes value 1"],
-    "FloatList": ["repeated float value 1"],
-    "Int64List": ["repeated int64 value 1"],
-    "Tensor": ["int32 dtype 1", "Shape shape 2", "bytes content 4"],
-    "Shape": ["repeated Dim dim 2"],
-    "Dim": ["int64 size 1"],
+# No package has these messages but TensorFlow, whose import takes 3 s. Ours share its wire format,
+# but keep each entry as bytes at first, so that the many that repeat are parsed once.
+_DESCRIPTOR = """
+name: "pixelgate.proto" package: "pixelgate" syntax: "proto3"
+message_type {
+  name: "Example"
+  field { name: "features" number: 1 type_name: "Features" }
+  field { name: "feature_lists" number: 2 type: TYPE_BYTES }
 }
-_TENSOR_DTYPES = {
-    1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 9: "int64", 17: "uint16",
-    19: "float16",
-}  # fmt: skip
-# The dtype that TensorFlow parses each kind of feature to.
-PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+message_type {
+  name: "Features"
+  field { name: "entry" number: 1 label: LABEL_REPEATED type: TYPE_BYTES }
+}
+message_type {
+  name: "Entry"
+  field { name: "key" number: 1 type: TYPE_STRING }
+  field { name: "value" number: 2 type_name: "Feature" }
+}
+message_type {
+  name: "Feature"
+  field { name: "bytes_list" number: 1 type_name: "BytesList" }
+  field { name: "float_list" number: 2 type_name: "FloatList" }
+  field { name: "int64_list" number: 3 type_name: "Int64List" }
+}
+message_type {
+  name: "BytesList"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_BYTES }
+}
+message_type {
+  name: "FloatList"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_FLOAT }
+}
+message_type {
+  name: "Int64List"
+  field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_INT64 }
+}
+"""
+_MESSAGES = message_factory.GetMessages(
+    [text_format.Parse(_DESCRIPTOR, descriptor_pb2.FileDescriptorProto())]
+)
+_Example, _Entry = _MESSAGES["pixelgate.Example"], _MESSAGES["pixelgate.Entry"]
+
 _WRITE_AN_EXAMPLE = "write tf.train.Example(features=...).SerializeToString() for each image."
 _CACHED_ENTRY_BYTES = 48  # Sizes, labels and formats fit; most file names do not.
 
 
 class Feature(NamedTuple):
     kind: str  # "bytes_list", "float_list", "int64_list", or "empty".
-    values: Any  # A float32 array for a float list, else a tuple.
+    values: Any  # Once parsed, a float32 array for a float list, and otherwise a tuple.
 
 
 Features = dict[str, Feature]
@@ -50,27 +70,16 @@ class NotAnExampleError(ValueError):
     """Carries a finding's code, message and fix."""
 
 
-def _message_classes() -> dict[str, Any]:
-    field_type = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(
-        name="pixelgate.proto", package="pixelgate", syntax="proto3"
-    )
-    for name, declarations in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for declaration in declarations:
-            *repeated, kind, field_name, number = declaration.split()
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field_type.LABEL_REPEATED if repeated else field_type.LABEL_OPTIONAL
-            if kind in _MESSAGES:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".pixelgate.{kind}"
-            else:
-                field.type = getattr(field_type, f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([file])
+def serialize_entries(features: Features) -> list[bytes]:
+    """In the order given, which a protobuf map would not keep from one library to the next."""
+    return [
+        _Entry(key=key, value={kind: {"value": values}}).SerializeToString()
+        for key, (kind, values) in features.items()
+    ]
 
 
-_Example, _Entry, _Tensor = map(
-    _message_classes().__getitem__, ["pixelgate.Example", "pixelgate.Entry", "pixelgate.Tensor"]
-)
+def serialize_example(features: Features) -> bytes:
+    return _Example(features={"entry": serialize_entries(features)}).SerializeToString()
 
 
 def parse_example(record: bytes) -> Features:
@@ -87,11 +96,8 @@ def parse_example(record: bytes) -> Features:
     except (DecodeError, UnicodeDecodeError):
         features = {}
     except ValueError as error:
-        raise NotAnExampleError(
-            Code.NOT_AN_EXAMPLE,
-            f"The record passes its checksum, but TensorFlow cannot parse it: {error}.",
-            _WRITE_AN_EXAMPLE,
-        ) from None
+        message = f"The record passes its checksum, but TensorFlow cannot parse it: {error}."
+        raise NotAnExampleError(Code.NOT_AN_EXAMPLE, message, _WRITE_AN_EXAMPLE) from None
     else:
         if example.feature_lists:
             raise NotAnExampleError(
@@ -100,11 +106,8 @@ def parse_example(record: bytes) -> Features:
                 "read it with tf.io.parse_single_sequence_example, or write one Example a frame.",
             )
     if not features:
-        raise NotAnExampleError(
-            Code.NOT_AN_EXAMPLE,
-            "The record passes its checksum, but is not a tf.train.Example with features.",
-            _WRITE_AN_EXAMPLE,
-        )
+        message = "The record passes its checksum, but is not a tf.train.Example with features."
+        raise NotAnExampleError(Code.NOT_AN_EXAMPLE, message, _WRITE_AN_EXAMPLE)
     return features
 
 
@@ -124,7 +127,6 @@ def _parse(serialized_entry: bytes) -> tuple[str, Feature]:
         if field.name != "float_list":
             return entry.key, Feature(field.name, tuple(content.value[:]))
         # Serialising packs the floats at the end, which is far quicker than iterating over them.
-        content.DiscardUnknownFields()
         packed = content.SerializeToString()
         values = np.frombuffer(packed, "<f4", offset=len(packed) - 4 * len(content.value))
         return entry.key, Feature(field.name, values)
@@ -132,19 +134,6 @@ def _parse(serialized_entry: bytes) -> tuple[str, Feature]:
 
 
 _parse_small_entry = functools.lru_cache(maxsize=4096)(_parse)
-
-
-def parse_tensor(payload: bytes) -> np.ndarray | None:
-    """Reads the output of `tf.io.serialize_tensor`, or gives None for any other bytes."""
-    if payload[:3:2] != b"\x08\x12":
-        return None
-    try:
-        tensor = _Tensor.FromString(payload)
-        shape = [dim.size for dim in tensor.shape.dim]
-        array = np.frombuffer(tensor.content, _TENSOR_DTYPES[tensor.dtype]).reshape(shape)
-    except (DecodeError, KeyError, ValueError):
-        return None
-    return array if array.size else None
 
 
 def scalar(features: Features, key: str | None, kind: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gzip
 import io
@@ -25,6 +26,8 @@ _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 FRAME_BYTES = _HEADER.size + _CHECKSUM.size  # What a file spends on each record.
 _NUMBERED_SHARD = re.compile(r"\d-of-\d+(\.gz)?$")
+_CUT_SHORT = Code.TRUNCATED_FILE, "The file ends inside a record"
+_MASK_OFFSET = 0xA282EAD8
 _READ_STEP = 1 << 24
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
@@ -114,9 +117,7 @@ def read_records(path: str) -> Iterator[bytes]:
         except _DamageError as damage:
             raise _damaged(path, good, *damage.args) from None
         except EOFError:
-            raise _damaged(
-                path, good, Code.TRUNCATED_FILE, "The file ends inside a record"
-            ) from None
+            raise _damaged(path, good, *_CUT_SHORT) from None
         except (zlib.error, gzip.BadGzipFile) as error:
             cause = f"The {compression} stream is damaged ({error})"
             raise _damaged(path, good, Code.CHECKSUM_FAILED, cause) from None
@@ -124,26 +125,81 @@ def read_records(path: str) -> Iterator[bytes]:
         raise _unrecognised(path, b"")
 
 
+def read_until_damage(path: str, damage: list[Finding]) -> Iterator[bytes]:
+    """Yields a file's good records, and adds to `damage` what stopped the reading."""
+    try:
+        yield from read_records(path)
+    except DataError as error:
+        damage += error.findings
+
+
+def index_records(path: str) -> tuple[list[int], int]:
+    """Where each record of an uncompressed file starts, and then where the last ends.
+
+    Also gives the sum of the checksums that the records claim. Their content is not read.
+    """
+    offsets, checksum_sum, size = [0], 0, files.info(path).size
+    with files.open_file(path) as file:
+        while offsets[-1] < size:
+            with _naming_damage(path, len(offsets) - 1):
+                length = _length_in(file.read(_HEADER.size))
+                file.seek(length, os.SEEK_CUR)
+                checksum_sum += _unmasked(_read_checksum(file))
+            offsets.append(offsets[-1] + length + FRAME_BYTES)
+    return offsets, checksum_sum
+
+
+def read_record_at(path: str, start: int, end: int, index: int) -> bytes:
+    """Reads the record between two offsets of `index_records`, once its checksums pass."""
+    stream = io.BytesIO(files.read_range(path, start, end - start))
+    with _naming_damage(path, index):
+        return _read_body(stream, stream.read(_HEADER.size))
+
+
+def reader_call(paths: str, compression: str) -> str:
+    """The code that opens such files in TensorFlow."""
+    option = "" if compression == "none" else f', compression_type="{compression.upper()}"'
+    return f"tf.data.TFRecordDataset({paths}{option})"
+
+
+@contextlib.contextmanager
+def _naming_damage(path: str, index: int) -> Iterator[None]:
+    try:
+        yield
+    except _DamageError as damage:
+        raise _damaged(path, index, *damage.args) from None
+
+
 class _DamageError(Exception):
     """Carries a finding's code and cause."""
 
 
 def _read_body(stream: IO[bytes], header: bytes) -> bytes:
+    length = _length_in(header)
+    record = stream.read(length) if length <= _READ_STEP else _read_in_steps(stream, length)
+    if _read_checksum(stream) != _masked(record):
+        raise _DamageError(Code.CHECKSUM_FAILED, "A record's content fails its checksum")
+    return record
+
+
+@functools.lru_cache(maxsize=1024)  # Raw records have few lengths.
+def _length_in(header: bytes) -> int:
     if len(header) < _HEADER.size:
-        raise EOFError
+        raise _DamageError(*_CUT_SHORT)
     length = _HEADER.unpack(header)[0]
     if header != _header(length):
         raise _DamageError(Code.CHECKSUM_FAILED, "A record's length fails its checksum")
     if length > MAX_RECORD_BYTES:
         cause = f"A record claims a length of {length:,} bytes, past the 2 GB limit of an Example"
         raise _DamageError(Code.OVERSIZED_RECORD, cause)
-    record = stream.read(length) if length <= _READ_STEP else _read_in_steps(stream, length)
+    return length
+
+
+def _read_checksum(stream: IO[bytes]) -> int:
     footer = stream.read(_CHECKSUM.size)
     if len(footer) < _CHECKSUM.size:
-        raise EOFError
-    if _CHECKSUM.unpack(footer)[0] != _masked(record):
-        raise _DamageError(Code.CHECKSUM_FAILED, "A record's content fails its checksum")
-    return record
+        raise _DamageError(*_CUT_SHORT)
+    return _CHECKSUM.unpack(footer)[0]
 
 
 def _read_in_steps(stream: IO[bytes], length: int) -> bytes:
@@ -162,7 +218,12 @@ def _header(length: int) -> bytes:
 
 def _masked(content: bytes) -> int:
     checksum = crc32c(content)
-    return (((checksum >> 15) | (checksum << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+    return (((checksum >> 15) | (checksum << 17)) + _MASK_OFFSET) & 0xFFFFFFFF
+
+
+def _unmasked(masked: int) -> int:
+    rotated = (masked - _MASK_OFFSET) & 0xFFFFFFFF
+    return ((rotated << 15) | (rotated >> 17)) & 0xFFFFFFFF
 
 
 def _starts_with_header(head: bytes) -> bool:

@@ -1,12 +1,15 @@
-"""Tells whether TensorFlow can parse an Example that protobuf does.
+"""An Example's wire format, for the two things that protobuf does not do.
 
-Protobuf stops quietly at a zero tag, and keeps fields that it does not know. TensorFlow has a
-parser of its own, which refuses both, and no library but TensorFlow itself applies its rules.
+It stops quietly at a zero tag and keeps fields that it does not know, where TensorFlow's own
+parser refuses both. And it cannot frame a payload without copying it into a message.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
+
+from google.protobuf.wrappers_pb2 import UInt64Value
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
@@ -63,3 +66,21 @@ def _varint(message: bytes, start: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, start + count + 1
     raise ValueError("it ends inside a number")
+
+
+@functools.lru_cache(maxsize=4096)
+def bytes_entry_start(key: str, size: int) -> bytes:
+    """All of a feature's entry but the `size` bytes of its one value, built inside out."""
+    value = field_start(size)
+    bytes_list = field_start(len(value) + size) + value
+    feature = field_start(len(bytes_list) + size, _SECOND) + bytes_list
+    name = key.encode()
+    entry = field_start(len(name)) + name + feature
+    return field_start(len(entry) + size) + entry
+
+
+@functools.lru_cache(maxsize=4096)
+def field_start(size: int, tag: int = _FIRST) -> bytes:
+    """The tag and the length of a field of `size` bytes."""
+    # A message of one unsigned number is a tag and then the very varint that a length is.
+    return bytes([tag]) + (UInt64Value(value=size).SerializeToString()[1:] or b"\0")

@@ -16,8 +16,8 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas import writer
 from pixelgate.schemas.datasets.manifest import shard_path
 from pixelgate.schemas.datasets.shard_list import ShardContent, write_shard
-from pixelgate.schemas.inference.census import MAX_CLASSES
-from pixelgate.schemas.payload import nominal_range
+from pixelgate.schemas.fields.label import MAX_CLASSES
+from pixelgate.schemas.pixels.ranges import nominal_range
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job, Written, class_order
 from pixelgate.sources.layouts import cifar_files

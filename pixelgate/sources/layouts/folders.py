@@ -10,7 +10,7 @@ from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.core.threads import in_groups
-from pixelgate.schemas.schema import sorted_classes
+from pixelgate.schemas.fields.label import sorted_classes
 from pixelgate.sources.job import Job, Written, class_order
 from pixelgate.sources.layouts.folder_tree import Layout, Part, find_layout
 from pixelgate.sources.pictures.image_files import Survey, survey

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import listed, require
-from pixelgate.schemas import payload, writer
 from pixelgate.schemas.datasets.inventory import Inventory
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.inference.infer import inspect_records, with_classes
 from pixelgate.schemas.records import tfrecord
+from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import NotAnExampleError, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
@@ -105,18 +105,18 @@ def _item(task: _Task, record: bytes, name: str, put: Put) -> Item:
         features = parse_example(record)
     except NotAnExampleError:
         features = {}  # Only among kept records, where the gate will say so.
-    label = payload.read_class_name(schema, features)
-    if filename := scalar(features, writer.FILENAME_KEY, "bytes_list"):
+    label = schema.label.class_name(features)
+    if filename := scalar(features, FILENAME_KEY, "bytes_list"):
         name = as_name(filename)
-    content = payload.stored_content(schema, features)
+    content = schema.image.content(features)
     digest = digest_of(record if content is None else content)
     if task.options is None:
         return Item(name, put(record, None), digest, label=label, split=task.split)
     try:
-        if schema.storage == "encoded":
+        if schema.image.stored.is_compressed:
             converted = payloads.from_file(content, task.options)
         else:
-            pixels = payload.read_pixels(schema, features)
+            pixels = schema.image.read_as_stored(features)
             converted = payloads.from_pixels(pixels, schema.value_range, task.options, "raw")
     except DamagedImageError as error:
         return Item(name, problem=f"The image {error}.")

@@ -46,7 +46,7 @@ def _text(value: str | bytes) -> str:
 
 
 class _Dtype:
-    def __init__(self, code: Code | bytes, *_: object) -> None:
+    def __init__(self, code: str | bytes, *_: object) -> None:
         self.dtype = np.dtype(_text(code))
         if self.dtype.kind not in "biufSUO":
             raise ForbiddenPickleError(f"an array of {self.dtype}")

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.samples import Samples, deep_samples
-from pixelgate.schemas.payload import nominal_range
+from pixelgate.schemas.pixels.ranges import nominal_range
 
 _BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -11,7 +11,7 @@ from pixelgate.core.errors import Finding
 from pixelgate.core.threads import map_by_size, map_in_threads
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
 from pixelgate.sources.writing.catalog import Item

@@ -11,8 +11,7 @@ from PIL import Image
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.formats.samples import Samples, has_deep_colour
-from pixelgate.schemas.payload import nominal_range, rescale
-from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range, rescale
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import appearance, value_ranges

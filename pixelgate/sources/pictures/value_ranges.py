@@ -13,9 +13,7 @@ from collections.abc import Iterable
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.payload import nominal_range
-from pixelgate.schemas.pixels.guess_dtype import fits, narrowest_range
-from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange, fits, narrowest_range, nominal_range
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.text import tidy
 

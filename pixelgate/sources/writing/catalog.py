@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
-from pixelgate.schemas.schema import ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
 from pixelgate.sources.pictures import value_ranges

@@ -13,7 +13,8 @@ from pixelgate.core.threads import in_groups, map_by_size
 from pixelgate.schemas import writer
 from pixelgate.schemas.datasets.manifest import shard_path
 from pixelgate.schemas.datasets.shard_list import ShardContent, write_shard
-from pixelgate.schemas.schema import ImageSchema, ValueRange
+from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job, Written
 from pixelgate.sources.options import ConvertOptions

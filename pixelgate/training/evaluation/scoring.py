@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, listed
-from pixelgate.schemas import writer
 from pixelgate.schemas.datasets.manifest import open_split
+from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation.results import Evaluation, Score, Specimen
@@ -121,7 +121,7 @@ def _specimens(
     records: np.ndarray,
 ) -> Iterator[Specimen]:
     for image, label, scores, record in zip(images, labels, probabilities, records, strict=True):
-        name = scalar(parse_example(record), writer.FILENAME_KEY, "bytes_list") or b""
+        name = scalar(parse_example(record), FILENAME_KEY, "bytes_list") or b""
         predicted = card.classes[scores.argmax()]
         # A copy, since a view would keep its whole batch alive.
         yield Specimen(

@@ -11,7 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.datasets.inventory import Inventory
 from pixelgate.schemas.datasets.shard_list import ShardContent
-from pixelgate.schemas.gate.misreading import misreading
+from pixelgate.schemas.gate.misreading import judge_reading
 from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.tally import Tally
 from pixelgate.schemas.reading.decoder import without_autograph
@@ -81,7 +81,9 @@ def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> No
     examined = list(map(checker.examine, records))
     for index, (_, breaches) in enumerate(examined):
         tally.add(breaches, path, index)
-    if not tally and (whole_file := misreading(schema, [features for features, _ in examined])):
+    if not tally and (
+        whole_file := judge_reading(schema, [features for features, _ in examined]).breach
+    ):
         tally.add([whole_file], path, 0, len(records))
     if tally:
         findings = tally.findings(schema, len(records))

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError
-from pixelgate.schemas.schema import ValueRange, newer_format
+from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.records.keys import newer_format
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.model_files import version_names
 from pixelgate.training.saved.pixel_values import PixelValues

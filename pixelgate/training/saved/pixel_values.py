@@ -6,8 +6,8 @@ import dataclasses
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
-from pixelgate.schemas.pixels.guess_dtype import NOMINAL_RANGES
-from pixelgate.schemas.schema import ImageSchema, ValueRange
+from pixelgate.schemas.pixels.ranges import NOMINAL_RANGES, ValueRange
+from pixelgate.schemas.schema import ImageSchema
 
 _FILE_RANGES = {"uint8": (0, 255), "uint16": (0, 65535)}  # The samples that image files hold.
 

@@ -1,0 +1,73 @@
+"""What every kind of field knows."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from pixelgate.schemas.fields.entries import Entries
+from pixelgate.schemas.fields.listing import Listing
+from pixelgate.schemas.records.breach import Breach
+from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.storage.form import Guess
+
+
+class Scrutiny(NamedTuple):
+    """What the gate lends to a field's checks."""
+
+    guess: Callable[[str, Sequence[Features]], Guess | None]  # What the image under a key is.
+    in_full: bool  # Whether compressed pixels are to be decoded, or trusted past their header.
+
+
+class Field(abc.ABC):
+    """One value of an example, such as its image or class, and the features that store it.
+
+    Each method sees the whole record, so that a mask can be held against its image's size.
+    """
+
+    roles: ClassVar[tuple[str, ...]] = ()  # The `pixelgate.role` tags that mark its features.
+
+    @property
+    @abc.abstractmethod
+    def feature_kinds(self) -> dict[str, str]:
+        """The features that every record must have, each with its kind of list."""
+
+    @property
+    def free_keys(self) -> Collection[str]:
+        """The features whose bytes no check looks into, which the gate may then pass over."""
+        return ()
+
+    @abc.abstractmethod
+    def declare(self, entries: Entries) -> None:
+        """Adds its entries to a `schema.pbtxt`."""
+
+    @classmethod
+    @abc.abstractmethod
+    def declared_in(cls, entries: Entries) -> Sequence[Field]:
+        """The fields of this kind in a `schema.pbtxt`. Raises UsageError."""
+
+    @abc.abstractmethod
+    def encode(self, value: Any) -> Features:
+        """The inverse of `read`."""
+
+    @abc.abstractmethod
+    def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
+        """What is wrong with its features. The gate itself reports those that are missing."""
+
+    @abc.abstractmethod
+    def read(self, features: Features) -> Any:
+        """Decodes a sound record with NumPy."""
+
+    @abc.abstractmethod
+    def parse_spec(self) -> dict[str, Any]:
+        """For `tf.io.parse_example`. A missing feature gets a value that fails the guards."""
+
+    @abc.abstractmethod
+    def decode(self, graph: Graph) -> Any:
+        """Decodes in TensorFlow, to the value that `read` gives."""
+
+    @abc.abstractmethod
+    def print_decoding(self, listing: Listing) -> str:
+        """Adds its lines to a parse function, and gives the expression of its value."""

@@ -1,0 +1,44 @@
+"""What numbers and text share: one value, in one feature."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from pixelgate.schemas.fields.base import Field, Scrutiny
+from pixelgate.schemas.fields.entries import Entries
+from pixelgate.schemas.fields.listing import Listing
+from pixelgate.schemas.records.breach import Breach, single_value_breach
+from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.protos import Features
+
+
+@dataclasses.dataclass(frozen=True)
+class SingleValueField(Field):
+    key: str
+    kind: str
+
+    @property
+    def feature_kinds(self) -> dict[str, str]:
+        return {self.key: self.kind}
+
+    def declare(self, entries: Entries) -> None:
+        entries.add(self.key, self.kind, is_single=True, role=self.roles[0])
+
+    def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
+        if found := single_value_breach(features, self.key, self.kind):
+            yield found
+
+    def parse_spec(self) -> dict[str, Any]:
+        # As a list, since no default value could stand for "missing".
+        return {self.key: tf.io.RaggedFeature(PARSED_DTYPES[self.kind])}
+
+    def decode(self, graph: Graph) -> Any:
+        values = graph.features[self.key]
+        if graph.is_batch:
+            return graph.guard(values.row_lengths() == 1, values.values)
+        return graph.guard(tf.size(values) == 1, values)[0]
+
+    def print_decoding(self, listing: Listing) -> str:
+        return listing.feature(self.key, self.kind)

@@ -1,0 +1,127 @@
+"""What the gate has seen of some records. Reports merge, so that any worker can make one."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pixelgate.core import progress
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, merge_findings
+from pixelgate.core.threads import in_groups, map_in_threads
+from pixelgate.schemas.datasets.inventory import Inventory, Review
+from pixelgate.schemas.datasets.shard_list import ShardContent
+from pixelgate.schemas.gate.constraints import constraints_of
+from pixelgate.schemas.gate.misreading import judge_reading, planar_strays
+from pixelgate.schemas.gate.record_check import RecordChecker
+from pixelgate.schemas.gate.result import CheckResult
+from pixelgate.schemas.gate.tally import Tally
+from pixelgate.schemas.records.breach import Breach
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.records.tfrecord import read_until_damage
+from pixelgate.schemas.schema import ImageSchema
+
+_GROUP_RECORDS, _GROUP_BYTES = 256, 1 << 21
+_SAMPLE_RECORDS = 24
+
+
+@dataclasses.dataclass
+class Report:
+    records: int = 0
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    damage: list[Finding] = dataclasses.field(default_factory=list)
+    doubts: list[Finding] = dataclasses.field(default_factory=list)
+    present: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    # A shard with findings of its own has plainly changed, so only the others are compared.
+    sound_shards: dict[str, ShardContent] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def merged(cls, reports: Iterable[Report]) -> Report:
+        whole = cls()
+        for report in reports:
+            whole.records += report.records
+            whole.tally.merge(report.tally)
+            whole.damage = merge_findings([*whole.damage, *report.damage])
+            whole.doubts = merge_findings([*whole.doubts, *report.doubts])
+            whole.present.update(report.present)
+            whole.sound_shards.update(report.sound_shards)
+        return whole
+
+    def conclude(self, schema: ImageSchema, inventory: Inventory | None) -> CheckResult:
+        """Adds what can be judged only of all records together."""
+        shards = inventory.review(self.sound_shards) if inventory else Review([], [])
+        constraints = constraints_of(schema)
+        findings = [
+            *self.tally.findings(schema, self.records),
+            *self.damage,
+            *constraints.presence_findings(self.present, self.records),
+            *shards.findings,
+        ]
+        return CheckResult(
+            self.records, findings, [*shards.warnings, *self.doubts, *constraints.warnings()]
+        )
+
+
+def report_on_file(schema: ImageSchema, path: str) -> Report:
+    damage: list[Finding] = []
+    report, content = _examine(schema, read_until_damage(path, damage), path)
+    report.damage = damage
+    if not report.tally and not damage:
+        report.sound_shards[path] = content
+    return report
+
+
+def report_on_records(schema: ImageSchema, records: Sequence[bytes]) -> Report:
+    return _examine(schema, iter(records), None)[0]
+
+
+def _examine(
+    schema: ImageSchema, records: Iterator[bytes], path: str | None
+) -> tuple[Report, ShardContent]:
+    report, content = Report(), ShardContent()
+    counted_keys = constraints_of(schema).counted_keys
+    misread: Breach | None = None  # Judged from the first sound records, for them all.
+    first_sound, sound_count = None, 0
+    for group, examined in _examined_groups(schema, records):
+        sound = {}
+        for index, (features, breaches) in enumerate(examined, content.records):
+            if breaches:
+                report.tally.add(breaches, path, index)
+            else:
+                sound[index] = features
+        for key in counted_keys:
+            report.present[key] += sum(
+                key in features and features[key].kind != "empty" for features, _ in examined
+            )
+        if sound and first_sound is None:
+            first_sound = min(sound)
+            misread, doubt = judge_reading(schema, list(sound.values())[:_SAMPLE_RECORDS])
+            report.doubts = [_doubted(schema, doubt, path)] if doubt else []
+        if sound and not misread:
+            for index, stray in planar_strays(schema, sound):
+                report.tally.add([stray], path, index)
+        content = content.plus(group)
+        sound_count += len(sound)
+        progress.advance(len(group))
+    if misread:
+        report.tally.add([misread], path, first_sound or 0, sound_count)
+    report.records = content.records
+    return report, content
+
+
+def _doubted(schema: ImageSchema, doubt: str, path: str | None) -> Finding:
+    message = f"{schema.key!r} has the right length for {schema.describe()}. {doubt}"
+    fix = "look at the pictures with `pixelgate inspect --html`."
+    return Finding(Code.UNCERTAIN_READING, message, fix, file=path)
+
+
+def _examined_groups(
+    schema: ImageSchema, records: Iterator[bytes]
+) -> Iterator[tuple[list[bytes], list[tuple[Features, list[Breach]]]]]:
+    checker = RecordChecker(schema)
+    groups = in_groups(records, len, _GROUP_RECORDS, _GROUP_BYTES)
+    # Only decoding releases the GIL; for other storages, threads would just contend for it.
+    spread: Any = map_in_threads if schema.image.stored.is_compressed else map
+    return spread(lambda group: (group, list(map(checker.examine, group))), groups)

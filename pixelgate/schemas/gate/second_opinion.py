@@ -1,0 +1,14 @@
+"""The gate's one call to identification: what an image is, by the evidence alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pixelgate.schemas.identification.identify import identify
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.storage.form import Guess
+
+
+def guess_image(key: str, records: Sequence[Features]) -> Guess | None:
+    found = identify(key, records)
+    return Guess(found.best.image, found.certain, found.stated, found.doubt) if found else None

@@ -1,0 +1,133 @@
+"""An image as a file's bytes: JPEG, PNG, GIF or BMP."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from pixelgate.core.codes import Code
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats.samples import Samples, deep_samples
+from pixelgate.schemas.pixels.ranges import nominal_range, rescale
+from pixelgate.schemas.pixels.shapes import Shape
+from pixelgate.schemas.records.breach import Breach, breach
+from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.storage.base import (
+    NOT_THIS_STORAGE,
+    Case,
+    DeclaredShape,
+    Storage,
+    Wording,
+    cut,
+)
+
+if TYPE_CHECKING:
+    from tensorflow import Tensor
+
+encoded_ops = lazy_module("pixelgate.schemas.formats.encoded_ops")  # It imports TensorFlow.
+
+_PILLOW_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+class Encoded(Storage):
+    dtypes = ("uint8", "uint16")
+    wording = Wording(
+        "an encoded image",
+        "tf.io.decode_image(x, expand_animations=False)",
+        "a BytesList of the JPEG or PNG file's bytes",
+    )
+    is_self_describing = True
+    is_compressed = True
+
+    @staticmethod
+    def recognises(content: bytes) -> bool:
+        return encoded.sniff_format(content) is not None
+
+    @classmethod
+    def name_content(cls, content: bytes) -> str:
+        return f"a {str(encoded.sniff_format(content)).upper()} file"
+
+    def encode(self, pixels: np.ndarray) -> bytes:
+        buffer = io.BytesIO()
+        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(buffer, "png")
+        return buffer.getvalue()
+
+    def breach(self, case: Case) -> Breach | None:
+        key = self.form.key
+        if case.content and not self.recognises(case.content):
+            return NOT_THIS_STORAGE
+        try:
+            header = (encoded.verify if case.in_full else encoded.read_header)(case.content)
+        except encoded.DamagedImageError as error:
+            return damaged(key, error)
+        if header.tensorflow_cannot_read:
+            return breach(
+                Code.UNSUPPORTED_FORMAT,
+                f"{key!r} holds {header.tensorflow_cannot_read}, which TensorFlow cannot read.",
+                "write baseline JPEG or PNG; `pixelgate convert` re-encodes other formats.",
+            )
+        source = f"The {header.format.upper()} in {key!r} is"
+        return self._shape_breach(header.shape, case.declared, source)
+
+    def own_shape(self, content: bytes) -> tuple[int, int, int] | None:
+        try:
+            return encoded.read_header(content).shape
+        except encoded.DamagedImageError:
+            return None
+
+    def read(self, content: bytes, shape: Shape) -> np.ndarray:
+        height, width, channels = encoded.read_header(content).shape
+        encoded.require_within(height, width, encoded.MAX_PIXELS)
+        with encoded.opened(content) as image:
+            samples = deep_samples(image)
+            if samples is None:
+                pixels = np.asarray(image.convert(_PILLOW_MODES[channels]))
+                samples = Samples(pixels.reshape(height, width, channels), nominal_range("uint8"))
+        if samples.value_range is None:
+            raise ValueError(f"The image has {samples.pixels.dtype} values of no stated range.")
+        pixels = samples.black_first(samples.value_range)
+        return rescale(pixels, samples.value_range, self.form.dtype)
+
+    def decode(self, content: Tensor, declared: DeclaredShape | None, graph: Graph) -> Tensor:
+        form = self.form
+        image = encoded_ops.decode_image(_guarded(content, graph), form.channels, form.dtype)
+        return self._guard_shape(image, graph)
+
+    def decode_size(self, content: Tensor, graph: Graph, whole: Callable[[], Tensor]) -> Tensor:
+        by_decoding = super().decode_size
+        return encoded_ops.read_size(
+            _guarded(content, graph), lambda: by_decoding(content, graph, whole)
+        )
+
+    def decode_window(
+        self, content: Tensor, box: Tensor, shrink: Tensor, graph: Graph,
+        whole: Callable[[], Tensor],
+    ) -> Tensor:  # fmt: skip
+        if self.form.dtype != "uint8":
+            return cut(whole(), box)
+        return encoded_ops.decode_window(
+            _guarded(content, graph), self.form.channels, box, shrink, lambda: cut(whole(), box)
+        )
+
+    def print_decoding(self, content: str, shape: str | None) -> list[str]:
+        form = self.form
+        channels = 0 if form.channels == 2 else form.channels  # It takes 0 for "as stored".
+        arguments = f"{content}, {channels}, tf.{form.dtype}, expand_animations=False"
+        return [
+            f"image = tf.io.decode_image({arguments})",
+            f"image = tf.ensure_shape(image, {[*form.shape[:2], form.channels]})",
+        ]
+
+
+def damaged(key: str, error: encoded.DamagedImageError) -> Breach:
+    fix = "write the record again from a sound file; `pixelgate convert` verifies each."
+    return breach(Code.DAMAGED_IMAGE, f"The image in {key!r} {error}.", fix)
+
+
+def _guarded(content: Tensor, graph: Graph) -> Tensor:
+    return graph.guard(encoded_ops.is_image(content), content)
