@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-loaders test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -21,7 +21,7 @@ lint: $(INSTALLED)
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
 
-test-dask test-install test-planning test-shipping: test-%: $(INSTALLED)
+test-dask test-install test-loaders test-planning test-shipping: test-%: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/deployment/test_$*.py
 
 test-s3: $(INSTALLED)

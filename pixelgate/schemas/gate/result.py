@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding
 
 
@@ -27,6 +28,15 @@ class CheckResult:
             "findings": [each.to_json() for each in self.findings],
             "warnings": [each.to_json() for each in self.warnings],
         }
+
+    def relative_to(self, folder: str) -> CheckResult:
+        """With the findings' file names as they read from inside a dataset's folder."""
+        inside = files.join(folder, "")
+        findings = [
+            dataclasses.replace(each, file=each.file and each.file.removeprefix(inside))
+            for each in self.findings
+        ]
+        return dataclasses.replace(self, findings=findings)
 
     def raise_if_breached(self) -> None:
         if self.findings:

@@ -25,15 +25,13 @@ def other_storage(
     """
     if feature.kind != "bytes_list":
         return _breach(form, feature.kind, feature.values, guess) if is_certain else None
+    lacks_base64 = form.base64 and content is None
     if content is None:
         content = feature.values[0] if feature.values else b""
-        lacks_base64 = form.base64
-    else:
-        lacks_base64 = False
     actual = recognised_storage(content) or (_BASE64 if base64_text.recognises(content) else None)
     if not is_certain and actual in (None, form.storage):
         return None
-    return _breach(form, actual or "raw", content, guess, lacks_base64)
+    return _breach(form, actual or "raw", content, guess, lacks_base64 and actual != _BASE64)
 
 
 def _breach(
