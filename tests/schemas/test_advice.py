@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import json
+import pickle
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 from pixelgate import DataError
+from pixelgate.core.codes import Code
 from pixelgate.schemas import ImageSchema, check_records, make_decoder
 from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.sources import convert
@@ -135,3 +138,16 @@ def test_a_doubt_reaches_the_user(tmp_path, cli):
     assert "look like int8" in cli("inspect", path, "--json").json["images"][0]["doubt"]
     assert "look like int8" in cli("inspect", path).out
     assert "look like int8" in cli("convert", path, tmp_path / "out").err
+    (warning,) = cli("check", path, *READER).json["warnings"]
+    assert "look like int8" in warning["message"]
+
+
+def test_a_code_is_an_enum_that_passes_for_its_string(tmp_path):
+    path = write_images(tmp_path / "records", np.ndarray.tobytes, 1)
+    (finding,) = check_records(path, ImageSchema(key="x", shape=(1, 1, 1))).findings
+    code = pickle.loads(pickle.dumps(finding)).code
+    assert code is Code.MISSING_KEY
+    assert {"missing-key": True}[code]
+    assert f"{code} {code!s} {[code]} {json.dumps(code)}" == (
+        "missing-key missing-key ['missing-key'] \"missing-key\""
+    )

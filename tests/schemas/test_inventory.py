@@ -127,3 +127,13 @@ def test_an_empty_shard_among_good_ones_is_a_warning(tmp_path, cli, compression,
         for said in (checked["warnings"], inspected["findings"], converted["warnings"]):
             assert [each["code"] for each in said if "shard" in each["message"]] == ["empty-file"]
     assert len(list(train_input_fn(source, RAW, 5, 8, epochs=1))) == 4
+
+
+def test_release_1_may_have_written_equal_eval_and_test_shards(converted, tmp_path):
+    source = shutil.copytree(converted / "cifar", tmp_path / "cifar")
+    shutil.copy(source / "test_batch", source / "val_batch")
+    convert(source, tmp_path / "out")
+    for name in ("shards.json", "rejected.jsonl"):
+        (tmp_path / "out" / name).unlink()
+    result = check_records(tmp_path / "out", ImageSchema.load(tmp_path / "out"))
+    assert (result.records, result.findings) == (48, [])

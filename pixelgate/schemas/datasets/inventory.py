@@ -6,17 +6,16 @@ import collections
 import dataclasses
 import os
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed, merge_findings
+from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.schemas.datasets.manifest import Manifest, split_folder, written_shards
+from pixelgate.schemas.datasets.numbering import numbering_gaps
 from pixelgate.schemas.datasets.shard_list import ShardContent
 from pixelgate.schemas.records import tfrecord
 
-_NUMBERED = re.compile(r"(?P<start>.*?)(?P<number>\d+)(?P<end>-of-(?P<count>\d{1,6})(\D[^/]*)?)")
 _COMPARED_BYTES = 1 << 16
 _RESTORE = (
     "restore the dataset, or convert its source again. To use the shards as they are, convert "
@@ -67,7 +66,7 @@ class Inventory:
             for is_whole, fault in self._faults(dataset, manifest, read):
                 (findings if is_whole else warnings).append(fault)
         foreign = [path for path in self._found if _dataset_of(path) not in self._datasets]
-        warnings += [*self._gaps(foreign), *map(_empty_shard, self._empty)]
+        warnings += [*numbering_gaps(foreign, self._walked), *map(_empty_shard, self._empty)]
         return Review(merge_findings(findings), merge_findings(warnings))
 
     def _faults(
@@ -97,30 +96,8 @@ class Inventory:
             ]
             if not faults and None in expected.values():
                 faults += _miscounted(dataset, manifest, folder, expected, read)
-                faults += _copied(present, written, sizes)
+                faults += _copied(dataset, present, {path: sizes.get(path) for path in written})
             yield from ((is_named or folder in self._walked, fault) for fault in faults)
-
-    def _gaps(self, paths: Iterable[str]) -> Iterator[Finding]:
-        series: dict[tuple[str, int, str, int], set[int]] = collections.defaultdict(set)
-        for path in paths:
-            if match := _NUMBERED.fullmatch(path):
-                name = match["start"], len(match["number"]), match["end"], int(match["count"])
-                series[name].add(int(match["number"]))
-        for (start, digits, end, count), numbers in sorted(series.items()):
-            first = 1 if count in numbers and 0 not in numbers else 0  # Some writers count from 1.
-            gaps = [
-                f"{start}{number:0{digits}}{end}"
-                for number in range(first, first + count)
-                if number not in numbers
-            ]
-            folder = posixpath.dirname(start)
-            if gaps and folder not in self._walked:  # Those that were only not picked are no gap.
-                beside = {path for path, _ in files.expand(folder)}
-                gaps = [path for path in gaps if path not in beside]
-            if gaps:
-                message = f"{len(gaps):,} of {count:,} shards are not there: {listed(gaps, 3)}."
-                fix = "fetch them, unless you mean to use a part of the data."
-                yield Finding(Code.MISSING_SHARD, message, fix, len(gaps), gaps[0])
 
 
 def _dataset_of(shard: str) -> str:
@@ -148,22 +125,26 @@ def _miscounted(
 
 
 def _copied(
-    shards: Iterable[str], written: Iterable[str], sizes: Mapping[str, int]
+    dataset: str, shards: Sequence[str], sizes: Mapping[str, int | None]
 ) -> Iterator[Finding]:
-    """For a dataset with no shard list: shards that another split has too."""
+    """For a dataset with no shard list: copies between the train split and another.
+
+    Only train has an order of its own, so equal shards of eval and test may be as written.
+    """
+    train = split_folder(dataset, "train")
     by_size = collections.defaultdict(list)
-    for path in written:
-        by_size[sizes.get(path)].append(path)
+    for path in sizes:
+        by_size[sizes[path], files.contains(train, path)].append(path)
     for path in shards:
-        for twin in by_size[sizes[path]]:
-            is_elsewhere = posixpath.dirname(twin) != posixpath.dirname(path)
-            if (
-                is_elsewhere
-                and len({files.read(each, _COMPARED_BYTES) for each in (path, twin)}) == 1
-            ):
-                yield Finding(
-                    Code.CHANGED_SHARD, f"The shard is a copy of {twin}.", _RESTORE, file=path
-                )
+        for other in by_size[sizes[path], not files.contains(train, path)]:
+            if _is_copy(path, other):
+                message = f"The shard holds the same records as {other!r}."
+                yield Finding(Code.CHANGED_SHARD, message, _RESTORE, file=path)
+
+
+def _is_copy(shard: str, other: str) -> bool:
+    starts_alike = files.read(shard, _COMPARED_BYTES) == files.read(other, _COMPARED_BYTES)
+    return starts_alike and ShardContent.of(shard) == ShardContent.of(other)
 
 
 def _missing(path: str) -> Finding:

@@ -53,7 +53,8 @@ class Manifest:
             if (version := fields.pop("pixelgate_format_version")) > FORMAT_VERSION:
                 raise DataError(newer_format(dataset, version))
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
-            rejected = files.read(files.join(dataset, REJECTED_FILE)).strip().splitlines()
+            listing = files.join(dataset, REJECTED_FILE)  # Mostly empty, so some copies drop it.
+            rejected = files.read(listing).strip().splitlines() if files.is_file(listing) else []
             return cls(**fields, rejected=list(map(json.loads, rejected)))
         except (
             ValueError,
@@ -61,7 +62,6 @@ class Manifest:
             KeyError,
             AttributeError,
             RecursionError,
-            FileNotFoundError,
         ) as error:
             raise DataError(f"{path} is damaged ({error}); convert the source again.") from None
 

@@ -3,61 +3,83 @@
 A record's skeleton is all its bytes but those of the values that the schema leaves free. Two
 records with one skeleton have the same features, lengths, shape and label, so whatever holds for
 one of them holds for the other. Only the pixels remain to be tested.
+
+Protobuf alone would do, but the gate is then MEASURED times slower on CIFAR's records.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pixelgate.schemas.records.protos import Feature, Features
 
 _MOST_SKELETONS = 8192
-_MOST_CUTS_PER_LENGTH = 16
+_MOST_LAYOUTS_PER_LENGTH = 16
 _SHORTEST_FREE_VALUE = 8  # A shorter one cannot be located in the record with confidence.
+_BLANK = Feature("bytes_list", (b"",))
+
+_Span = tuple[int, int]
 
 
-class _Cut(NamedTuple):
-    bones: struct.Struct  # Unpacks a record of one length to its skeleton.
+class _Layout(NamedTuple):
+    """Where the free values lie in records of one length."""
+
+    skeleton_of: struct.Struct
     pixels: slice
-    known: dict[tuple[bytes, ...], Features]
+    sound: dict[tuple[bytes, ...], Features]  # By skeleton.
 
 
 class Skeletons:
-    def __init__(self, image_key: str, constrained_keys: Collection[str | None]) -> None:
-        self._image_key, self._constrained = image_key, constrained_keys
-        self._cuts: dict[int, dict[str, _Cut]] = {}
+    """The skeletons of records that were found sound."""
+
+    def __init__(self, image_key: str, tested_keys: Collection[str]) -> None:
+        self._image_key, self._tested_keys = image_key, tested_keys
+        self._layouts: dict[int, dict[str, _Layout]] = {}  # By record length, then by format.
         self._count = 0
 
     def recall(self, record: bytes) -> Features | None:
         """The features of a record with a known skeleton. Free values but the image are blank."""
-        cuts = self._cuts.get(len(record))
-        for bones, pixels, known in cuts.values() if cuts else ():
-            if features := known.get(bones.unpack(record)):
+        layouts = self._layouts.get(len(record))
+        for skeleton_of, pixels, sound in layouts.values() if layouts else ():
+            if features := sound.get(skeleton_of.unpack(record)):
                 return {**features, self._image_key: Feature("bytes_list", (record[pixels],))}
         return None
 
     def remember(self, record: bytes, features: Features) -> None:
         if self._count >= _MOST_SKELETONS:
             return
+        free = self._free_spans(record, features)
+        if self._image_key not in free:
+            return
+        self._count += 1
+        skipping, pixels = (
+            _format_skipping(free.values(), len(record)),
+            slice(*free[self._image_key]),
+        )
+        layouts = self._layouts.setdefault(len(record), {})
+        if skipping in layouts or len(layouts) < _MOST_LAYOUTS_PER_LENGTH:
+            layout = layouts.setdefault(skipping, _Layout(struct.Struct(skipping), pixels, {}))
+            if layout.pixels == pixels:
+                skeleton = layout.skeleton_of.unpack(record)
+                layout.sound[skeleton] = {**features, **dict.fromkeys(free, _BLANK)}
+
+    def _free_spans(self, record: bytes, features: Features) -> dict[str, _Span]:
+        """Of the free values that occur only once in the record, and so can be located."""
         spans = {}
         for key, (kind, values) in features.items():
-            if kind == "bytes_list" and len(values) == 1 and key not in self._constrained:
+            if kind == "bytes_list" and len(values) == 1 and key not in self._tested_keys:
                 start = record.find(values[0])
                 if len(values[0]) >= _SHORTEST_FREE_VALUE and record.find(values[0], start + 1) < 0:
                     spans[key] = start, start + len(values[0])
-        if self._image_key not in spans:
-            return
-        layout, position = "", 0
-        for start, end in sorted(spans.values()):
-            layout, position = f"{layout}{start - position}s{end - start}x", end
-        layout += f"{len(record) - position}s"
-        cuts = self._cuts.setdefault(len(record), {})
-        self._count += 1
-        if layout in cuts or len(cuts) < _MOST_CUTS_PER_LENGTH:
-            pixels = slice(*spans[self._image_key])
-            cut = cuts.setdefault(layout, _Cut(struct.Struct(layout), pixels, {}))
-            blanks = dict.fromkeys(spans, Feature("bytes_list", (b"",)))
-            if cut.pixels == pixels:
-                cut.known[cut.bones.unpack(record)] = {**features, **blanks}
+        return spans
+
+
+def _format_skipping(spans: Iterable[_Span], length: int) -> str:
+    """The `struct` format that takes all of a record (s) but the spans (x)."""
+    parts, position = [], 0
+    for start, end in sorted(spans):
+        parts.append(f"{start - position}s{end - start}x")
+        position = end
+    return "".join(parts) + f"{length - position}s"
