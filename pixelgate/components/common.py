@@ -10,6 +10,7 @@ from tfx.types.component_spec import ExecutionParameter
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import ImageSchema, read_schema_text
 
@@ -36,6 +37,11 @@ def single(artifacts: Artifacts, key: str) -> Any:
 
 def record_files(examples: list[Any], split: str | None = None) -> list[str]:
     """The shards of one split, or of all."""
+    return find_record_files(split_folders(examples, split))
+
+
+def split_folders(examples: list[Any], split: str | None = None) -> list[str]:
+    """The folders of one split, or of all. Only in a folder can a shard be found missing."""
     folders = [
         artifact_utils.get_split_uri([artifact], name)
         for artifact in examples
@@ -46,7 +52,16 @@ def record_files(examples: list[Any], split: str | None = None) -> list[str]:
         raise DataError(
             f"The examples have no {split!r} split; add one, or let pixelgate hold one out."
         )
-    return find_record_files(folders)
+    return folders
+
+
+def whole_folders(examples: list[Any]) -> list[str]:
+    """All splits. A converted dataset is named as a whole, so that a lost split is missed too."""
+    return [
+        folder
+        for artifact in examples
+        for folder in ([artifact.uri] if Manifest.find(artifact.uri) else split_folders([artifact]))
+    ]
 
 
 def schema_text(artifact: Any) -> str:

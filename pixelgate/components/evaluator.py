@@ -16,8 +16,8 @@ from pixelgate.components.common import (
     Artifacts,
     Parameters,
     read_schema,
-    record_files,
     single,
+    split_folders,
 )
 from pixelgate.core import files
 from pixelgate.core.errors import require
@@ -51,7 +51,7 @@ class Executor(base_executor.BaseExecutor):
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
         model, schema = single(input_dict, "model"), read_schema(single(input_dict, "schema"))
-        records = record_files(input_dict["examples"], "eval")
+        records = split_folders(input_dict["examples"], "eval")
         evaluation = evaluate_records(model.uri, records, schema)
         rivals = [each.uri for each in input_dict.get("baseline_model", [])]
         rival = exec_properties.get("baseline") or next(iter(rivals), None)

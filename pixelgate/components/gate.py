@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import logging
 import os
+from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, base_beam_executor, executor_spec
-from tfx.types import artifact_utils, standard_artifacts
+from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -19,13 +20,16 @@ from pixelgate.components.common import (
     read_schema,
     schema_text,
     single,
+    whole_folders,
 )
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
+from pixelgate.core.errors import Finding
 from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.schema import SCHEMA_FILE
 
 FINDINGS_FILE = "findings.json"
+_WARNINGS = "warnings"
 
 
 class Spec(types.ComponentSpec):
@@ -41,18 +45,11 @@ class Executor(base_beam_executor.BaseBeamExecutor):
     def Do(
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
-        given, out = (
-            single(input_dict, "input_schema"),
-            files.absolute(single(output_dict, "schema").uri),
-        )
+        given, gated = single(input_dict, "input_schema"), single(output_dict, "schema")
+        out = files.absolute(gated.uri)
         files.use_beam_options(self._beam_pipeline_args)
         workers = Workers(files.join(out, ".scratch"), self._beam_pipeline_args)
-        folders = [
-            artifact_utils.get_split_uri([artifact], name)
-            for artifact in input_dict["examples"]
-            for name in artifact_utils.decode_split_names(artifact.split_names)
-        ]
-        result = check_files(folders, read_schema(given), workers)
+        result = check_files(whole_folders(input_dict["examples"]), read_schema(given), workers)
         files.remove(workers.scratch)
         # TFX deletes a failed component's outputs, so the findings need a folder of their own.
         if report_dir := exec_properties.get("report_dir"):
@@ -63,6 +60,14 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             logging.warning("%s", warning)
         result.raise_if_breached()
         files.write(files.join(out, SCHEMA_FILE), schema_text(given))
+        # A property outlasts caching, and stock components allow no second file in a Schema.
+        gated.set_string_custom_property(_WARNINGS, json.dumps(result.to_json()["warnings"]))
+
+
+def warnings_of(gated: Any) -> list[Finding]:
+    """What the gate warned of, from its output as ML Metadata holds it."""
+    stored = gated.custom_properties[_WARNINGS].string_value or "[]"
+    return [Finding(**each) for each in json.loads(stored)]
 
 
 class SchemaGate(base_beam_component.BaseBeamComponent):
@@ -76,7 +81,8 @@ class SchemaGate(base_beam_component.BaseBeamComponent):
         report_dir: A folder for `findings.json`, which outlasts a failure.
 
     Outputs:
-        schema: The same schema, once the records have passed.
+        schema: The same schema, once the records have passed. Its custom property `warnings`
+            holds any warnings, as JSON.
     """
 
     SPEC_CLASS = Spec

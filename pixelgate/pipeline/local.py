@@ -22,6 +22,7 @@ from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.portable import runtime_parameter_utils
 
 from pixelgate.components.evaluator import METRICS_FILE
+from pixelgate.components.gate import warnings_of
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.reports.model_report import REPORT_FILE
@@ -43,7 +44,7 @@ class RunResult:
     metrics: dict[str, dict[str, Any]]
     cached: list[str]  # The steps that did not have to run.
     manifest: Manifest | None
-    warnings: list[Finding]  # Of the conversion, and then of the model.
+    warnings: list[Finding]  # Of the conversion, the gate and the model, in that order.
 
 
 def run_locally(pipeline: Any) -> RunResult:
@@ -62,7 +63,8 @@ def run_locally(pipeline: Any) -> RunResult:
     model = find_model(
         push["pushed_destination"].string_value if pushed else outputs["Trainer", "model"].uri
     )
-    schema = files.join(outputs["SchemaGate", "schema"].uri, SCHEMA_FILE)
+    gated = outputs["SchemaGate", "schema"]
+    schema = files.join(gated.uri, SCHEMA_FILE)
     manifest = Manifest.find(outputs["ImageExampleGen", "examples"].uri)
     values = PixelValues.of(ImageSchema.load(schema))
     return RunResult(
@@ -75,6 +77,7 @@ def run_locally(pipeline: Any) -> RunResult:
         manifest=manifest,
         warnings=[
             *(manifest.warnings if manifest else []),
+            *warnings_of(gated),
             *scoring_warnings(ModelCard.load(model).trained_on, values),
         ],
         **json.loads(files.read(files.join(evaluation, METRICS_FILE))),
