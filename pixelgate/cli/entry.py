@@ -115,18 +115,11 @@ def _execute(parsed: argparse.Namespace) -> Outcome:
 
 def _explained(error: BaseException, terminal: Terminal) -> PixelgateError:
     """Gives a foreign exception our form, with its traceback in the log."""
-    if breach := re.search(r"assertion failed: \[([a-z-]+: .* Fix: .*)\]", str(error)):
-        return DataError(breach[1].replace("\\'", "'") + " `pixelgate check` finds the record.")
     if isinstance(error, OSError) and error.strerror and not isinstance(error, ConnectionError):
         is_about_a_file = isinstance(error, FileNotFoundError | PermissionError)
         kind = DataError if is_about_a_file else PixelgateError
         return kind(
             f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
-        )
-    is_input_error = type(error).__name__ in ("DataLossError", "InvalidArgumentError")
-    if is_input_error and "Iterator" in str(error):
-        return DataError(
-            "A record cannot be read; `pixelgate check` names its file, cause and fix."
         )
     traceback.print_exc()
     terminal.keep_log()

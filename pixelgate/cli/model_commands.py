@@ -64,6 +64,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     stated_range = options_from(arguments, ConvertOptions).value_range
     folder = find_model(arguments.model)
     values = ModelCard.load(folder).trained_on or PixelValues()
+    value_range = stated_range or values.source_range
     paths = list(files.expand(arguments.images))
     from pixelgate.training.serving.saved_model import SavedModel
 
@@ -73,13 +74,13 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     eight_bit = 0
     with progress.bar("Predicting", len(paths), "files"):
         for group in in_groups(
-            prepared_images(paths, rejected, stated_range, warnings),
+            prepared_images(paths, rejected, value_range, warnings),
             lambda each: len(each[1]),
             _PREDICT_IMAGES,
             _PREDICT_BYTES,
         ):
             answers = model.predict([content for _, content in group])
-            if values.dtype == "uint16" and not stated_range:
+            if values.dtype == "uint16" and not value_range:
                 eight_bit += sum(read_header(each).dtype == "uint8" for _, each in group)
             predictions += [
                 {"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)
@@ -87,7 +88,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     if not predictions and not rejected:
         raise DataError(f"There is no image in {', '.join(arguments.images)}.")
     warnings += request_warnings(values, eight_bit)
-    rows = [(each["path"], each["class_name"], f"{each['score']:.3f}") for each in predictions]
+    rows = [(each["path"], *model.task.prediction_cells(each)) for each in predictions]
     failure = "\n".join(
         [
             f"{len(rejected):,} files could not be read.",

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pixelgate.reports import pages
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.evaluation.results import Evaluation, Score
+from pixelgate.training.evaluation.results import Evaluation
+from pixelgate.training.tasks.classify import Score
 
 _MATRIX_UP_TO_CLASSES = 120
 _CONFUSIONS_LISTED = 8
@@ -24,8 +25,8 @@ def model_page(
     verdict: tuple[bool, str] | None = None,
 ) -> str:
     history = evaluation.card.history
-    accuracy = {"training crops": [epoch.train_top1 for epoch in history]}
-    if held_out := [epoch.eval_top1 for epoch in history if epoch.eval_top1 is not None]:
+    accuracy = {"training crops": [epoch.on_train for epoch in history]}
+    if held_out := [epoch.on_eval for epoch in history if epoch.on_eval is not None]:
         accuracy["eval sample, centre crop"] = held_out
     return pages.render(
         "model.html",
@@ -37,7 +38,7 @@ def model_page(
         crops=crops,
         verdict=verdict,
         curves={"Loss": {"training crops": [epoch.loss for epoch in history]}, "Top-1": accuracy},
-        confusion=_confusion(evaluation.served),
+        confusion=_confusion(cast(Score, evaluation.served)),
         heat_maps=[
             (each, pages.overlay(each.image, each.heat))
             for each in evaluation.heat_maps

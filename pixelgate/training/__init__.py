@@ -1,4 +1,4 @@
-"""The two input functions, and training, evaluating and exporting a classifier."""
+"""The two input functions, and training, evaluating and exporting a model."""
 
 from typing import TYPE_CHECKING
 

@@ -15,7 +15,7 @@ import pytest
 from pixelgate.reports.model_report import model_report
 from pixelgate.schemas import ImageSchema
 from pixelgate.training import evaluate
-from pixelgate.training.evaluation.results import Score
+from pixelgate.training.tasks.classify import Score
 from tests.support import picture, write_records
 
 HOSTILE = '<img src=x onerror="alert(1)">&amp;'

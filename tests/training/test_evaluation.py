@@ -14,12 +14,13 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
 from pixelgate.training import evaluate
-from pixelgate.training.evaluation.results import judge, wilson_interval
+from pixelgate.training.evaluation.results import judge
 from pixelgate.training.inputs.eval_input import whole_images
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.networks.convnet import build_convnet
 from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.serving.export import scale_of
+from pixelgate.training.tasks.intervals import wilson_interval
 from tests.support import FIXTURES, by_name, encode, make_folder, picture, read_dataset
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import io
 import json
@@ -12,11 +11,17 @@ from typing import Any
 import numpy as np
 
 from pixelgate.core import files, progress
-from pixelgate.training.saved.model_card import Epoch
+from pixelgate.training.saved.epoch import Epoch
+from pixelgate.training.saved.typed_json import from_json
 
 
 class Checkpoint:
-    """One file, named after all that defines a run, so that no other run resumes from it."""
+    """One file, named after all that defines a run, so that no other run resumes from it.
+
+    Keras's BackupAndRestore is a callback of `Model.fit`, which the loop does not use.
+    `tf.train.Checkpoint` writes several files through TensorFlow's own file systems, which lack
+    S3 and take brackets for a glob. One file is written whole or not at all, in any store.
+    """
 
     def __init__(self, folder: str, identity: object) -> None:
         digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
@@ -42,7 +47,7 @@ class Checkpoint:
 
     def save(self, variables: Sequence[Any], history: Sequence[Epoch]) -> None:
         buffer = io.BytesIO()
-        text = json.dumps([dataclasses.asdict(epoch) for epoch in history])
+        text = json.dumps([epoch.to_json() for epoch in history])
         np.savez(buffer, *(variable.numpy() for variable in variables), history=text)
         files.write(self._path, buffer.getvalue())
 
@@ -59,4 +64,4 @@ class Checkpoint:
 
 
 def _history(saved: Any) -> list[Epoch]:
-    return [Epoch(**fields) for fields in json.loads(saved["history"].item())]
+    return from_json(Sequence[Epoch], json.loads(saved["history"].item()), "the history")

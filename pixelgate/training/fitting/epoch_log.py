@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from pixelgate.core import files, progress
-from pixelgate.training.saved.model_card import Epoch
+from pixelgate.training.saved.epoch import Epoch
 
 _MOST_LINES = 20
 
@@ -26,8 +26,7 @@ def epoch_log(folder: str, last: int) -> Iterator[Callable[[Epoch, int], None]]:
     ):
 
         def log(epoch: Epoch, number: int) -> None:
-            scalars = {name: getattr(epoch, name) for name in ("loss", "train_top1", "eval_top1")}
-            known = {name: value for name, value in scalars.items() if value is not None}
+            known = {name: value for name, value in epoch.figures.items() if value is not None}
             with writer.as_default(number):
                 for name, value in known.items():
                     tf.summary.scalar(name, value)

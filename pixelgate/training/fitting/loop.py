@@ -18,7 +18,7 @@ from pixelgate.training.fitting.optimizers import Optimizer
 from pixelgate.training.networks.building import Logits
 from pixelgate.training.networks.layers import batch_norms
 from pixelgate.training.recipe import Recipe
-from pixelgate.training.saved.model_card import Epoch
+from pixelgate.training.saved.epoch import Epoch
 
 Batch = tuple[tf.Tensor, tf.Tensor]
 
@@ -29,31 +29,33 @@ def fit(
     logits: Logits,
     optimizer: Optimizer,
     recipe: Recipe,
-    label_smoothing: float,
+    smoothing: float,
     crops_for: Callable[[int], tf.data.Dataset],
     held_out: Sequence[Batch],
     checkpoint: Checkpoint,
     log_dir: str,
 ) -> list[Epoch]:
     """Trains to the recipe's last epoch. `crops_for(epoch)` must depend on the epoch alone."""
-    model = logits.model
+    model, task = logits.model, logits.task
     state = [*model.variables, *optimizer.variables]
     history = checkpoint.restore(state) if checkpoint.exists() else []
     if history:
         progress.say(f"  Resuming after epoch {len(history)}")
 
     @tf.function
-    def step(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def step(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            scores = logits(images, training=True)
-            targets = tf.one_hot(labels, scores.shape[-1])
-            losses = keras.losses.categorical_crossentropy(targets, scores, True, label_smoothing)
+            predicted = logits(images, training=True)
+            losses = task.loss(targets, predicted, smoothing)
             penalties = [tf.cast(each, tf.float32) for each in model.losses]
             loss = tf.add_n([tf.reduce_mean(losses), *penalties])
         optimizer.apply(tape.gradient(loss, model.trainable_variables))
-        return tf.stack([loss, tf.reduce_mean(tf.cast(tf.argmax(scores, 1) == labels, tf.float32))])
+        return tf.stack([loss, tf.reduce_mean(task.running_metric(targets, predicted))])
 
-    predict = tf.function(lambda images: tf.argmax(logits(images), 1), reduce_retracing=True)
+    @tf.function(reduce_retracing=True)
+    def measure(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return task.running_metric(targets, logits(images))
+
     steps = recipe.steps_per_epoch
     with (
         epoch_log(log_dir, recipe.epochs) as log,
@@ -61,31 +63,28 @@ def fit(
     ):
         for number in range(len(history), recipe.epochs):
             started = time.perf_counter()
-            (loss, top1), waited = _run_epoch(step, iter(crops_for(number)), steps)
-            hits = [predict(images) == labels for images, labels in held_out]
+            (loss, on_train), waited = _run_epoch(step, iter(crops_for(number)), steps)
+            measured = [measure(*batch) for batch in held_out]
             epoch = Epoch(
                 loss=loss,
-                train_top1=top1,
-                eval_top1=float(np.concatenate(hits).mean()) if hits else None,
+                metric=task.running_metric_name,
+                on_train=on_train,
+                on_eval=float(np.concatenate(measured).mean(dtype=float)) if measured else None,
                 seconds=time.perf_counter() - started,
                 input_wait_seconds=waited,
             )
             history.append(epoch)
             checkpoint.save(state, history)
             log(epoch, number + 1)
-    _settle_batch_norm(
-        model,
-        crops_for(recipe.epochs).take(
-            min(steps * 2, math.ceil(_BATCH_NORM_IMAGES / recipe.batch_size))
-        ),
-    )
+    settling_steps = min(2 * steps, math.ceil(_BATCH_NORM_IMAGES / recipe.batch_size))
+    _settle_batch_norm(model, crops_for(recipe.epochs).take(settling_steps))
     return history
 
 
 def _run_epoch(
     step: Callable[..., tf.Tensor], batches: Iterator[Batch], steps: int
 ) -> tuple[list[float], float]:
-    """The mean loss and accuracy, and the seconds spent waiting for input."""
+    """The mean loss and running metric, and the seconds spent waiting for input."""
     totals, waited = np.zeros(2), 0.0
     for done in range(1, steps + 1):
         asked = time.perf_counter()

@@ -55,6 +55,9 @@ class _Muon:
 
     After three epochs of CIFAR-10 it leads SGD alone by two points. Filters are held at a fixed
     length, which suits only a network with batch norm after each.
+
+    `keras.optimizers.Muon` cannot stand in: as of Keras 3.12 it hands every four-dimensional
+    weight, and so every filter, to AdamW.
     """
 
     def __init__(self, weights: Sequence[Any], scale: float, steps: int) -> None:

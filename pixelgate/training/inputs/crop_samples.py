@@ -6,11 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from pixelgate.core.files import Paths
-from pixelgate.schemas.reading.decoder import Decoder
+from pixelgate.schemas.reading.decoder import Decoder, Parsed
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.failures import explained_by_gate
+from pixelgate.training.inputs.geometry import draw_batch_crops, draw_crop
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.inputs.scale import Scale
-from pixelgate.training.inputs.train_input import crop_small_images, needs_no_rescale, random_crop
+from pixelgate.training.inputs.train_input import cropped_image, needs_no_rescale
 from pixelgate.training.recipe import Recipe
 
 _IMAGES, _CROPS_EACH = 4, 3
@@ -19,21 +21,22 @@ _PREVIEW = Scale(max_pixels=1 << 16)
 
 def sample_crops(records: Paths, schema: ImageSchema, recipe: Recipe) -> list[list[np.ndarray]]:
     """For a few records, the whole image and then random crops of it, all in [0, 1]."""
-    decoder = Decoder(schema)
-    crop_size, short_side, jitter = recipe.crop_size, recipe.short_side, recipe.scale_jitter
-    rows = []
-    for number, record in enumerate(RecordFiles(records, schema).in_order().take(_IMAGES)):
-        parsed = decoder.parse(record)
-        whole = decoder.image(parsed)
-        keys = [tf.constant([number, each]) for each in range(_CROPS_EACH)]
-        if needs_no_rescale(schema, crop_size, short_side, jitter):
-            crops = [crop_small_images(whole[None], key, crop_size, recipe.flip)[0] for key in keys]
-        else:
-            crops = [
-                random_crop(decoder, parsed, key, crop_size, short_side, jitter, recipe.flip)
-                for key in keys
-            ]
-        rows.append(
-            [decoder.to_unit_range(image).numpy() for image in (_PREVIEW.apply(whole), *crops)]
-        )
+    decoder, rows = Decoder(schema), []
+    with explained_by_gate(schema, records):
+        for number, record in enumerate(RecordFiles(records, schema).in_order().take(_IMAGES)):
+            parsed = decoder.parse(record)
+            keys = [tf.constant([number, each]) for each in range(_CROPS_EACH)]
+            crops = [_random_crop(decoder, parsed, key, recipe) for key in keys]
+            whole = _PREVIEW.apply(decoder.image(parsed))
+            rows.append([decoder.to_unit_range(image).numpy() for image in (whole, *crops)])
     return rows
+
+
+def _random_crop(decoder: Decoder, parsed: Parsed, key: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    crop_size, short_side, jitter = recipe.crop_size, recipe.short_side, recipe.scale_jitter
+    if needs_no_rescale(decoder.schema, crop_size, short_side, jitter):
+        image = decoder.image(parsed)
+        height, width, _ = image.shape
+        return draw_batch_crops(1, height, width, key, crop_size, recipe.flip).apply(image[None])[0]
+    crop = draw_crop(decoder.size(parsed), key, crop_size, short_side, jitter, recipe.flip)
+    return cropped_image(decoder, parsed, crop, crop_size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from pixelgate.core.errors import require
@@ -14,6 +16,7 @@ from pixelgate.training.inputs.scale import Scale
 
 PIXEL_BUDGET = 1 << 20  # 13 MB of float32 colour.
 _GROUPING_BYTES = 1 << 25
+_WIDTHS = 2**32  # More than any image has, so that one int64 can hold a height and a width.
 
 
 def eval_input_fn(
@@ -55,39 +58,25 @@ def whole_images(
     decoder = Decoder(schema)
     records = source.in_order().shard(every, 0)
 
-    def how_many(size: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(
-            pixel_budget // tf.reduce_prod(tf.cast(size, tf.int64)), 1, batch_size
-        )
+    def capacity(size: tf.Tensor) -> tf.Tensor:
+        """How many images of this height and width make a batch."""
+        pixels = tf.reduce_prod(tf.cast(size, tf.int64))
+        return tf.clip_by_value(pixel_budget // pixels, 1, batch_size)
 
-    @without_autograph
-    def keyed(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        size = tf.cast(scale.size(decoder.size(decoder.parse(record))), tf.int64)
-        return size[0] * 2**32 + size[1], record
+    def scaled_size(record: tf.Tensor) -> tf.Tensor:
+        return scale.size(decoder.size(decoder.parse(record)))
 
-    record_only = without_autograph(lambda _, record: record)
-
-    @without_autograph
-    def by_size(window: tf.data.Dataset) -> tf.data.Dataset:
-        @without_autograph
-        def capacity(key: tf.Tensor) -> tf.Tensor:
-            return how_many(tf.stack([key // 2**32, key % 2**32]))
-
-        return window.map(keyed).group_by_window(
-            without_autograph(lambda key, _: key),
-            without_autograph(lambda _, group: group.map(record_only).batch(batch_size)),
-            window_size_func=capacity,
-        )
-
-    is_uniform = all(schema.shape[:2])
-    size = scale.size(tf.constant([side or 1 for side in schema.shape[:2]]))
-    if is_uniform:
-        batches = records.batch(how_many(size))
+    if all(stated_size := schema.shape[:2]):
+        size = scale.size(tf.constant(stated_size))
+        is_at_scale = tuple(size.numpy()) == stated_size
+        batches = records.batch(capacity(size))
     else:
+        is_at_scale = False
         # Sizes come from headers, and grouping starts afresh every few megabytes: otherwise the
         # unfinished batch of every rare size would stay in memory to the end.
-        batches = records.window(source.records_in(_GROUPING_BYTES)).flat_map(by_size)
-    is_at_scale = is_uniform and size.numpy().tolist() == list(schema.shape[:2])
+        batches = records.window(source.records_in(_GROUPING_BYTES)).flat_map(
+            without_autograph(lambda window: _by_size(window, scaled_size, capacity, batch_size))
+        )
 
     @without_autograph
     def decode(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -103,3 +92,33 @@ def whole_images(
         return images, decoder.label(parsed), batch
 
     return batches.map(decode, CORES)
+
+
+def _by_size(
+    records: tf.data.Dataset,
+    size_of: Callable[[tf.Tensor], tf.Tensor],
+    capacity: Callable[[tf.Tensor], tf.Tensor],
+    batch_size: int,
+) -> tf.data.Dataset:
+    """Batches of records whose images have one size. tf.data groups by a single integer."""
+
+    @without_autograph
+    def with_size_key(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size = tf.cast(size_of(record), tf.int64)
+        height, width = size[0], size[1]
+        return height * _WIDTHS + width, record
+
+    @without_autograph
+    def capacity_for_key(size_key: tf.Tensor) -> tf.Tensor:
+        height, width = size_key // _WIDTHS, size_key % _WIDTHS
+        return capacity(tf.stack([height, width]))
+
+    @without_autograph
+    def as_batch(_: tf.Tensor, group: tf.data.Dataset) -> tf.data.Dataset:
+        return group.map(without_autograph(lambda _, record: record)).batch(batch_size)
+
+    return records.map(with_size_key).group_by_window(
+        key_func=without_autograph(lambda size_key, _: size_key),
+        reduce_func=as_batch,
+        window_size_func=capacity_for_key,
+    )

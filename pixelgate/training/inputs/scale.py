@@ -15,17 +15,23 @@ class Scale:
     min_side: int = 1
     max_pixels: int | None = None
 
-    def size(self, own: tf.Tensor) -> tf.Tensor:
-        """The height and width for an image whose own are `own`."""
-        sides = tf.cast(own, tf.float64)
-        short = tf.reduce_min(sides)
-        factor = (
-            self.short_side / short if self.short_side else tf.maximum(short, self.min_side) / short
-        )
+    def size(self, original: tf.Tensor) -> tf.Tensor:
+        """The height and width that an image of the `original` ones is given."""
+        sides = tf.cast(original, tf.float64)
+        size = tf.cast(tf.round(sides * self._factor(sides)), tf.int32)
+        size = tf.maximum(size, self.min_side)
+        if self.max_pixels:  # A sliver that was just widened to `min_side` must lose length.
+            size = tf.minimum(size, self.max_pixels // self.min_side)
+        return size
+
+    def _factor(self, sides: tf.Tensor) -> tf.Tensor:
+        own_short_side = tf.reduce_min(sides)
+        wanted_short_side = self.short_side or tf.maximum(own_short_side, self.min_side)
+        factor = wanted_short_side / own_short_side
         if self.max_pixels:
-            factor = tf.minimum(factor, tf.sqrt(self.max_pixels / tf.reduce_prod(sides)))
-        size = tf.maximum(tf.cast(tf.round(sides * factor), tf.int32), self.min_side)
-        return tf.minimum(size, self.max_pixels // self.min_side) if self.max_pixels else size
+            largest_factor = tf.sqrt(self.max_pixels / tf.reduce_prod(sides))
+            factor = tf.minimum(factor, largest_factor)
+        return factor
 
     def apply(self, image: tf.Tensor) -> tf.Tensor:
         """Gives float32, on the scale of values that `image` has."""

@@ -9,9 +9,9 @@ from pixelgate.core.files import Paths
 from pixelgate.core.threads import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.geometry import Crop, draw_batch_crops, draw_crop
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import resize
-from pixelgate.training.recipe import TINY_SIDE
 
 _SHUFFLE_BYTES = 1 << 26  # Shards are written in a mixed order, so a modest buffer is enough.
 _CALLS = 2 * CORES  # Results come in order, so spare calls keep cores busy behind a slow one.
@@ -61,14 +61,17 @@ def train_input_fn(
     @without_autograph
     def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(record)
-        crop = random_crop(decoder, parsed, key(index), crop_size, short_side, scale_jitter, flip)
-        return finish(crop, parsed)
+        size = decoder.size(parsed)
+        crop = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip)
+        return finish(cropped_image(decoder, parsed, crop, crop_size), parsed)
 
     @without_autograph
     def crop_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parsed = decoder.parse(batch)
-        crops = crop_small_images(decoder.images(parsed), key(index), crop_size, flip)
-        return finish(crops, parsed, batch_size)
+        images = decoder.images(parsed)
+        _, height, width, _ = images.shape
+        crops = draw_batch_crops(batch_size, height, width, key(index), crop_size, flip)
+        return finish(crops.apply(images), parsed, batch_size)
 
     if needs_no_rescale(schema, crop_size, short_side, scale_jitter):
         batches = (
@@ -89,47 +92,17 @@ def needs_no_rescale(
     height, width, _ = schema.shape
     if not height or not width or jitter or height * width > _BATCHED_UP_TO_PIXELS:
         return False
-    return crop_size <= min(height, width) == (short_side or min(height, width))
+    own_short_side = min(height, width)
+    return crop_size <= own_short_side and (not short_side or short_side == own_short_side)
 
 
-def shift_for(side: int, crop_size: int) -> int:
-    """How far a tiny image is padded, by reflection, where the crop would have no room."""
-    return min(2, side - 1) if side == crop_size <= TINY_SIDE else 0
-
-
-def crop_small_images(images: tf.Tensor, key: tf.Tensor, crop_size: int, flip: bool) -> tf.Tensor:
-    """Pads, crops and mirrors a batch in two gathers, by folding all three into the indices."""
-    draws = tf.random.stateless_uniform([3, tf.shape(images)[0], 1], key)
-    for axis in (1, 2):
-        side = images.shape[axis]
-        shift = shift_for(side, crop_size)
-        start = tf.cast(draws[axis] * (side - crop_size + 2 * shift + 1), tf.int32) - shift
-        indices = side - 1 - tf.abs(side - 1 - tf.abs(start + tf.range(crop_size)))
-        if flip and axis == 2:
-            indices = tf.where(draws[0] < 0.5, indices[:, ::-1], indices)
-        images = tf.gather(images, indices, axis=axis, batch_dims=1)
-    return images
-
-
-def random_crop(
-    decoder: Decoder, parsed: Parsed, key: tf.Tensor, crop_size: int, short_side: int | None,
-    jitter: float, flip: bool,
-) -> tf.Tensor:  # fmt: skip
-    """Picks a square of the original and resizes only that, not the whole image."""
-    draws = tf.random.stateless_uniform([4], key)
-    size = decoder.size(parsed)
-    short = tf.cast(tf.reduce_min(size), tf.float32)
-    side = (
-        crop_size * (short / short_side if short_side else 1.0) * (1 + jitter) ** (2 * draws[0] - 1)
-    )
-    side = tf.cast(tf.clip_by_value(tf.round(side), 1, short), tf.int32)
-    corner = tf.minimum(
-        tf.cast(draws[1:3] * tf.cast(size - side + 1, tf.float32), tf.int32), size - side
-    )
-    shrink = tf.cast(side / crop_size, tf.float32)
-    part = decoder.window(parsed, tf.concat([corner, [side, side]], 0), shrink)
+def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop, crop_size: int) -> tf.Tensor:
+    """Decodes and resizes only the crop's square, not the whole image."""
+    part = decoder.window(parsed, crop.box, shrink=tf.cast(crop.side / crop_size, tf.float32))
     # Up to twofold, bilinear sampling still sees every pixel, at a third of the cost.
-    is_far = tf.shape(part)[0] > 2 * crop_size
-    size = tf.constant([crop_size] * 2)
-    crop = tf.cond(is_far, lambda: resize(part, size), lambda: resize(part, size, antialias=False))
-    return tf.cond(draws[3] < 0.5, lambda: tf.reverse(crop, [1]), lambda: crop) if flip else crop
+    needs_antialias = tf.shape(part)[0] > 2 * crop_size
+    size = tf.constant([crop_size, crop_size])
+    resized = tf.cond(
+        needs_antialias, lambda: resize(part, size), lambda: resize(part, size, antialias=False)
+    )
+    return crop.mirror(resized)

@@ -15,6 +15,7 @@ from pixelgate.training.networks.pretrained import build_pretrained
 from pixelgate.training.networks.user_files import import_model_fn, weights_file
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.saved.model_files import local_copy
+from pixelgate.training.tasks.base import Task
 
 # Any other failure, such as a lack of memory, says nothing of the sizes that a model takes.
 _SHAPE_ERRORS = (ValueError, tf.errors.InvalidArgumentError)
@@ -36,21 +37,22 @@ class Network:
         return height
 
 
-def build_network(options: TrainOptions, classes: int, channels: int) -> Network:
+def build_network(options: TrainOptions, task: Task, channels: int) -> Network:
     if options.pretrained:
-        return Network("pretrained", *build_pretrained(options.pretrained, classes, channels))
+        return Network("pretrained", *build_pretrained(options.pretrained, task, channels))
     if options.model_fn:
-        return Network("custom", _call_model_fn(options.model_fn, classes, channels))
-    return Network("convnet", build_convnet(options.network or "small", classes, channels))
+        return Network("custom", _call_model_fn(options.model_fn, task.output_count, channels))
+    size = options.network or "small"
+    return Network("convnet", build_convnet(size, task.output_count, channels, task.head))
 
 
-def _call_model_fn(path: str, classes: int, channels: int) -> keras.Model:
+def _call_model_fn(path: str, output_count: int, channels: int) -> keras.Model:
     function = import_model_fn(path)
     try:
-        model = function(num_classes=classes, channels=channels)
+        model = function(num_classes=output_count, channels=channels)
     except Exception as error:
         raise PixelgateError(
-            f"{path}(num_classes={classes}, channels={channels}) failed: {error!r}"
+            f"{path}(num_classes={output_count}, channels={channels}) failed: {error!r}"
         ) from error
     require(
         isinstance(model, keras.Model),
@@ -60,19 +62,29 @@ def _call_model_fn(path: str, classes: int, channels: int) -> keras.Model:
 
 
 @dataclasses.dataclass(frozen=True)
-class Logits:
-    """Calls a model for logits, whether or not it ends in a softmax."""
+class Traits:
+    """What running a model shows of it."""
 
-    model: keras.Model
     gives_probabilities: bool
     takes_any_size: bool
 
+
+@dataclasses.dataclass(frozen=True)
+class Logits:
+    """Calls a model for its task's logits, whether or not it ends in an activation."""
+
+    model: keras.Model
+    task: Task
+    traits: Traits
+
     def __call__(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         outputs = tf.cast(self.model(images, training=training), tf.float32)
-        return tf.math.log(outputs + 1e-12) if self.gives_probabilities else outputs
+        return self.task.logits(outputs, self.traits.gives_probabilities)
 
 
-def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Logits:
+def probe(
+    model: keras.Model, crop_size: int, channels: int, output_count: int, noun: str = "outputs"
+) -> Traits:
     """Runs the model on a crop, which also builds it, and then on an image of another size."""
     noise = (
         np.random.default_rng(0)
@@ -86,16 +98,16 @@ def probe(model: keras.Model, crop_size: int, channels: int, classes: int) -> Lo
             f"The model cannot take {crop_size}×{crop_size}×{channels} crops: {error}"
         ) from None
     require(
-        outputs.shape == (2, classes),
+        outputs.shape == (2, output_count),
         f"The model gives the shape {outputs.shape[1:]} for an image, but there are "
-        f"{classes} classes.",
+        f"{output_count} {noun}.",
     )
     try:
         takes_any_size = _run(model, noise).shape == outputs.shape
     except _SHAPE_ERRORS:
         takes_any_size = False
     adds_up = np.allclose(outputs.sum(axis=1), 1, atol=_SOFTMAX_ROUNDING)
-    return Logits(model, bool(adds_up and (outputs >= 0).all()), takes_any_size)
+    return Traits(bool(adds_up and (outputs >= 0).all()), takes_any_size)
 
 
 def _run(model: keras.Model, images: np.ndarray) -> np.ndarray:
@@ -120,5 +132,5 @@ def load_weights(model: keras.Model, path: str) -> None:
     except Exception as error:  # HDF5, zip and Keras each raise their own.
         raise DataError(
             f"The weights {path} did not load ({' '.join(str(error).split())[:300]}); give a "
-            ".weights.h5 or .keras file saved from the same architecture and number of classes."
+            ".weights.h5 or .keras file saved from the same architecture and number of outputs."
         ) from None

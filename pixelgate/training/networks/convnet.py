@@ -6,14 +6,18 @@ import keras
 import numpy as np
 from keras import layers
 
+from pixelgate.training.tasks.base import Head, pooled_head
+
 _WIDTHS = {"small": (32, 96, 128), "large": (64, 128, 192)}
 _WHITENING = "whiten"
 _PATCH = 2
 _LOGIT_SCALE = 1 / 8  # Max pooling gives large features, and the head learns at a high rate.
 
 
-def build_convnet(size: str, classes: int, channels: int) -> keras.Model:
-    """Fully convolutional up to its global pooling, so that it takes images of any size."""
+def build_convnet(
+    size: str, output_count: int, channels: int, head: Head = pooled_head
+) -> keras.Model:
+    """Fully convolutional up to its head, so that it takes images of any size."""
     images = keras.Input((None, None, channels))
     filters = 2 * _PATCH * _PATCH * channels
     x = layers.Conv2D(
@@ -27,8 +31,8 @@ def build_convnet(size: str, classes: int, channels: int) -> keras.Model:
         x = layers.Add(name=f"{name}_add")(
             [x, _activate(_convolve(x, width, f"{name}_b"), f"{name}_b")]
         )
-    x = layers.GlobalMaxPooling2D(name="pool")(x)
-    x = layers.Dense(classes, use_bias=False, name="head")(x)
+    pooling = layers.GlobalMaxPooling2D(name="pool")
+    x = head(x, pooling, layers.Dense(output_count, use_bias=False, name="head"))
     return keras.Model(images, layers.Rescaling(_LOGIT_SCALE, name="logits")(x), name="convnet")
 
 

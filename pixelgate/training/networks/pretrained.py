@@ -14,13 +14,13 @@ from pixelgate.core.errors import DataError
 from pixelgate.core.extras import require_module
 from pixelgate.training.inputs.record_files import Normalization
 from pixelgate.training.networks.layers import batch_norms
+from pixelgate.training.tasks.base import Task
 
 HEAD_FIT_IMAGES = 5000  # A larger dataset keeps its trained head, which has seen all of it.
 _RIDGE = 0.5  # As a share of the mean of the features' sums of squares.
-_HEAD_CONFIDENCE = 8  # Turns least-squares scores near 0 and 1 into logits.
 
 
-def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Model, Normalization]:
+def build_pretrained(name: str, task: Task, channels: int) -> tuple[keras.Model, Normalization]:
     """The network, and the normalisation that its weights were trained with."""
     require_module("keras_hub", "--pretrained", "Install the extra pixelgate[pretrained].")
     import keras_hub
@@ -47,17 +47,24 @@ def build_pretrained(name: str, classes: int, channels: int) -> tuple[keras.Mode
     else:
         features = backbone(colour)
     if features.ndim == 4:
-        pooled = keras.layers.GlobalAveragePooling2D(name="pool")(features)
+        pooling = keras.layers.GlobalAveragePooling2D(name="pool")
     else:  # A transformer's tokens.
-        pooled = keras.layers.GlobalAveragePooling1D(name="pool")(features)
-    network = keras.Model(images, keras.layers.Dense(classes, name="head")(pooled))
+        pooling = keras.layers.GlobalAveragePooling1D(name="pool")
+    projection = keras.layers.Dense(task.output_count, name="head")
+    network = keras.Model(images, task.head(features, pooling, projection))
     for norm in batch_norms(backbone):
         # Small batches of a small dataset would only spoil the statistics of a large one.
         norm.trainable = False
     # KerasHub computes pixel * scale + offset on pixels of 0 to 255.
     mean, deviation = -offset / (255 * scale), 1 / (255 * scale)
-    chosen = [0, 1, 2, *[0] * (channels - 3)] if channels >= 3 else [1] * channels
-    return network, (mean[chosen].tolist(), deviation[chosen].tolist())
+    colours = _colours_to_normalise_as(channels)
+    return network, (mean[colours].tolist(), deviation[colours].tolist())
+
+
+def _colours_to_normalise_as(channels: int) -> list[int]:
+    """Grey goes as green. Channels after the third never reach the backbone, so any will do."""
+    red, green, blue = range(3)
+    return [green] * channels if channels < 3 else [red, green, blue, *[red] * (channels - 3)]
 
 
 def _last_three_stages(resnet: keras.Model, images: keras.KerasTensor) -> keras.KerasTensor:
@@ -80,27 +87,29 @@ def _is_path(name: str) -> bool:
     return os.path.exists(name) or name.startswith(("/", ".", "~"))
 
 
-def fit_head(network: keras.Model, batches: Iterable[tuple[tf.Tensor, tf.Tensor]]) -> None:
+def fit_head(
+    network: keras.Model, task: Task, batches: Iterable[tuple[tf.Tensor, tf.Tensor]]
+) -> None:
     """Sets the head to a ridge fit on the pooled features of these images."""
     head = network.get_layer("head")
     embed = tf.function(
         keras.Model(network.input, head.input), [tf.TensorSpec(network.input.shape)]
     )
-    pairs = [(embed(images).numpy(), labels.numpy()) for images, labels in batches]
-    features, labels = (np.concatenate(each) for each in zip(*pairs, strict=True))
-    targets = np.eye(head.units)[labels]
+    pairs = [(embed(images).numpy(), targets.numpy()) for images, targets in batches]
+    features, targets = (np.concatenate(each) for each in zip(*pairs, strict=True))
+    wanted = task.ridge_targets(targets)
     centre = features.mean(axis=0)
     centred = (features - centre).astype(float)
     gram = centred.T @ centred
     ridge = _RIDGE * np.trace(gram) / len(gram) + 1e-6
-    kernel = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ targets)
-    head.set_weights(
-        [_HEAD_CONFIDENCE * kernel, _HEAD_CONFIDENCE * (targets.mean(axis=0) - centre @ kernel)]
-    )
+    kernel = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ wanted)
+    head.set_weights([kernel, wanted.mean(axis=0) - centre @ kernel])
 
 
-def refit_head(network: keras.Model, whole_images: Iterable[tuple[tf.Tensor, tf.Tensor]]) -> None:
+def refit_head(
+    network: keras.Model, task: Task, whole_images: Iterable[tuple[tf.Tensor, tf.Tensor]]
+) -> None:
     """Suits the head to whole images, whose features differ from those of the training crops."""
     if network.get_layer("head").trainable:
         progress.say("  Fitting the head to whole images")
-        fit_head(network, whole_images)
+        fit_head(network, task, whole_images)

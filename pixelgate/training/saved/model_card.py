@@ -13,6 +13,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.records.keys import newer_format
 from pixelgate.training.recipe import Recipe
+from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_files import version_names
 from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.saved.typed_json import from_json
@@ -28,16 +29,8 @@ _MOMENT_ROUNDING = 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Epoch:
-    loss: float
-    train_top1: float  # On the random crops, while the weights were changing.
-    eval_top1: float | None  # On the centre crops of a sample of the eval split.
-    seconds: float
-    input_wait_seconds: float
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelCard:
+    task: str = "classify"  # A card that names none is a classifier's.
     network: str
     weights: int
     classes: Sequence[str]
@@ -48,15 +41,16 @@ class ModelCard:
     max_pixels: int  # A larger image is shrunk to this, which bounds memory.
     recipe: Recipe
     history: Sequence[Epoch]
-    # Of the training records. The earliest cards have neither.
+    # Of the training records. The earliest cards have none of these.
     dtype: str | None = None
     value_range: ValueRange | None = None
+    source_range: ValueRange | None = None
 
     @property
     def trained_on(self) -> PixelValues | None:
         """None where the card neither says nor shows it."""
         if self.dtype:
-            return PixelValues(self.dtype, self.value_range)
+            return PixelValues(self.dtype, self.value_range, self.source_range)
         # Values in [0, 1] vary by no more than this. A deviation of 1 is one that was not measured.
         exceeds_unit_range = any(
             deviation != 1 and deviation * deviation > mean * (1 - mean) + _MOMENT_ROUNDING
@@ -70,6 +64,7 @@ class ModelCard:
 
     def save(self, model: str) -> None:
         fields = {"pixelgate_format_version": MODEL_FORMAT_VERSION, **dataclasses.asdict(self)}
+        fields["history"] = [epoch.to_json() for epoch in self.history]
         files.write(files.join(model, CARD_FILE), json.dumps(fields, indent=1) + "\n")
 
     @classmethod
@@ -91,8 +86,8 @@ class ModelCard:
     def _require_sound(self) -> None:
         recipe = self.recipe
         sizes = self.channels, self.max_pixels, recipe.crop_size, recipe.short_side or 1
-        if self.value_range and not self.value_range[0] < self.value_range[1]:
-            raise ValueError("its value range does not rise")
+        if not all(low < high for low, high in filter(None, [self.value_range, self.source_range])):
+            raise ValueError("a value range does not rise")
         if not all(0 < size < 2**31 for size in sizes):
             raise ValueError("a size is out of range")
         if not self.history or not len(self.mean) == len(self.deviation) == self.channels:

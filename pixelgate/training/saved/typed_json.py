@@ -10,7 +10,10 @@ from typing import Any
 
 
 def from_json(kind: Any, value: Any, name: str) -> Any:
-    """Raises TypeError, which calls the value `name`."""
+    """Raises TypeError, which calls the value `name`.
+
+    A dataclass that is stored under other keys than its fields has a `fields_from_json`.
+    """
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is types.UnionType:  # Only ever `X | None`.
         return None if value is None else from_json(arguments[0], value, name)
@@ -19,6 +22,8 @@ def from_json(kind: Any, value: Any, name: str) -> Any:
     if origin is tuple and isinstance(value, list) and len(value) == len(arguments):
         return tuple(from_json(*pair, name) for pair in zip(arguments, value, strict=True))
     if origin is None and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        if hasattr(kind, "fields_from_json"):
+            value = kind.fields_from_json(value)
         hints = typing.get_type_hints(kind)
         known = {key: from_json(hints[key], value[key], key) for key in hints if key in value}
         return kind(**known)  # type: ignore[operator]

@@ -10,7 +10,6 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from pixelgate.schemas.formats.encoded_ops import decode_image
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.training.inputs.record_files import normalize
 from pixelgate.training.inputs.scale import Scale
@@ -19,9 +18,10 @@ from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.saved.model_files import copy_model
 from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.serving import views
+from pixelgate.training.serving.requests import decode_request
 
+BY_POSITION = "class_map"  # The endpoint that gives the network's outputs at every position.
 _GLOBAL_POOLING = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
-_PNG_DEPTH_AT = 24
 
 
 def scale_of(card: ModelCard) -> Scale:
@@ -33,36 +33,31 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
 
     The evaluator calls those endpoints, so it scores the very graph that is served.
     """
-    normalization = card.mean, card.deviation
+    task, normalization = logits.task, (card.mean, card.deviation)
     side = None if card.takes_any_size else card.recipe.crop_size
 
     @tf.function(input_signature=[tf.TensorSpec([None, side, side, card.channels])])
-    def classify(images: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(logits(normalize(images, normalization)))
+    def score(images: tf.Tensor) -> tf.Tensor:
+        return task.scores(logits(normalize(images, normalization)))
 
     modes = [views.center_crop, views.ten_crop, *([views.dense] if card.takes_any_size else [])]
-    endpoints: dict[str, views.Classify] = {
-        view.__name__: functools.partial(view, classify, card.recipe) for view in modes
+    endpoints: dict[str, views.Scorer] = {
+        view.__name__: functools.partial(view, score, card.recipe) for view in modes
     }
     served_view = endpoints[card.served_mode]
-    if card.takes_any_size and (class_map := _class_map(logits.model)):
-        endpoints["class_map"] = lambda images: class_map(normalize(images, normalization))
+    if card.takes_any_size and (by_position := _without_pooling(logits.model)):
+        endpoints[BY_POSITION] = lambda images: by_position(normalize(images, normalization))
 
-    def score(content: tf.Tensor) -> tf.Tensor:
-        return served_view(_decode_request(content, card)[None])[0]
+    def answer(content: tf.Tensor) -> dict[str, tf.Tensor]:
+        values = card.trained_on or PixelValues()
+        image = decode_request(content, card.channels, values, scale_of(card))
+        return task.serve(served_view(image[None])[0])
 
     @without_autograph
     def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-        spec = tf.TensorSpec([len(card.classes)])
-        probabilities = tf.map_fn(
-            score, image_bytes, fn_output_signature=spec, parallel_iterations=2
+        return tf.map_fn(
+            answer, image_bytes, fn_output_signature=task.served_specs(), parallel_iterations=2
         )
-        label = tf.argmax(probabilities, 1)
-        return {
-            "probabilities": probabilities,
-            "label": label,
-            "class_name": tf.gather(list(card.classes), label),
-        }
 
     archive = keras.export.ExportArchive()
     archive.track(logits.model)
@@ -79,26 +74,7 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
         copy_model(local, folder)
 
 
-def _decode_request(content: tf.Tensor, card: ModelCard) -> tf.Tensor:
-    """An encoded image, at the scale and with the values that the input functions would give."""
-    values = card.trained_on or PixelValues()
-
-    def decode_as(dtype: str) -> tf.Tensor:
-        low, high = values.request_range(dtype)
-        image = scale_of(card).apply(decode_image(content, card.channels, dtype))
-        return (image - low) / (high - low)
-
-    if values.dtype == "uint8":
-        return decode_as("uint8")
-    return tf.cond(_is_deep_png(content), lambda: decode_as("uint16"), lambda: decode_as("uint8"))
-
-
-def _is_deep_png(content: tf.Tensor) -> tf.Tensor:
-    header = tf.io.decode_raw(content, tf.uint8, fixed_length=_PNG_DEPTH_AT + 1)
-    return (tf.strings.substr(content, 0, 4) == b"\x89PNG") & (header[_PNG_DEPTH_AT] == 16)
-
-
-def _class_map(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | None:
+def _without_pooling(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | None:
     """Applies the head at every position, in place of global pooling, where a model allows that."""
     pools = [layer for layer in model.layers if isinstance(layer, _GLOBAL_POOLING)]
     try:
@@ -107,10 +83,10 @@ def _class_map(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | None:
     except (AttributeError, IndexError, TypeError, ValueError):
         return None
 
-    def class_map(images: tf.Tensor) -> tf.Tensor:
+    def by_position(images: tf.Tensor) -> tf.Tensor:
         features = trunk(images)
-        scores = head(tf.reshape(features, [-1, *pools[-1].output.shape[1:]]))
-        scores = tf.cast(scores, tf.float32)
-        return tf.reshape(scores, tf.concat([tf.shape(features)[:3], [-1]], 0))
+        outputs = head(tf.reshape(features, [-1, *pools[-1].output.shape[1:]]))
+        outputs = tf.cast(outputs, tf.float32)
+        return tf.reshape(outputs, tf.concat([tf.shape(features)[:3], [-1]], 0))
 
-    return class_map
+    return by_position

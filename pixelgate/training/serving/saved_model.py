@@ -11,6 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import local_copy, require_utf8
+from pixelgate.training.tasks import task_of_model
 
 
 class SavedModel:
@@ -18,6 +19,7 @@ class SavedModel:
         folder = find_model(path)
         require_utf8(folder)
         self.card = ModelCard.load(folder)
+        self.task = task_of_model(self.card)
         try:
             with local_copy(folder) as local:
                 self.endpoints = tf.saved_model.load(local)
@@ -32,23 +34,21 @@ class SavedModel:
 
     def _require_own_card(self) -> None:
         signatures, card = self.endpoints.signatures, self.card
-        classes = signatures["serving_default"].structured_outputs["probabilities"].shape[-1]
+        outputs = signatures["serving_default"].structured_outputs
+        serves_its_task = all(
+            name in outputs and outputs[name].shape[1:] == spec.shape
+            for name, spec in self.task.served_specs().items()
+        )
         channels = signatures[card.served_mode].inputs[0].shape[-1]
-        if (classes, channels) != (len(card.classes), card.channels):
+        if not serves_its_task or channels != card.channels:
             raise ValueError("its card describes another model")
 
     def predict(self, encoded_images: Sequence[bytes]) -> list[dict[str, Any]]:
-        """The label, class name and score of each JPEG or PNG."""
-        outputs = self.endpoints.signatures["serving_default"](
-            image_bytes=tf.constant(encoded_images)
-        )
+        """The task's prediction for each JPEG or PNG."""
+        serve = self.endpoints.signatures["serving_default"]
+        served = serve(image_bytes=tf.constant(encoded_images))
+        columns = {name: column.numpy() for name, column in served.items()}
         return [
-            {
-                "label": int(label),
-                "class_name": self.card.classes[label],
-                "score": float(scores[label]),
-            }
-            for label, scores in zip(
-                outputs["label"].numpy(), outputs["probabilities"].numpy(), strict=True
-            )
+            self.task.prediction({name: column[row] for name, column in columns.items()})
+            for row in range(len(encoded_images))
         ]

@@ -6,43 +6,52 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from pixelgate.training.inputs.train_input import shift_for
+from pixelgate.training.inputs.geometry import padding_for
 from pixelgate.training.recipe import Recipe
 
-Classify = Callable[[tf.Tensor], tf.Tensor]  # From images to probabilities.
+Scorer = Callable[[tf.Tensor], tf.Tensor]  # From images to their scores.
 
 
 def center_crops(images: tf.Tensor, crop_size: int) -> tf.Tensor:
     return _crops_at(images, (tf.shape(images)[1:3] - crop_size) // 2, crop_size)
 
 
-def center_crop(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
-    return classify(center_crops(images, recipe.crop_size))
+def center_crop(score: Scorer, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
+    return score(center_crops(images, recipe.crop_size))
 
 
-def dense(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
+def dense(score: Scorer, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
     """The whole image, averaged with its mirror if training saw mirrors."""
     if not recipe.flip:
-        return classify(images)
-    straight, mirrored = tf.split(classify(tf.concat([images, tf.reverse(images, [2])], 0)), 2)
+        return score(images)
+    straight, mirrored = tf.split(score(tf.concat([images, tf.reverse(images, [2])], 0)), 2)
     return (straight + mirrored) / 2
 
 
-def ten_crop(classify: Classify, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
+def ten_crop(score: Scorer, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
     """The centre and the corners, as `dense` scores each. Tiny images are padded first."""
     crop = recipe.crop_size
-    shifts = tf.where(tf.shape(images)[1:3] == crop, shift_for(crop, crop), 0)
-    padded = tf.pad(images, [[0, 0], [shifts[0]] * 2, [shifts[1]] * 2, [0, 0]], "REFLECT")
-    corners = (
-        (tf.shape(padded)[1:3] - crop) * tf.constant([[1, 1], [0, 0], [0, 2], [2, 0], [2, 2]]) // 2
-    )
+    padded = _with_room_to_move(images, crop)
     each = tf.map_fn(
-        lambda corner: dense(classify, recipe, _crops_at(padded, corner, crop)),
-        corners,
+        lambda corner: dense(score, recipe, _crops_at(padded, corner, crop)),
+        _centre_and_corners(tf.shape(padded)[1:3], crop),
         fn_output_signature=tf.float32,
         parallel_iterations=1,
     )
     return tf.reduce_mean(each, 0)
+
+
+def _with_room_to_move(images: tf.Tensor, crop_size: int) -> tf.Tensor:
+    """Pads each side that equals the crop, as training does."""
+    is_tight = tf.shape(images)[1:3] == crop_size
+    rows, columns = tf.unstack(tf.where(is_tight, padding_for(crop_size, crop_size), 0))
+    return tf.pad(images, [[0, 0], [rows, rows], [columns, columns], [0, 0]], "REFLECT")
+
+
+def _centre_and_corners(size: tf.Tensor, crop_size: int) -> tf.Tensor:
+    """The top and left of each of the five crops."""
+    bottom, right = tf.unstack(size - crop_size)
+    return tf.stack([[bottom // 2, right // 2], [0, 0], [0, right], [bottom, 0], [bottom, right]])
 
 
 def _crops_at(images: tf.Tensor, corner: tf.Tensor, size: int) -> tf.Tensor:
