@@ -76,7 +76,6 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             ConvertOptions(**json.loads(exec_properties["options"])),
             ImageSchema.from_text(text) if text else None,
             self._beam_pipeline_args,
-            keep_records=True,
         )
         examples.split_names = artifact_utils.encode_split_names(list(manifest.splits))
 

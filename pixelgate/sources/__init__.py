@@ -1,6 +1,13 @@
 """Turns CIFAR batches, image folders and other people's records into typed TFRecords."""
 
+from typing import TYPE_CHECKING
+
+from pixelgate.core.lazy import lazy_exports
 from pixelgate.sources.conversion import convert
 from pixelgate.sources.options import ConvertOptions
 
-__all__ = ["ConvertOptions", "convert"]
+if TYPE_CHECKING:
+    from pixelgate.sources.beam.transform import WriteDataset
+
+__getattr__ = lazy_exports(__name__, WriteDataset="beam.transform")
+__all__ = ["ConvertOptions", "WriteDataset", "convert"]

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from pixelgate.sources.text import as_bytes
 
+IN_ORDER = ("train", "eval", "test")
 _NAMES = {
     "train": "train", "training": "train",
     "val": "eval", "valid": "eval", "validation": "eval", "eval": "eval",

@@ -1,28 +1,31 @@
-"""Converts a CIFAR folder: each batch becomes one shard, straight from memory."""
+"""Reads a CIFAR folder: each batch becomes one shard, straight from memory."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pixelgate.core import files, progress
+from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.schemas import writer
-from pixelgate.schemas.datasets.manifest import shard_path
-from pixelgate.schemas.datasets.shard_list import ShardContent, write_shard
 from pixelgate.schemas.fields.label import MAX_CLASSES
 from pixelgate.schemas.pixels.ranges import nominal_range
+from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
-from pixelgate.sources.job import Job, Written, class_order
+from pixelgate.sources.example import Example
+from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import cifar_files
+from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, ShardedReading
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads
+from pixelgate.sources.writing.outline import Outline
 
 _BATCH_NAME = re.compile(
     r"(?P<stem>data_batch|train|test|val|valid|validation|eval)(_batch)?[_-]?(?P<number>\d*)"
@@ -31,6 +34,10 @@ _BATCH_NAME = re.compile(
 )
 _META_NAMES = ("batches.meta", "batches.meta.txt", "meta", "{labels}_label_names.txt")
 _OFFICIAL_BATCHES, _OFFICIAL_BATCH_IMAGES = 5, 10_000
+_ROW_BYTES = 1 + cifar_files.IMAGE_BYTES  # Of a binary CIFAR-10 batch: a label, then the image.
+# An official pickle also has a file name for each image, and a title: "training batch 1 of 5".
+_OFFICIAL_BYTES_PER_IMAGE, _OFFICIAL_TITLE_END = range(_ROW_BYTES, _ROW_BYTES + 37), b" of 5"
+_HIGHEST_BATCH_NUMBER = 9999  # A higher one, such as a date, is not counted up to.
 _IMAGES_AT_ONCE = 256
 
 
@@ -41,83 +48,78 @@ def is_batch(path: str) -> bool:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Task:
-    batch: str
-    split: str
-    shard: str
-    scratch: str
-    has_coarse: bool
-    labels: Sequence[tuple[int, str]]  # The record's id and name, by the batch's own id.
-    options: ConvertOptions
+class Cifar(Layout):
+    kind = "cifar"
 
+    @classmethod
+    def recognise(cls, contents: Contents) -> Cifar | None:
+        batches = [] if contents.is_one_file else list(filter(is_batch, contents.others))
+        # One stray test.bin does not make CIFAR of an image folder.
+        if not batches or (len(batches) == 1 and contents.images):
+            return None
+        folders = set(map(posixpath.dirname, batches))
+        if len(folders) > 1:
+            names = listed(sorted(map(posixpath.basename, folders)))
+            raise NoSourceError(
+                f"The source {contents.shown} holds several CIFAR sets ({names}); name one of them."
+            )
+        return cls(folders.pop())
 
-def write_cifar(folder: str, job: Job) -> Written:
-    names = [file.name for file in files.walk(folder) if "/" not in file.name]
-    batches = _batches_by_split(folder, names)
-    has_coarse = _has_coarse_labels(folder, names, batches["train"])
-    own_classes, warnings = _own_classes(folder, names, batches, has_coarse, job.options)
-    classes = class_order(own_classes, job.curated)
-    labels = [(classes.index(name), name) for name in own_classes]
-    tasks = [
-        _Task(
-            files.join(folder, name), split, shard_path(job.out, split, number, len(members)),
-            job.workers.scratch, has_coarse, labels, job.options,
-        )
-        for split, members in batches.items()
-        for number, name in enumerate(members)
-    ]  # fmt: skip
-    counts: dict[str, collections.Counter[str | None]] = {
-        split: collections.Counter() for split in batches
-    }
-    types, contents = set(), {}
-    with progress.bar("Converting", None, "images"):
-        results = job.workers.map("WriteBatches", _write_batch, tasks)
-        for (content, payload_type, batch_counts), task in zip(results, tasks, strict=True):
-            contents[task.shard] = content
-            types.add(payload_type)
-            counts[task.split].update(batch_counts)
-    origins = {split: ", ".join(members) for split, members in batches.items()}
-    return Written(
-        writer.describe_written(types, classes), contents, counts, origins, warnings=warnings
-    )
+    def read(self, job: Job) -> ShardedReading:
+        folder, options = self.path, job.options
+        names = [file.name for file in files.walk(folder) if "/" not in file.name]
+        batches = _batches_by_split(folder, names)
+        has_coarse = _has_coarse_labels(folder, names, batches["train"])
+        classes, warnings = _own_classes(folder, names, batches, has_coarse, options)
+        parts = {
+            split: [
+                _BatchFile(files.join(folder, name), split, has_coarse, classes, options).examples
+                for name in members
+            ]
+            for split, members in batches.items()
+        }
+        origins = {split: ", ".join(members) for split, members in batches.items()}
+        outline = Outline(self.kind, job.class_order(classes), origins, warnings)
+        return ShardedReading(parts, outline)
 
 
 def _batches_by_split(folder: str, names: Iterable[str]) -> dict[str, list[str]]:
-    numbered = collections.defaultdict(list)
+    numbered: dict[str, list[tuple[int, str]]] = collections.defaultdict(list)
     for name in names:
         if (match := _BATCH_NAME.fullmatch(name)) and is_batch(files.join(folder, name)):
             split = splits.named_by(match["stem"]) or "train"
             numbered[split].append((int(match["number"] or 1), name))
-    numbers = [number for number, _ in numbered["train"]]
-    if len(set(numbers)) < len(numbers):
-        twins = listed(name for number, name in numbered["train"] if numbers.count(number) > 1)
-        raise DataError(f"{folder} has a batch in two forms ({twins}); keep one form in it.")
-    last = max(numbers, default=1)
-    if any(_is_official(files.join(folder, name)) for _, name in numbered["train"]):
-        last = max(last, _OFFICIAL_BATCHES)
-    missing = [
-        f"data_batch_{number}" for number in range(1, min(last, 9999) + 1) if number not in numbers
-    ]
-    if not numbered["test"] and not numbered["eval"]:
+    missing = _missing_training_batches(folder, numbered.get("train", []))
+    if numbered.keys() <= {"train"}:
         missing.append("test_batch")
     if missing:
         raise DataError(f"The CIFAR folder {folder} lacks {listed(missing)}; fetch the set again.")
-    present = {split: members for split, members in numbered.items() if members}
-    final = splits.final_names(present)
+    final = splits.final_names(numbered)
     return {
-        final[split]: [name for _, name in sorted(members)] for split, members in present.items()
+        final[split]: [name for _, name in sorted(members)] for split, members in numbered.items()
     }
+
+
+def _missing_training_batches(folder: str, numbered: Sequence[tuple[int, str]]) -> list[str]:
+    counts = collections.Counter(number for number, _ in numbered)
+    if twins := [name for number, name in numbered if counts[number] > 1]:
+        raise DataError(
+            f"{folder} has a batch in two forms ({listed(twins)}); keep one form in it."
+        )
+    last = min(max(counts, default=1), _HIGHEST_BATCH_NUMBER)
+    if any(_is_official(files.join(folder, name)) for _, name in numbered):
+        last = max(last, _OFFICIAL_BATCHES)
+    return [f"data_batch_{number}" for number in range(1, last + 1) if number not in counts]
 
 
 def _is_official(path: str) -> bool:
     """CIFAR-10's own batches are one of five, which nothing else in the folder records."""
     size = files.info(path).size
-    return (
-        size // _OFFICIAL_BATCH_IMAGES in range(3073, 3110)
-        and "data_batch" in path.lower()
-        and (size == 3073 * _OFFICIAL_BATCH_IMAGES or b" of 5" in files.read(path))
-    )
+    is_sized_as_one = size // _OFFICIAL_BATCH_IMAGES in _OFFICIAL_BYTES_PER_IMAGE
+    if not is_sized_as_one or "data_batch" not in path.lower():
+        return False
+    is_binary = size == _ROW_BYTES * _OFFICIAL_BATCH_IMAGES
+    return is_binary or _OFFICIAL_TITLE_END in files.read(path)
 
 
 def _has_coarse_labels(folder: str, names: Sequence[str], train: Sequence[str]) -> bool:
@@ -126,7 +128,7 @@ def _has_coarse_labels(folder: str, names: Sequence[str], train: Sequence[str]) 
         return False
     if any(name.lower().endswith("_label_names.txt") for name in names):
         return True
-    return files.info(files.join(folder, train[0])).size % (cifar_files.IMAGE_BYTES + 1) > 0
+    return files.info(files.join(folder, train[0])).size % _ROW_BYTES > 0
 
 
 def _own_classes(
@@ -151,51 +153,51 @@ def _own_classes(
     return [str(label) for label in range(min(highest + 1, MAX_CLASSES))], [warning]
 
 
-def _write_batch(task: _Task) -> tuple[ShardContent, writer.PayloadType, collections.Counter[str]]:
-    batch = cifar_files.read_batch(task.batch, task.options.labels, task.has_coarse)
-    if not 0 <= min(batch.labels) <= max(batch.labels) < len(task.labels):
-        row = next(
-            row for row, label in enumerate(batch.labels) if not 0 <= label < len(task.labels)
-        )
-        finding = Finding(
-            Code.LABEL_OUT_OF_RANGE,
-            f"The label is {batch.labels[row]}, but the {len(task.labels)} classes have the ids 0 "
-            f"to {len(task.labels) - 1}.",
-            "number the labels from 0, or add the missing names to the meta file.",
-            file=task.batch,
-            index=row,
-        )
-        raise DataError(f"The batch {task.batch} does not match its meta file.", [finding])
-    own_name = os.path.basename(task.batch)
-    names = batch.names or [f"{own_name}#{row}" for row in range(len(batch.labels))]
-    order = list(range(len(names)))
-    if task.split == "train":
-        order.sort(key=lambda row: splits.rank(names[row]))
+@dataclasses.dataclass(frozen=True)
+class _BatchFile:
+    path: str
+    split: str
+    has_coarse: bool
+    classes: Sequence[str]  # By the batch's own ids.
+    options: ConvertOptions
 
-    payload_type = _payloads(batch.planes[:1], task.options)[1]
-
-    def records() -> Iterator[bytes]:
+    def examples(self) -> Iterator[Example[payloads.Payload]]:
+        batch = cifar_files.read_batch(self.path, self.options.labels, self.has_coarse)
+        self._require_known(batch.labels)
+        targets = [self.classes[label] for label in batch.labels]
+        own_name = os.path.basename(self.path)
+        names = batch.names or [f"{own_name}#{row}" for row in range(len(targets))]
+        order = list(range(len(names)))
+        if self.split == "train":
+            order.sort(key=list(map(splits.rank, names)).__getitem__)
         for start in range(0, len(order), _IMAGES_AT_ONCE):
             rows = order[start : start + _IMAGES_AT_ONCE]
-            for row, payload in zip(
-                rows, _payloads(batch.planes[rows], task.options)[0], strict=True
-            ):
-                label = task.labels[batch.labels[row]]
-                yield writer.encode_record(payload, payload_type, names[row], label)
+            for row, payload in zip(rows, _payloads(batch.planes[rows], self.options), strict=True):
+                yield Example(names[row], payload, self.split, targets[row])
 
-    counts = collections.Counter(task.labels[label][1] for label in batch.labels)
-    return write_shard(task.shard, task.scratch, records()), payload_type, counts
+    def _require_known(self, labels: Sequence[int]) -> None:
+        count = len(self.classes)
+        if 0 <= min(labels) <= max(labels) < count:
+            return
+        row = next(row for row, label in enumerate(labels) if not 0 <= label < count)
+        finding = Finding(
+            Code.LABEL_OUT_OF_RANGE,
+            f"The label is {labels[row]}, but the {count} classes have the ids 0 to {count - 1}.",
+            "number the labels from 0, or add the missing names to the meta file.",
+            file=self.path,
+            index=row,
+        )
+        raise DataError(f"The batch {self.path} does not match its meta file.", [finding])
 
 
-def _payloads(
-    planes: np.ndarray, options: ConvertOptions
-) -> tuple[list[bytes], writer.PayloadType]:
+def _payloads(planes: np.ndarray, options: ConvertOptions) -> Iterable[payloads.Payload]:
     # Plane by plane: three times quicker than copying a transposed view.
     images = np.stack(list(planes.transpose(1, 0, 2, 3)), axis=-1)
     value_range = nominal_range("uint8")
     if options.changes_pixels:
-        stored = [payloads.from_pixels(image, value_range, options, "raw") for image in images]
-        return [payload for payload, _ in stored], stored[0][1]
-    _, height, width, channels = images.shape
-    payload_type = writer.PayloadType("raw", "uint8", (height, width, channels), value_range)
-    return [image.tobytes() for image in images], payload_type
+        return [payloads.from_pixels(image, value_range, options, "raw") for image in images]
+    count, height, width, channels = images.shape
+    payload_type = PayloadType("raw", "uint8", (height, width, channels), value_range)
+    # As one opaque value each, the images become bytes without an array being made for each.
+    contents = images.reshape(count, -1).view(f"V{height * width * channels}").ravel().tolist()
+    return zip(contents, itertools.repeat(payload_type))

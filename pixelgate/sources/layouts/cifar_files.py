@@ -15,6 +15,8 @@ from pixelgate.sources.layouts import safe_pickle
 from pixelgate.sources.text import Text, as_bytes, as_name, decode
 
 IMAGE_BYTES = 3 * 32 * 32
+_HIGHEST_LABEL = 99  # Of CIFAR-100. A binary batch starts with a label.
+# A dict as protocols 2 to 5 start it, then as 0 and 1 do.
 _PICKLE_START = re.compile(rb"(\xff\xfe)?\x80[\x02-\x05][}\x95(c]|\(dp|}q")
 _STRAY_BOM = b"\xff\xfe"  # Some Windows tools put it before a pickle.
 
@@ -35,11 +37,8 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Batch:
         return _read_pickled_batch(path, labels)
     row_bytes = IMAGE_BYTES + 1 + has_coarse
     content = files.read(path)
-    if (
-        not content
-        or len(content) % row_bytes
-        or (not path.lower().endswith(".bin") and content[0] > 99)
-    ):
+    is_whole_rows = content and len(content) % row_bytes == 0
+    if not is_whole_rows or not (path.lower().endswith(".bin") or content[0] <= _HIGHEST_LABEL):
         raise DataError(
             f"The batch {path} is cut short or is no CIFAR batch: it is not a pickle, and its "
             f"{len(content):,} bytes are not whole rows of {row_bytes:,}; fetch it again."
@@ -47,7 +46,7 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Batch:
     if labels == "coarse" and not has_coarse:
         raise _no_coarse_labels(path)
     rows = np.frombuffer(content, np.uint8).reshape(-1, row_bytes)
-    column = int(has_coarse and labels == "fine")
+    column = 1 if has_coarse and labels == "fine" else 0  # The coarse label comes first.
     return Batch(rows[:, -IMAGE_BYTES:].reshape(-1, 3, 32, 32), rows[:, column].tolist(), None)
 
 

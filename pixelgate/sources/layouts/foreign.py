@@ -1,123 +1,139 @@
-"""Converts existing TFRecords, once they have passed the schema that describes them."""
+"""Reads existing TFRecords, once they have passed the schema that describes them."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import dataclasses
-import os
-from collections.abc import Sequence
+import functools
+import posixpath
+from collections.abc import Iterator, Sequence
 
-from pixelgate.core import files, progress
+from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import listed, require
+from pixelgate.core.errors import DataError, Finding, listed, require
 from pixelgate.schemas.datasets.inventory import Inventory
 from pixelgate.schemas.datasets.manifest import Manifest
-from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.inference.infer import inspect_records, with_classes
+from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.keys import FILENAME_KEY
-from pixelgate.schemas.records.protos import NotAnExampleError, parse_example, scalar
+from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
-from pixelgate.sources.job import Job, Written
-from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import payloads
+from pixelgate.sources.example import Example
+from pixelgate.sources.job import Job
+from pixelgate.sources.layouts.base import Contents, Layout, Reading
+from pixelgate.sources.pictures.kinds import FileContent, Picture, RawPixels, WholeRecord
 from pixelgate.sources.text import as_name
-from pixelgate.sources.writing import shards
-from pixelgate.sources.writing.catalog import Catalog, Item
-from pixelgate.sources.writing.spool import Put, digest_of, spool_at
+from pixelgate.sources.writing.outline import Outline
+
+_SPARE_PREVIEWS = 2  # One image for each shard, and so many more, do not make an image folder.
 
 
 @dataclasses.dataclass(frozen=True)
-class _Task:
-    path: str
-    name: str
-    split: str
-    spool: str
-    schema: ImageSchema
-    options: ConvertOptions | None  # None copies each record as it is.
+class Records(Layout):
+    kind = "records"
 
+    record_files: Sequence[str]
 
-def write_records(folder: str, given: Sequence[str], job: Job) -> Written:
-    keep = job.keep_records and job.curated is not None
-    require(
-        not (keep and job.options.changes_pixels),
-        "The schema describes the records as they are, so --storage, --dtype and --max-size cannot "
-        "apply; use `pixelgate convert` first.",
-    )
-    schema = job.curated or (
-        ImageSchema.load(folder)
-        if Manifest.find(folder)
-        else inspect_records(given).dependable_schema()
-    )
-    inventory = Inventory(given)
-    paths, warnings = inventory.paths, inventory.review().warnings
-    if not keep:  # Kept records meet the pipeline's own gate next.
-        result = check_files(given, schema, job.workers)
+    @classmethod
+    def recognise(cls, contents: Contents) -> Records | None:
+        found = list(filter(tfrecord.is_record_file, contents.others))
+        if found and contents.images <= len(found) + _SPARE_PREVIEWS:
+            return cls(contents.folder, found)
+        return None
+
+    @classmethod
+    def matching(cls, pattern: str) -> Records:
+        found = tfrecord.find_shards(pattern)
+        paths = [*found.paths, *found.empty]
+        return cls(posixpath.dirname(posixpath.commonprefix(paths)), paths)
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return self.record_files
+
+    def read(self, job: Job) -> Reading:
+        keep = job.keep_records and job.curated is not None
+        require(
+            not (keep and job.options.changes_pixels),
+            "The schema describes the records as they are, so --storage, --dtype and --max-size "
+            "cannot apply; use `pixelgate convert` first.",
+        )
+        schema = job.curated or self._own_or_inferred_schema()
+        inventory = Inventory(self.record_files)
+        # Kept records meet the pipeline's own gate next.
+        warnings = inventory.review().warnings if keep else self._pass_gate(schema, job)
+        schema = with_classes(schema, inventory.paths)
+        names = {path: path.removeprefix(files.join(self.path, "")) for path in inventory.paths}
+        split_of = _splits_by_name(list(names.values()))
+        outline = Outline(
+            self.kind,
+            schema.classes if schema.has_labels else (),
+            _origins(split_of),
+            warnings,
+            source_range=schema.source_range or self._own_source_range(),
+            curated_describes_source=True,
+            kept_schema=schema if keep else None,
+        )
+        parts = [
+            functools.partial(_examples, path, name, split_of[name], schema, keep)
+            for path, name in names.items()
+        ]
+        return Reading(parts, lambda _: outline)
+
+    def _own_or_inferred_schema(self) -> ImageSchema:
+        if Manifest.find(self.path):
+            return ImageSchema.load(self.path)
+        return inspect_records(self.record_files).dependable_schema()
+
+    def _own_source_range(self) -> ValueRange | None:
+        """What a dataset of ours says of itself, which a curated schema may leave out."""
+        with contextlib.suppress(DataError):
+            return ImageSchema.load(self.path).source_range
+        return None
+
+    def _pass_gate(self, schema: ImageSchema, job: Job) -> Sequence[Finding]:
+        """Gives the warnings. A format that TensorFlow cannot read is what conversion mends."""
+        result = check_files(self.record_files, schema, job.workers)
         fatal = [finding for finding in result.findings if finding.code != Code.UNSUPPORTED_FORMAT]
         dataclasses.replace(result, findings=fatal).raise_if_breached()
-        warnings = result.warnings
-    schema = with_classes(schema, paths)
+        return result.warnings
 
-    names = [path.removeprefix(files.join(folder, "")) for path in paths]
-    assigned = [splits.mentioned_in(name) or "train" for name in names]
-    if "train" not in assigned:
-        assigned = ["train"] * len(names)
-    tasks = [
-        _Task(
-            path,
-            name,
-            split,
-            files.join(job.workers.scratch, f"spool-{number}"),
-            schema,
-            None if keep else job.options,
-        )
-        for number, (path, name, split) in enumerate(zip(paths, names, assigned, strict=True))
-    ]
+
+def _splits_by_name(names: Sequence[str]) -> dict[str, str]:
+    """Without training files, all are split afresh."""
+    mentioned = {name: splits.mentioned_in(name) or "train" for name in names}
+    return mentioned if "train" in mentioned.values() else dict.fromkeys(names, "train")
+
+
+def _origins(split_of: dict[str, str]) -> dict[str, str]:
     members = collections.defaultdict(list)
-    for task in tasks:
-        members[task.split].append(os.path.basename(task.name))
-    with contextlib.closing(Catalog()) as catalog:
-        with progress.bar("Reading", None, "records"):
-            for items in job.workers.map("ReadRecords", _read_file, tasks):
-                catalog.add(items)
-        origins = {split: listed(each, 2) for split, each in members.items()}
-        classes = schema.classes if schema.has_labels else ()
-        return shards.write_catalog(
-            catalog, job, classes, origins, warnings, kept=schema if keep else None
-        )
+    for name, split in split_of.items():
+        members[split].append(posixpath.basename(name))
+    return {split: listed(names, 2) for split, names in members.items()}
 
 
-def _read_file(task: _Task) -> list[Item]:
-    items = []
-    with spool_at(task.spool) as put:
-        for index, record in enumerate(tfrecord.read_records(task.path)):
-            items.append(_item(task, record, f"{task.name}#{index}", put))
-            progress.advance()
-    return items
+def _examples(
+    path: str, shown: str, split: str, schema: ImageSchema, keep: bool
+) -> Iterator[Example[Picture]]:
+    for index, record in enumerate(tfrecord.read_records(path)):
+        try:
+            features = parse_example(record)
+        except NotAnExampleError:
+            features = {}  # Only among kept records, where the gate will say so.
+        filename = scalar(features, FILENAME_KEY, "bytes_list")
+        name = as_name(filename) if filename else f"{shown}#{index}"
+        picture = _picture(record, features, schema, keep)
+        yield Example(name, picture, split, schema.label.class_name(features))
 
 
-def _item(task: _Task, record: bytes, name: str, put: Put) -> Item:
-    schema = task.schema
-    try:
-        features = parse_example(record)
-    except NotAnExampleError:
-        features = {}  # Only among kept records, where the gate will say so.
-    label = schema.label.class_name(features)
-    if filename := scalar(features, FILENAME_KEY, "bytes_list"):
-        name = as_name(filename)
+def _picture(record: bytes, features: Features, schema: ImageSchema, keep: bool) -> Picture:
     content = schema.image.content(features)
-    digest = digest_of(record if content is None else content)
-    if task.options is None:
-        return Item(name, put(record, None), digest, label=label, split=task.split)
-    try:
-        if schema.image.stored.is_compressed:
-            converted = payloads.from_file(content, task.options)
-        else:
-            pixels = schema.image.read_as_stored(features)
-            converted = payloads.from_pixels(pixels, schema.value_range, task.options, "raw")
-    except DamagedImageError as error:
-        return Item(name, problem=f"The image {error}.")
-    return Item(name, put(*converted), digest, label=label, split=task.split)
+    if keep:
+        return WholeRecord(record, record if content is None else content)
+    if schema.image.stored.is_compressed:
+        return FileContent(content)
+    return RawPixels(schema.image.read_as_stored(features), schema.value_range, content)

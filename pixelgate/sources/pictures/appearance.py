@@ -12,6 +12,8 @@ from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.samples import Samples, deep_samples
 from pixelgate.schemas.pixels.ranges import nominal_range
 
+# ImageOps.exif_transpose has the same table, but must decode an image to say whether it turns it.
+# It also rewrites the EXIF block, and so raises on a photo with one mistyped tag that viewers show.
 _BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -21,6 +23,7 @@ _BY_ORIENTATION = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_PNG_BIT_DEPTH_AT = 24
 
 
 def tensorflow_shows_it(image: Image.Image, header: encoded.Header) -> bool:
@@ -40,15 +43,19 @@ def as_shown(image: Image.Image, content: bytes) -> Samples:
     if image.format == "PNG" and image.mode != "P" and "transparency" in image.info:
         image = _colour_key_on_white(image, content)
     elif image.has_transparency_data:
-        mode = "L" if image.mode in ("L", "LA") else "RGB"
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
+        image = on_white(image)
     if transposition is not None:
         image = image.transpose(transposition)
     if samples := deep_samples(image):
         return samples
     pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
     return Samples(np.atleast_3d(pixels), nominal_range("uint8"))
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    mode = "L" if image.mode in ("L", "LA") else "RGB"
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
 
 
 def _transposition(image: Image.Image) -> Image.Transpose | None:
@@ -60,7 +67,7 @@ def _transposition(image: Image.Image) -> Image.Transpose | None:
 
 def _colour_key_on_white(image: Image.Image, content: bytes) -> Image.Image:
     """Pillow compares a PNG's transparent colour with pixels of another bit depth."""
-    bits = content[24]
+    bits = content[_PNG_BIT_DEPTH_AT]
     pixels = np.array(image.convert("L") if image.mode == "1" else image)
     key = np.array(image.info["transparency"])
     samples: Any = pixels

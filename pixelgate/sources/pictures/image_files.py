@@ -1,21 +1,18 @@
-"""The first pass over a folder: verifies each file, and re-encodes those that need it."""
+"""Tells image files from others, and reads them."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import Finding
-from pixelgate.core.threads import map_by_size, map_in_threads
+from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
-from pixelgate.sources.writing.catalog import Item
-from pixelgate.sources.writing.spool import digest_of, left_in_place, spool_at
 
 _IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm",
@@ -39,21 +36,31 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pa
     """The file's content and its payload. Raises DamagedImageError."""
     if size == files.UNREADABLE:
         raise DamagedImageError("is a link to nothing, or not a plain file")
-    if size > options.max_file_mb << 20:
-        raise DamagedImageError(
-            f"has {size:,} bytes, past the limit of {options.max_file_mb:,} MB (--max-file-mb)"
-        )
+    _require_small_enough(size, options)
     try:
         content = files.read(path)
     except (PermissionError, FileNotFoundError) as error:
         raise DamagedImageError(f"cannot be read ({error.strerror})") from None
+    return content, from_content(content, options)
+
+
+def from_content(content: bytes, options: ConvertOptions) -> payloads.Payload:
+    """The payload of what should be an image file's bytes. Raises DamagedImageError."""
+    _require_small_enough(len(content), options)
     if not content:
         raise DamagedImageError("is empty")
     if content[:_HEAD_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         raise DamagedImageError("is an HTML or XML page, perhaps the error of a failed download")
     if content.startswith(encoded.GIT_LFS_POINTER):
         raise DamagedImageError("is a Git LFS pointer; run `git lfs pull`")
-    return content, payloads.from_file(content, options)
+    return payloads.from_file(content, options)
+
+
+def _require_small_enough(size: int, options: ConvertOptions) -> None:
+    if size > options.max_file_mb << 20:
+        raise DamagedImageError(
+            f"has {size:,} bytes, past the limit of {options.max_file_mb:,} MB (--max-file-mb)"
+        )
 
 
 def prepared_images(
@@ -96,33 +103,3 @@ def prepared_images(
     if warnings is not None:
         counts = collections.Counter(assumed.values())
         warnings += [value_ranges.assumption(*each) for each in sorted(counts.items())]
-
-
-@dataclasses.dataclass(frozen=True)
-class Survey:
-    folder: str
-    members: Sequence[files.FileInfo]
-    spool: str
-    options: ConvertOptions
-
-
-def survey(task: Survey) -> list[Item]:
-    def examine(file: files.FileInfo) -> tuple[Item, payloads.Payload | None]:
-        path = files.join(task.folder, file.name)
-        if files.is_junk(file.name) or not is_image(path, file.size):
-            return Item(file.name), None
-        try:
-            content, (payload, payload_type) = read_image(path, file.size, task.options)
-        except DamagedImageError as error:
-            return Item(file.name, problem=f"The file {error}."), None
-        if payload is content:
-            in_place = left_in_place(path, content, payload_type)
-            return Item(file.name, in_place, digest_of(content)), None
-        return Item(file.name, digest=digest_of(content)), (payload, payload_type)
-
-    items = []
-    with spool_at(task.spool) as put:
-        for item, fresh in map_by_size(examine, task.members, lambda file: file.size):
-            items.append(item._replace(stored=put(*fresh)) if fresh else item)
-            progress.advance()
-    return items

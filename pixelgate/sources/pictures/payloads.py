@@ -14,7 +14,7 @@ from pixelgate.schemas.formats.samples import Samples, has_deep_colour
 from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range, rescale
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import appearance, value_ranges
+from pixelgate.sources.pictures import appearance, arrays, value_ranges
 from pixelgate.sources.pictures.value_ranges import UNSCALED, UNSCALED_WHITE_IS_ZERO
 
 Payload = tuple[bytes, PayloadType]
@@ -55,6 +55,18 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
     return from_pixels(pixels, samples.value_range, options, "jpeg" if lossy else "png")
 
 
+def from_array(array: np.ndarray, options: ConvertOptions) -> Payload:
+    """As `from_file`, for an HWC or HW array."""
+    pixels = arrays.as_hwc(array)
+    height, width, channels = pixels.shape
+    _require_within_limits(height, width, options)
+    if channels not in (1, 3) and not options.wants_raw:
+        pixels = arrays.without_alpha(pixels)
+    if pixels.dtype == np.uint8 or (pixels.dtype == np.uint16 and not options.value_range):
+        return from_pixels(pixels, nominal_range(pixels.dtype.name), options, "png")
+    return _unscaled(Samples(pixels, None), options)
+
+
 def _needs_shrinking(header: encoded.Header, options: ConvertOptions) -> bool:
     """Raises for an image that cannot be converted, whatever its pixels are."""
     if not header.is_decodable:
@@ -63,6 +75,11 @@ def _needs_shrinking(header: encoded.Header, options: ConvertOptions) -> bool:
             "save it as PNG or TIFF"
         )
     height, width, _ = header.shape
+    _require_within_limits(height, width, options)
+    return max(height, width) > (options.max_size or math.inf)
+
+
+def _require_within_limits(height: int, width: int, options: ConvertOptions) -> None:
     encoded.require_within(height, width, options.max_pixels)
     scale = min(1, (options.max_size or math.inf) / max(height, width, 1))
     if height * width * scale**2 > encoded.TENSORFLOW_MAX_PIXELS:
@@ -70,7 +87,6 @@ def _needs_shrinking(header: encoded.Header, options: ConvertOptions) -> bool:
             f"has {height:,}×{width:,} pixels, more than TensorFlow decodes; shrink it "
             "with --max-size"
         )
-    return scale < 1
 
 
 def _unscaled(samples: Samples, options: ConvertOptions) -> Payload:

@@ -13,7 +13,13 @@ from collections.abc import Iterable
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.pixels.ranges import ValueRange, fits, narrowest_range, nominal_range
+from pixelgate.schemas.pixels.ranges import (
+    ValueRange,
+    fits,
+    narrowest_range,
+    nominal_range,
+    range_text,
+)
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.text import tidy
 
@@ -45,9 +51,12 @@ def require_within(extremes: ValueRange, value_range: ValueRange | None) -> None
 def choose(
     images: Iterable[tuple[str, ValueRange]], stated: ValueRange | None
 ) -> tuple[ValueRange | None, list[Finding]]:
-    """The range for the unscaled images, given by name and extremes, and what to say of it."""
+    """The range for the unscaled images, if there are any, and what to say of it.
+
+    Each image is given by its name and its extremes.
+    """
     if stated:
-        return stated, [] if any(images) else [_unused(stated)]
+        return (stated, []) if any(images) else (None, [_unused(stated)])
     count, lowest, highest = 0, math.inf, -math.inf
     groups = _Groups()
     for name, (low, high) in images:
@@ -70,6 +79,17 @@ def assumption(value_range: ValueRange, count: int) -> Finding:
         f"All were scaled from the range {_span(value_range)}.",
         f"{_FIX}; give `convert` and `predict` the same.",
         count,
+    )
+
+
+def unrecorded(used: ValueRange, in_schema: ValueRange | None) -> Finding:
+    stated = f"states {_span(in_schema)}" if in_schema else "states no such range"
+    return Finding(
+        "unrecorded-value-range",
+        f"Deep images were scaled from the range {_span(used)}, but the schema {stated}. A model "
+        "takes the range from the schema, so it would scale new images differently.",
+        f'put the tag "pixelgate.source_range={range_text(used)}" in the annotation at the top '
+        "level of the schema.",
     )
 
 

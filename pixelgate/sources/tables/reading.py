@@ -6,6 +6,7 @@ import dataclasses
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding, listed
@@ -19,6 +20,14 @@ _LIST_OF_SIZES = re.compile(r"(?<![a-z])(file)?(sizes?|bytes|dimensions|du)(?![a
 _LIST_OF_CHECKSUMS = re.compile(r"(?<![a-z])(md5|sha\d|crc|checksum|cksum|hashes)")
 
 
+class Certainty(NamedTuple):
+    """Of two tables that disagree, the greater is used. The weightiest sign comes first."""
+
+    has_label_heading: bool
+    names_have_extensions: bool
+    speaks_of_labels: bool  # In a heading, or in its file's name.
+
+
 @dataclasses.dataclass(frozen=True)
 class LabelTable:
     """A file that names images and may label them."""
@@ -27,7 +36,7 @@ class LabelTable:
     table: rows.Table
     file_column: int
     label_column: int | None
-    certainty: tuple[bool, ...]  # Of two tables that disagree, the more certain one is used.
+    certainty: Certainty
     fault: str | None  # The error that is due if the table is needed.
     warnings: list[Finding]
 
@@ -71,7 +80,8 @@ def read_table(
 
     chosen = columns.headed_label_column(table, file_column.number, label_column)
     is_headed = chosen is not None
-    certainty = (is_headed, file_column.has_extensions, is_headed or "label" in _base_name(name))
+    speaks_of_labels = is_headed or "label" in _base_name(name)
+    certainty = Certainty(is_headed, file_column.has_extensions, speaks_of_labels)
     fault = fault or _fault(name, table, file_columns, images)
     if chosen is None:
         others = columns.other_columns(table, file_column.number)

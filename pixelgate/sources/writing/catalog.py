@@ -13,6 +13,7 @@ from pixelgate.core.errors import Finding
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
+from pixelgate.sources.example import Example
 from pixelgate.sources.pictures import value_ranges
 from pixelgate.sources.text import as_bytes, as_name
 
@@ -28,13 +29,13 @@ class Stored(NamedTuple):
 
 
 class Item(NamedTuple):
-    """One file of a folder, or one record. With neither `stored` nor `problem`, it is skipped."""
+    """The verdict on one example. With neither `stored` nor `problem`, it is skipped."""
 
     name: str
     stored: Stored | None = None
     digest: bytes | None = None
     problem: str | None = None
-    label: str | None = None
+    target: str | None = None
     split: str | None = None
 
 
@@ -47,7 +48,7 @@ class Catalog:
             """
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
-                name, folder, stored, digest, problem, label, split, rank, height, width, low, high
+                name, folder, stored, digest, problem, target, split, rank, height, width, low, high
             );
             CREATE INDEX by_folder ON item (folder);
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE stored NOTNULL;
@@ -59,6 +60,19 @@ class Catalog:
 
     def add(self, items: Iterable[Item]) -> None:
         self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 12)})", map(_row, items))
+
+    def sort_by_name(self) -> None:
+        """Puts items that came in no order into the one in which a folder of them is walked."""
+        self._db.create_function("path_order", 1, lambda name: name.replace(b"/", b"\0"))
+        self._db.executescript(
+            """
+            CREATE TABLE unsorted AS SELECT * FROM item;
+            DELETE FROM item;
+            INSERT INTO item SELECT * FROM unsorted
+                ORDER BY path_order(name), digest, target, problem;
+            DROP TABLE unsorted;
+            """
+        )
 
     def image_folders(self) -> list[str]:
         """The folders that directly hold a sound image."""
@@ -73,9 +87,9 @@ class Catalog:
         )
         return ((key, as_name(name)) for key, name in self._db.execute(query, [as_bytes(folder)]))
 
-    def place(self, folder: str, split: str | None, label: str | None) -> None:
-        query = "UPDATE item SET split = ?, label = ? WHERE folder = ?"
-        self._db.execute(query, [split, label, as_bytes(folder)])
+    def place(self, folder: str, split: str | None, target: str | None) -> None:
+        query = "UPDATE item SET split = ?, target = ? WHERE folder = ?"
+        self._db.execute(query, [split, target, as_bytes(folder)])
 
     def skip(self, folder: str) -> int:
         query = (
@@ -84,66 +98,93 @@ class Catalog:
         )
         return self._db.execute(query, [as_bytes(folder)]).rowcount
 
-    def label(self, key: int, label: str) -> None:
-        self._db.execute("UPDATE item SET label = ? WHERE rowid = ?", [label, key])
+    def set_target(self, key: int, target: str) -> None:
+        self._db.execute("UPDATE item SET target = ? WHERE rowid = ?", [target, key])
 
     def reject(self, key: int, problem: str) -> None:
         query = "UPDATE item SET stored = NULL, problem = coalesce(problem, ?) WHERE rowid = ?"
         self._db.execute(query, [problem, key])
 
+    def reject_unlabelled(self, split: str, problem: str) -> None:
+        query = (
+            "UPDATE item SET stored = NULL, problem = coalesce(problem, ?) "
+            "WHERE split = ? AND target ISNULL"
+        )
+        self._db.execute(query, [problem, split])
+
+    def skip_split(self, split: str) -> int:
+        query = "UPDATE item SET stored = NULL, problem = NULL WHERE split = ?"
+        return self._db.execute(query, [split]).rowcount
+
     def rename_splits(self, names: dict[str, str]) -> None:
         self._db.executemany("UPDATE item SET split = ?2 WHERE split = ?1", names.items())
 
     def hold_out(self, fraction: float) -> None:
-        """Moves a share of the training images to eval, by their content alone.
+        """Moves the training images with the lowest digests to eval.
 
-        So identical files stay together, and a new file moves no other, except to put a class on
-        both sides.
+        Only an image's content counts. So identical files share a split, and a new file moves no
+        other, except to give a class an image in both splits.
         """
+        # Digests compare as bytes, so their first eight are an even draw from 0 to 2**64.
         threshold = min(int(fraction * 2**64), 2**64 - 1).to_bytes(8, "big")
         self._db.execute(
             "UPDATE item SET split = 'eval' WHERE split = 'train' AND digest < ?", [threshold]
         )
-        if not 0 < fraction < 1:
-            return
-        for side, choice, fewest in [("train", "max", 1), ("eval", "min", 2)]:
-            self._db.execute(
-                f"""
-                UPDATE item SET split = :side WHERE split != 'test' AND digest IN (
-                    SELECT {choice}(digest) FROM sound WHERE split != 'test' GROUP BY label
-                    HAVING sum(split = :side) = 0 AND count(DISTINCT digest) >= :fewest
-                )
-                """,
-                {"side": side, "fewest": fewest},
+        if 0 < fraction < 1:
+            self._give_each_class_an_image("train", nearest_digest="max", fewest_images=1)
+            # Eval may not take the only image of a class.
+            self._give_each_class_an_image("eval", nearest_digest="min", fewest_images=2)
+
+    def _give_each_class_an_image(
+        self, split: str, nearest_digest: str, fewest_images: int
+    ) -> None:
+        """A class with none in `split` gets the image that came nearest to falling there."""
+        self._db.execute(
+            f"""
+            UPDATE item SET split = :split WHERE split != 'test' AND digest IN (
+                SELECT {nearest_digest}(digest) FROM sound WHERE split != 'test' GROUP BY target
+                HAVING sum(split = :split) = 0 AND count(DISTINCT digest) >= :fewest_images
             )
+            """,
+            {"split": split, "fewest_images": fewest_images},
+        )
 
     def counts(self) -> dict[str, collections.Counter[str | None]]:
         """By split, in the order train, eval, test, and then by class."""
         counts: dict[str, Any] = collections.defaultdict(collections.Counter)
         query = (
-            "SELECT split, label, count(*) FROM sound GROUP BY 1, 2 ORDER BY split != 'train', 1, 2"
+            "SELECT split, target, count(*) FROM sound GROUP BY split, target "
+            "ORDER BY split != 'train', split, target"
         )
-        for split, label, count in self._db.execute(query):
-            counts[split][label] = count
+        for split, target, count in self._db.execute(query):
+            counts[split][target] = count
         return dict(counts)
 
+    def classes(self) -> set[str]:
+        """The targets of the sound images that lie in a split."""
+        query = "SELECT DISTINCT target FROM sound WHERE split NOTNULL AND target != ''"
+        return {target for (target,) in self._db.execute(query)}
+
+    def sound(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM sound").fetchone()[0])
+
     def skipped(self) -> int:
-        return int(
-            self._db.execute(
-                "SELECT count(*) FROM item WHERE stored ISNULL AND problem ISNULL"
-            ).fetchone()[0]
-        )
+        return sum(1 for _ in self.skipped_names())
+
+    def skipped_names(self) -> Iterator[str]:
+        query = "SELECT name FROM item WHERE stored ISNULL AND problem ISNULL ORDER BY rowid"
+        return (as_name(name) for (name,) in self._db.execute(query))
 
     def rejected(self) -> list[tuple[str, str]]:
-        query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name"
+        query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name, rowid"
         return [(as_name(name), problem) for name, problem in self._db.execute(query)]
 
-    def in_order(self, split: str) -> Iterator[Item]:
+    def in_order(self, split: str) -> Iterator[Example[Stored]]:
         """Training images come mixed. Others come by size, so that equal shapes batch together."""
         order = "rank" if split == "train" else "height, width"
-        query = f"SELECT name, stored, label FROM sound WHERE split = ? ORDER BY {order}, id"
-        for name, stored, label in self._db.execute(query, [split]):
-            yield Item(as_name(name), pickle.loads(stored), label=label)
+        query = f"SELECT name, stored, target FROM sound WHERE split = ? ORDER BY {order}, id"
+        for name, stored, target in self._db.execute(query, [split]):
+            yield Example(as_name(name), pickle.loads(stored), split, target)
 
     def unscaled(self) -> Iterator[tuple[str, ValueRange]]:
         """The name and extremes of each image that waits for the dataset's value range."""
@@ -159,7 +200,7 @@ class Catalog:
                 "keep one copy; the other inflates the score.",
             ),
             (
-                "label",
+                "target",
                 Code.DUPLICATE_ACROSS_LABELS,
                 "under two labels",
                 "keep the copy with the right label.",
@@ -185,6 +226,6 @@ def _row(item: Item) -> tuple[Any, ...]:
     low, high = value_ranges.extremes_if_unscaled(stored.type if stored else None) or (None, None)
     return (
         as_bytes(item.name), as_bytes(item.name.rpartition("/")[0]),
-        stored and pickle.dumps(stored), item.digest, item.problem, item.label, item.split,
+        stored and pickle.dumps(stored), item.digest, item.problem, item.target, item.split,
         splits.rank(item.name), height, width, low, high,
     )  # fmt: skip

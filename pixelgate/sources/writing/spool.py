@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import google_crc32c
 
@@ -30,7 +31,7 @@ def spool_at(path: str) -> Iterator[Put]:
         yield put
 
 
-def left_in_place(path: str, content: bytes, payload_type: PayloadType) -> Stored:
+def left_in_place(path: str, content: bytes, payload_type: PayloadType | None) -> Stored:
     return Stored(path, 0, len(content), payload_type, google_crc32c.value(content))
 
 
@@ -57,5 +58,6 @@ def _changed(stored: Stored, how: str) -> DataError:
     )
 
 
-def digest_of(content: bytes) -> bytes:
+def digest_of(content: Any) -> bytes:
+    """Of bytes, or of anything else that lies in one run of memory."""
     return hashlib.sha256(content).digest()[:16]

@@ -1,0 +1,1 @@
+"""`WriteDataset`: conversion inside a Beam pipeline of the user's own."""

@@ -1,0 +1,164 @@
+"""`WriteDataset`: the graph that joins its steps.
+
+Pixels never pass through a shuffle: they wait in a scratch folder, as they do for `convert`. An
+error in the data travels down the graph as a value. The last step raises it, once the scratch
+folder is removed, and so gives the same message however often a runner retries.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
+
+import pixelgate
+from pixelgate.core import files
+from pixelgate.core.beam import COUNTER_NAMESPACE, require_version
+from pixelgate.core.errors import DataError, UsageError, require
+from pixelgate.core.paths import is_bucket
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.sources.beam import elements, steps
+from pixelgate.sources.job import Job
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.writing import shards
+from pixelgate.sources.writing.catalog import Catalog
+from pixelgate.sources.writing.outline import Outline, WrittenShard
+
+_BATCH_BYTES = 1 << 25
+_BYTES_PER_ELEMENT = 1 << 12  # Added to each image's own, so that tiny ones fill a batch too.
+
+
+class WriteDataset(beam.PTransform):
+    """Writes a bounded PCollection of examples as the dataset `out`, as `convert` would.
+
+    Each element is a dict of:
+        image: The bytes of an image file, or an HWC or HW array.
+        target: The name of its class, if it has one. A whole number is a name too.
+        filename: Its name, if it has one. "name" does as well.
+        split: "train", "eval" or "test" in any usual spelling, if it is known.
+
+    The result is a dict of two PCollections, which are filled once the dataset is in place.
+    "manifest" has the one value that `convert` would return. "rejected" has a dict of `path` and
+    `reason` for each element that was left out.
+
+    Its counters, in the namespace "pixelgate", are `elements_read`, `images_written`,
+    `images_rejected`, `images_skipped`, `shards_written` and `dataset_warnings`.
+    """
+
+    def __init__(self, out: files.PathLike, options: ConvertOptions | None = None) -> None:
+        super().__init__()
+        self._out, self._options = files.absolute(out), options or ConvertOptions()
+        require(
+            not (files.is_url(self._out) and is_bucket(self._out)),
+            f"WriteDataset works beside its output, so name a folder inside {self._out}.",
+        )
+
+    def expand(self, examples: Any) -> dict[str, Any]:
+        require(examples.is_bounded, "WriteDataset cannot write a stream that has no end.")
+        out, version = self._out, pixelgate.__version__
+        once = examples.pipeline | "Once" >> beam.Create([None])
+        job = AsSingleton(once | "Start" >> beam.Map(_start, out, self._options, version))
+        batches = (
+            examples
+            | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
+            | "Batch" >> beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=_weight)
+            | "Verify" >> beam.Map(_verify, job, version)
+        )
+        plan = beam.FlatMap(_plan, AsList(batches), job, version)
+        planned = once | "Plan" >> plan.with_outputs("outline", main="tasks")
+        written = (
+            planned.tasks
+            | "SpreadShards" >> beam.Reshuffle()
+            | "WriteShards" >> beam.Map(_write, version)
+        )
+        manifest = (
+            planned.outline
+            | "Publish" >> beam.Map(_publish, AsList(written), out, job, version)
+            # From here on a retry does not publish again, so the scratch folder can go.
+            | "Commit" >> beam.Reshuffle()
+            | "Conclude" >> beam.Map(_conclude, out, version)
+        )
+        rejected = manifest | "Rejected" >> beam.FlatMap(_rejected)
+        return {"manifest": manifest, "rejected": rejected}
+
+
+def _weight(element: Any) -> int:
+    return elements.image_bytes(element) + _BYTES_PER_ELEMENT
+
+
+def _start(_: None, out: str, options: ConvertOptions, version: str) -> Job:
+    require_version(version)
+    return steps.start(out, options)
+
+
+def _verify(batch: Sequence[Any], job: Job, version: str) -> str | DataError:
+    require_version(version)
+    _count(elements_read=len(batch))
+    try:
+        return steps.verify_batch(batch, job)
+    except DataError as error:
+        return error
+
+
+def _plan(_: None, batches: Sequence[Any], job: Job, version: str) -> Iterator[Any]:
+    """Yields a task for each shard, and on the second output the outline or an error."""
+    require_version(version)
+    if errors := [each for each in batches if isinstance(each, DataError)]:
+        yield TaggedOutput("outline", min(errors, key=str))
+        return
+    with contextlib.closing(Catalog()) as catalog:
+        try:
+            outline, tasks = shards.plan_tasks(catalog, job, steps.gather(batches, catalog, job))
+        except DataError as error:
+            yield TaggedOutput("outline", error)
+            return
+        yield from tasks
+    yield TaggedOutput("outline", outline)
+
+
+def _write(task: shards.Task, version: str) -> WrittenShard:
+    require_version(version)
+    written = task.write()
+    _count(shards_written=1, images_written=written.content.records)
+    return written
+
+
+def _publish(
+    outline: Outline | DataError, written: Sequence[WrittenShard], out: str, job: Job, version: str
+) -> Manifest | DataError | UsageError:
+    require_version(version)
+    if isinstance(outline, DataError):
+        return outline
+    try:
+        return steps.publish(out, outline, written, job)
+    except (DataError, UsageError) as error:
+        return error
+
+
+def _conclude(result: Manifest | DataError | UsageError, out: str, version: str) -> Manifest:
+    require_version(version)
+    steps.clean_up(out)
+    if isinstance(result, Exception):
+        raise result
+    for warning in result.warnings:
+        logging.warning("%s", warning)
+    _count(
+        images_rejected=len(result.rejected),
+        images_skipped=result.skipped,
+        dataset_warnings=len(result.warnings),
+    )
+    return result
+
+
+def _rejected(manifest: Manifest) -> Sequence[dict[str, str]]:
+    return manifest.rejected
+
+
+def _count(**amounts: int) -> None:
+    for name, amount in amounts.items():
+        Metrics.counter(COUNTER_NAMESPACE, name).inc(amount)

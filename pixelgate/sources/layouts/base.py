@@ -1,0 +1,92 @@
+"""What a layout must do: recognise a source, and say where its examples come from."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import ClassVar
+
+from pixelgate.core.errors import DataError
+from pixelgate.sources.example import Part
+from pixelgate.sources.job import Job
+from pixelgate.sources.pictures.kinds import Picture
+from pixelgate.sources.pictures.payloads import Payload
+from pixelgate.sources.writing import shards, verifying
+from pixelgate.sources.writing.catalog import Catalog
+from pixelgate.sources.writing.outline import Outline, Written
+
+
+class NoSourceError(DataError):
+    """The source is missing, empty or of no known kind."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Contents:
+    """A first look at a source, which all layouts share."""
+
+    folder: str
+    shown: str  # What messages call the source.
+    images: int  # Counted only as far as is needed to settle the matter.
+    others: Sequence[str]  # The paths of the files that are not images, tables or junk.
+    is_one_file: bool = False  # The user named the one file in `others`, not its folder.
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """A source's examples, which are verified, split and sharded.
+
+    `outline` is called once they are all in the catalog, and may still give them their splits and
+    targets, or leave some out.
+    """
+
+    parts: Iterable[Part[Picture]]
+    outline: Callable[[Catalog], Outline]
+
+    def write(self, job: Job) -> Written:
+        with contextlib.closing(Catalog()) as catalog:
+            verifying.fill(catalog, self.parts, job)
+            return shards.write_catalog(catalog, job, self.outline(catalog))
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardedReading:
+    """Examples that cannot be damaged and need no planning, so that one pass is enough."""
+
+    parts: Mapping[str, Sequence[Part[Payload]]]  # By split. Each becomes a shard, in its order.
+    outline: Outline
+
+    def write(self, job: Job) -> Written:
+        return shards.write_parts(self.parts, job, self.outline)
+
+
+@dataclasses.dataclass(frozen=True)
+class Source(abc.ABC):
+    kind: ClassVar[str]
+
+    path: str
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The files and folders that are read."""
+        return [self.path]
+
+    @abc.abstractmethod
+    def write(self, job: Job) -> Written:
+        """Writes the shards."""
+
+
+class Layout(Source):
+    """A source whose files lie in the folder `path`, arranged in a way that it knows."""
+
+    @classmethod
+    @abc.abstractmethod
+    def recognise(cls, contents: Contents) -> Layout | None:
+        """Raises NoSourceError for contents that are of this layout, but are not one source."""
+
+    @abc.abstractmethod
+    def read(self, job: Job) -> Reading | ShardedReading: ...
+
+    def write(self, job: Job) -> Written:
+        return self.read(job).write(job)

@@ -1,0 +1,220 @@
+import os
+import random
+import subprocess
+import sys
+
+import apache_beam as beam
+import numpy as np
+import pytest
+from apache_beam.testing.util import assert_that, equal_to
+from PIL import Image
+
+import pixelgate
+from examples import own_beam
+from pixelgate.core.beam import new_pipeline
+from pixelgate.core.errors import DataError, PixelgateError, UsageError
+from pixelgate.schemas import ImageSchema, check_records, open_dataset
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.sources import ConvertOptions, WriteDataset, convert
+from pixelgate.sources.beam import elements, steps, transform
+from pixelgate.sources.writing import shards
+from tests.memory_store import store  # noqa: F401
+from tests.support import by_name, encode, labels_of, make_folder, picture, snapshot
+
+GOOD = {"image": picture(0), "target": "a", "filename": "good"}
+
+
+def write(given, out, beam_args=(), **options):
+    with new_pipeline(beam_args) as pipeline:
+        _ = pipeline | beam.Create(given) | WriteDataset(out, ConvertOptions(**options))
+    assert os.listdir(out.parent).count(f".{out.name}.pixelgate-beam") == 0
+    assert check_records(out, ImageSchema.load(out)).findings == []
+    return Manifest.find(str(out))
+
+
+def without_manifest(dataset):
+    return {name: each for name, each in snapshot(dataset).items() if name != "dataset.json"}
+
+
+@pytest.mark.parametrize(
+    "beam_args", [[], ["--direct_num_workers=3", "--direct_running_mode=multi_threading"]]
+)
+def test_the_bytes_are_those_of_convert_in_any_order(tmp_path, monkeypatch, beam_args):
+    monkeypatch.setattr(shards, "_SHARD_RECORDS", 10)
+    monkeypatch.setattr(transform, "_BATCH_BYTES", 30_000)
+    # As whole paths, "a b/" sorts before "a/", but a folder is not walked in that order.
+    contents = {
+        f"{['a', 'a b', 'c'][n % 3]}/{n}": encode(picture(n, 8, 8), ["jpeg", "bmp"][n % 2])
+        for n in range(60)
+    }
+    expected = convert(make_folder(tmp_path / "in", contents), tmp_path / "converted")
+    given = [
+        {"image": content, "target": name.split("/")[0], "filename": name}
+        for name, content in contents.items()
+    ]
+    random.Random(len(beam_args)).shuffle(given)
+    manifest = write(given, tmp_path / "out", beam_args)
+    assert without_manifest(tmp_path / "out") == without_manifest(tmp_path / "converted")
+    assert manifest.class_counts == expected.class_counts
+
+
+def test_arrays_are_read_as_files_of_the_same_values(tmp_path):
+    rgb, grey, rgba = picture(0), picture(1, channels=1), picture(2, channels=4)
+    white = Image.new("RGBA", (32, 32), "white")
+    cases = {
+        "file": (encode(rgb), rgb),
+        "view": (rgb[::-1, :, ::-1], rgb[::-1, :, ::-1]),
+        "two axes": (grey[..., 0], grey),
+        "bool": (grey > 128, (grey > 128) * 255),
+        "alpha": (rgba, np.array(Image.alpha_composite(white, Image.fromarray(rgba)))[..., :3]),
+        "16 bits": ((rgb.astype("u2") * 257).astype(">u2"), rgb),
+        "float": (rgb / 127.5 - 1, rgb),
+    }
+    given = [{"image": image, "name": name} for name, (image, _) in cases.items()]
+    manifest = write(given, tmp_path / "out")
+    stored = by_name(tmp_path / "out")
+    for name, (_, expected) in cases.items():
+        np.testing.assert_array_equal(stored[name]["pixels"], expected, err_msg=name)
+    assert [each.code for each in manifest.warnings] == ["assumed-value-range"]
+    assert ImageSchema.load(tmp_path / "out").source_range == (-1, 1)
+
+
+def test_raw_storage_keeps_all_channels_unless_they_differ(tmp_path):
+    bands = {"image": picture(0, channels=6), "name": "bands"}
+    write([bands], tmp_path / "out", storage="raw")
+    np.testing.assert_array_equal(by_name(tmp_path / "out")["bands"]["pixels"], bands["image"])
+    with pytest.raises(DataError, match=r"number of channels \(3, 6\)"):
+        write([bands, {"image": picture(1)}], tmp_path / "out", storage="raw")
+
+
+def test_what_open_dataset_gives_is_written_again(shapes_dataset, tmp_path):
+    data = open_dataset(shapes_dataset, "eval")
+    manifest = write([{**each, "split": "Validation"} for each in data], tmp_path / "out")
+    assert (manifest.splits, manifest.warnings) == ({"eval": len(data)}, [])
+    stored = by_name(tmp_path / "out")
+    for name, original in by_name(shapes_dataset).items():
+        if original["split"] == "eval":
+            assert stored[name]["image/class/label"] == original["image/class/label"]
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        (b"caf\xc3\xa9", "café"), ("cafe\u0301 ", "café"), (np.str_("a"), "a"), (0, "0"),
+        (np.uint8(7), "7"), (np.array(7), "7"), (np.float32(7), "7"), (np.True_, "True"),
+        (None, None), ("", None), (np.int64(-1), None), (float("nan"), None),
+    ],
+)  # fmt: skip
+def test_targets(target, name):
+    assert elements.as_example({**GOOD, "target": target}).target == name
+
+
+@pytest.mark.parametrize(
+    ("element", "message"),
+    [
+        ((picture(0), "a"), "takes dicts, not tuple"),
+        ({"img": b""}, "no 'image', only 'img'"),
+        ({**GOOD, "image": "a.jpg"}, "'good' has an image of the type str"),
+        ({**GOOD, "target": 0.5}, "'good' has the target 0.5"),
+        ({**GOOD, "target": np.array([0, 1])}, r"has the target \[0, 1\]"),
+        ({**GOOD, "split": "holdout"}, "'good' has the split 'holdout'; use train, eval or test"),
+        ({**GOOD, "split": 0}, "has the split 0"),
+    ],
+)
+def test_elements_of_the_wrong_form(element, message):
+    with pytest.raises(DataError, match=message):
+        elements.as_example(element)
+
+
+def test_all_that_is_left_out_is_named(tmp_path):
+    given = [
+        {**GOOD, "label": 1, "meta": {"site": "x"}},
+        {**GOOD, "filename": "cut", "image": encode(picture(1))[:99]},
+        {**GOOD, "filename": "chw", "image": picture(2).transpose(2, 0, 1)},
+        {**GOOD, "filename": "none", "image": None},
+        {**GOOD, "filename": "untargeted", "target": None},
+        {"image": picture(3), "split": "test"},
+    ]
+    out = tmp_path / "out"
+    with beam.Pipeline() as pipeline:
+        result = pipeline | beam.Create(given) | WriteDataset(out, ConvertOptions(max_rejected=4))
+        names = result["rejected"] | beam.Map(lambda each: each["path"])
+        assert_that(names, equal_to(["cut", "chw", "none", "untargeted"]), label="Names")
+        counts = result["manifest"] | beam.Map(lambda each: (each.found, each.skipped))
+        assert_that(counts, equal_to([(6, 1)]), label="Counts")
+    assert labels_of(out) == {"good": "a"}
+    warnings = {each.code: each.message for each in Manifest.find(str(out)).warnings}
+    assert "'label', 'meta/site'" in warnings["unused-keys"]
+    assert "unlabelled-images" in warnings
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([GOOD, {**GOOD, "image": b"junk"}], "1 of 2 images were rejected"),
+        ([GOOD, {**GOOD, "split": "holdout"}], "the split 'holdout'"),
+        ([], "no elements"),
+    ],
+)
+def test_a_failure_leaves_the_old_dataset_and_nothing_else(tmp_path, given, message):
+    out = tmp_path / "parent" / "out"
+    convert(make_folder(tmp_path / "in", ["old/0.jpg"]), out)
+    before = snapshot(out)
+    with pytest.raises(DataError, match=message):
+        write(given, out)
+    assert (snapshot(out), os.listdir(out.parent)) == (before, ["out"])
+
+
+def test_other_peoples_files_are_refused_when_the_pipeline_runs(tmp_path):
+    before = snapshot(make_folder(tmp_path, {"out/thesis.tex": "years of work"}))
+    pipeline = new_pipeline([])
+    _ = pipeline | beam.Create([GOOD]) | WriteDataset(tmp_path / "out")
+    assert os.listdir(tmp_path) == ["out"]
+    with pytest.raises(UsageError, match=r"thesis\.tex"):
+        pipeline.run()
+    assert (snapshot(tmp_path), os.listdir(tmp_path)) == (before, ["out"])
+
+
+def test_every_step_can_be_repeated(tmp_path, monkeypatch):
+    given = [{"image": picture(n), "target": n % 2} for n in range(12)]
+    write(given, tmp_path / "once")
+
+    def twice(function):
+        return lambda *arguments: [function(*arguments), function(*arguments)][-1]
+
+    for name in ("start", "verify_batch", "publish", "clean_up"):
+        monkeypatch.setattr(steps, name, twice(getattr(steps, name)))
+    monkeypatch.setattr(shards.Task, "write", twice(shards.Task.write))
+    make_folder(tmp_path, {".twice.pixelgate-beam/killed/spool": "of an earlier run"})
+    write(given[::-1], tmp_path / "twice")
+    assert snapshot(tmp_path / "twice") == snapshot(tmp_path / "once")
+
+
+def test_in_an_object_store(tmp_path, store):  # noqa: F811
+    given = [{"image": picture(n), "target": n % 2} for n in range(6)]
+    write(given, tmp_path / "out")
+    with new_pipeline([]) as pipeline:
+        _ = pipeline | beam.Create(given) | WriteDataset(store.url("out"))
+    assert store.snapshot("out") == {**snapshot(tmp_path / "out"), "rejected.jsonl": b"\n"}
+    assert all(name.startswith("out/") for name in store.objects)
+
+
+def test_workers_refuse_another_version(tmp_path, monkeypatch):
+    pipeline = new_pipeline([])
+    _ = pipeline | beam.Create([GOOD]) | WriteDataset(tmp_path / "out")
+    monkeypatch.setattr(pixelgate, "__version__", "99")
+    with pytest.raises(PixelgateError, match="worker has pixelgate 99"):
+        pipeline.run()
+    assert os.listdir(tmp_path) == []
+
+
+def test_importing_sources_imports_no_beam():
+    code = "import sys, pixelgate.sources; sys.exit('apache_beam' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_example(tmp_path, capsys):
+    own_beam.main(str(tmp_path / "out"))
+    lines = set(capsys.readouterr().out.splitlines())
+    assert lines >= {"elements_read: 60", "images_written: 60", "records_checked: 60"}
+    assert labels_of(tmp_path / "out")["4"] == "green"
