@@ -67,6 +67,9 @@ def test_evaluation_refuses_a_training_shard_as_eval(tmp_path):
 
 
 def test_a_whole_split_that_is_gone(dataset, cli):
+    (dataset / EVAL).unlink()
+    splits = sorted(dataset.glob("Split-*"))
+    assert cli("check", *splits, "--schema", dataset, "--json").codes == ["missing-shard"]
     shutil.rmtree(dataset / "Split-eval")
     assert cli("check", dataset, "--schema", dataset, "--json").codes == ["missing-shard"]
 
@@ -137,3 +140,18 @@ def test_release_1_may_have_written_equal_eval_and_test_shards(converted, tmp_pa
         (tmp_path / "out" / name).unlink()
     result = check_records(tmp_path / "out", ImageSchema.load(tmp_path / "out"))
     assert (result.records, result.findings) == (48, [])
+
+
+@pytest.mark.parametrize("name", ["dataset.json", "shards.json"])
+def test_a_damaged_list_is_named_and_converting_again_mends_it(converted, tmp_path, cli, name):
+    dataset = shutil.copytree(converted / "out", tmp_path / "out")
+    sound = (dataset / name).read_text()
+    for text in (
+        sound[:-9],
+        "[" * 10**5 + sound,
+        sound.replace('"splits": {', '"splits": 0, "x": {').replace("records", "x"),
+    ):
+        (dataset / name).write_text(text)
+        ran = cli("check", dataset, "--schema", dataset)
+        assert (ran.code, f"{name} is damaged" in ran.err) == (1, True)
+    assert cli("convert", converted / "cifar", dataset).code == 0

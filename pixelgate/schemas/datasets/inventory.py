@@ -50,9 +50,12 @@ class Inventory:
         self._empty = found.empty
         self._found = {files.absolute(path) for path in (*found.paths, *found.empty)}
         self._walked = {posixpath.dirname(files.absolute(path)) for path in found.in_folders}
+        # A split that was named counts even if it has lost every shard.
+        self._walked |= {each for each in self._given if _dataset_of(files.join(each, ""))}
+        inside_splits = [*self._found, *(files.join(folder, "") for folder in self._walked)]
         self._datasets = {
             folder: manifest
-            for folder in sorted({_dataset_of(path) for path in self._found} - {""})
+            for folder in sorted(set(map(_dataset_of, inside_splits)) - {""})
             if (manifest := Manifest.find(folder))
         }
 
@@ -82,6 +85,7 @@ class Inventory:
         found = {path for path in self._found if files.contains(dataset, path)}
         is_named = any(files.contains(given, dataset) for given in self._given)
         folders = set(map(posixpath.dirname, [*found, *written] if is_named else found))
+        folders |= {each for each in self._walked if files.contains(dataset, each)}
         for folder in sorted(folders):
             expected = {path: written[path] for path in _directly_in(folder, written)}
             present = _directly_in(folder, found)

@@ -52,6 +52,7 @@ class Manifest:
             fields = json.loads(text)
             if (version := fields.pop("pixelgate_format_version")) > FORMAT_VERSION:
                 raise DataError(newer_format(dataset, version))
+            fields["splits"] = {split: int(count) for split, count in fields["splits"].items()}
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
             listing = files.join(dataset, REJECTED_FILE)  # Mostly empty, so some copies drop it.
             rejected = files.read(listing).strip().splitlines() if files.is_file(listing) else []
