@@ -16,10 +16,11 @@ from typing import Any
 from pixelgate import __version__
 from pixelgate.cli import arguments, data_commands, model_commands, pipeline_commands
 from pixelgate.cli.terminal import Outcome, Terminal, reserve_standard_streams, write
-from pixelgate.core import object_cache, progress
+from pixelgate.core import progress
 from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.core.errors import DataError, PixelgateError, UsageError
 from pixelgate.core.escaping import one_line, printable
+from pixelgate.core.files import object_cache
 
 _COMMANDS = {
     "run": pipeline_commands.run,

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.terminal import Outcome, Terminal, announce
-from pixelgate.core import files, locks, progress
+from pixelgate.core import files, progress
+from pixelgate.core.atomic import locks
 from pixelgate.core.errors import listed, require
 from pixelgate.core.extras import require_tfx
 from pixelgate.reports import text

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import pixelgate
 from pixelgate.core import files
 from pixelgate.core.errors import PixelgateError
-from pixelgate.core.stores import StoreError
+from pixelgate.core.files.stores import StoreError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -58,6 +58,7 @@ class Code(str, enum.Enum):
     UNLABELLED_IMAGES = "unlabelled-images"
     MISSING_FILES = "missing-files"
     UNUSED_TABLE = "unused-table"
+    UNUSED_KEYS = "unused-keys"
     UNUSED_VALUE_RANGE = "unused-value-range"
 
     # A source may have been read otherwise than was meant.
@@ -67,6 +68,7 @@ class Code(str, enum.Enum):
     SIMILAR_CLASSES = "similar-classes"
     GUESSED_ENCODING = "guessed-encoding"
     ASSUMED_VALUE_RANGE = "assumed-value-range"
+    UNRECORDED_VALUE_RANGE = "unrecorded-value-range"
     MIXED_VALUE_RANGES = "mixed-value-ranges"
 
     # The data is sound, but will mislead training or scoring.

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from pixelgate import PixelgateError, UsageError
-from pixelgate.core import atomic, files, object_cache
+from pixelgate.core import atomic, files
+from pixelgate.core.files import object_cache
 from pixelgate.sources import convert
 from tests.support import encode, make_cifar, make_folder, picture, snapshot, write_images
 

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from pixelgate import PixelgateError
-from pixelgate.core import files, objects
+from pixelgate.core import files
+from pixelgate.core.files import objects
 from pixelgate.sources import convert
 from tests.deployment.servers import free_ports, is_listening, running, wait_until
 from tests.support import encode, make_cifar, make_folder, picture, snapshot

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from pixelgate.core import locks
+from pixelgate.core.atomic import locks
 from pixelgate.schemas import ImageSchema
 from pixelgate.training.saved.model_card import ModelCard
 from tests.support import (

@@ -10,10 +10,11 @@ import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pixelgate.core import atomic, files, objects
+from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, UsageError, listed
+from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
 from pixelgate.schemas.fields.label import sorted_classes
@@ -95,7 +96,7 @@ def _leave_out_unlabelled(catalog: Catalog) -> list[Finding]:
 
 def _unused_keys(keys: set[str]) -> Finding:
     return Finding(
-        "unused-keys",
+        Code.UNUSED_KEYS,
         f"The elements have {listed(sorted(keys), _KEYS_LISTED)}, which the dataset does not keep.",
         "rename any that is the 'target', 'filename' or 'split', and drop the others.",
         len(keys),

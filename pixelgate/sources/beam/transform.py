@@ -20,7 +20,7 @@ import pixelgate
 from pixelgate.core import files
 from pixelgate.core.beam import COUNTER_NAMESPACE, require_version
 from pixelgate.core.errors import DataError, UsageError, require
-from pixelgate.core.paths import is_bucket
+from pixelgate.core.files.paths import is_bucket
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.beam import elements, steps
 from pixelgate.sources.job import Job

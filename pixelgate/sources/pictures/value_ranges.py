@@ -77,7 +77,7 @@ def assumption(value_range: ValueRange, count: int) -> Finding:
         Code.ASSUMED_VALUE_RANGE,
         f"{count:,} float, signed or 32-bit images do not say which values mean black and white. "
         f"All were scaled from the range {_span(value_range)}.",
-        f"{_FIX}; give `convert` and `predict` the same.",
+        f"{_FIX}.",
         count,
     )
 
@@ -85,7 +85,7 @@ def assumption(value_range: ValueRange, count: int) -> Finding:
 def unrecorded(used: ValueRange, in_schema: ValueRange | None) -> Finding:
     stated = f"states {_span(in_schema)}" if in_schema else "states no such range"
     return Finding(
-        "unrecorded-value-range",
+        Code.UNRECORDED_VALUE_RANGE,
         f"Deep images were scaled from the range {_span(used)}, but the schema {stated}. A model "
         "takes the range from the schema, so it would scale new images differently.",
         f'put the tag "pixelgate.source_range={range_text(used)}" in the annotation at the top '

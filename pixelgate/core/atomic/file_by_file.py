@@ -13,9 +13,10 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 
-from pixelgate.core import files, objects
+from pixelgate.core import files
+from pixelgate.core.atomic.ownership import FolderKind, names_in, own_files
 from pixelgate.core.errors import PixelgateError
-from pixelgate.core.ownership import FolderKind, names_in, own_files
+from pixelgate.core.files import objects
 
 _NEW = "new"
 _JOURNAL = "outdated.json"  # Lists the old files that no new one replaces.

@@ -9,10 +9,12 @@ import shutil
 import uuid
 from collections.abc import Iterator
 
-from pixelgate.core import file_by_file, files, locks, object_cache
+from pixelgate.core import files
+from pixelgate.core.atomic import file_by_file, locks
+from pixelgate.core.atomic.ownership import WORK_INSIDE, FolderKind, own_files
 from pixelgate.core.errors import UsageError
-from pixelgate.core.ownership import WORK_INSIDE, FolderKind, own_files
-from pixelgate.core.paths import LOST_AND_FOUND, is_bucket
+from pixelgate.core.files import object_cache
+from pixelgate.core.files.paths import LOST_AND_FOUND, is_bucket
 
 __all__ = ["FolderKind", "beside", "replacing"]
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from pixelgate.core.errors import PixelgateError, UsageError
 from pixelgate.core.extras import require_module
-from pixelgate.core.paths import FileInfo
+from pixelgate.core.files.paths import FileInfo
 
 # Takes an offset and a size, or -1 for all the rest. Gives less only at the object's end.
 RangeReader = Callable[[int, int], bytes]

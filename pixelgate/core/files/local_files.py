@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from pixelgate.core.errors import DataError
-from pixelgate.core.paths import LOST_AND_FOUND, UNREADABLE, FileInfo, contains, is_junk, join
+from pixelgate.core.files.paths import LOST_AND_FOUND, UNREADABLE, FileInfo, contains, is_junk, join
 
 _READ_BUFFER = 1 << 16  # Python's own would cost a system call for each small record.
 

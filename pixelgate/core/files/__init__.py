@@ -8,9 +8,9 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from pixelgate.core import local_files, objects
 from pixelgate.core.errors import DataError
-from pixelgate.core.paths import (
+from pixelgate.core.files import local_files, objects
+from pixelgate.core.files.paths import (
     UNREADABLE,
     FileInfo,
     PathLike,
@@ -20,7 +20,7 @@ from pixelgate.core.paths import (
     is_url,
     join,
 )
-from pixelgate.core.stores import use_beam_options
+from pixelgate.core.files.stores import use_beam_options
 
 __all__ = [
     "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create", "expand",

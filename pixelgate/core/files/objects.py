@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from pixelgate.core import object_cache
-from pixelgate.core.paths import FileInfo, is_bucket, join
-from pixelgate.core.stores import RangeReader, reaching
+from pixelgate.core.files import object_cache
+from pixelgate.core.files.paths import FileInfo, is_bucket, join
+from pixelgate.core.files.stores import RangeReader, reaching
 
 _FIRST_STEP, _LARGEST_STEP = 1 << 16, 1 << 24
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
-from pixelgate.core.stores import RangeReader
+from pixelgate.core.files.stores import RangeReader
 
 _MOST_BYTES = 16 << 30
 _COPY_STEP = 1 << 24

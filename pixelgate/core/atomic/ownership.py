@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, UsageError, listed
-from pixelgate.core.paths import LOST_AND_FOUND
+from pixelgate.core.files.paths import LOST_AND_FOUND
 
 WORK_INSIDE = ".pixelgate-work"  # The work folder of an output that can have none beside it.
 _SIGNATURE = b'"pixelgate_format_version"'
