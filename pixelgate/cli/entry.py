@@ -7,6 +7,7 @@ import contextlib
 import io
 import json
 import os
+import pkgutil
 import re
 import sys
 import traceback
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pixelgate import __version__
-from pixelgate.cli import arguments, data_commands, model_commands, pipeline_commands
+from pixelgate.cli import arguments
 from pixelgate.cli.terminal import Outcome, Terminal, reserve_standard_streams, write
 from pixelgate.core import progress
 from pixelgate.core.environment import prepare_tensorflow
@@ -22,15 +23,16 @@ from pixelgate.core.errors import DataError, PixelgateError, UsageError
 from pixelgate.core.escaping import one_line, printable
 from pixelgate.core.files import object_cache
 
+# Each is imported only when it runs, which keeps help instant.
 _COMMANDS = {
-    "run": pipeline_commands.run,
-    "compile": pipeline_commands.compile_spec,
-    "convert": data_commands.convert,
-    "inspect": data_commands.inspect,
-    "check": data_commands.check,
-    "train": model_commands.train,
-    "evaluate": model_commands.evaluate,
-    "predict": model_commands.predict,
+    "run": "pipeline_commands:run",
+    "compile": "pipeline_commands:compile_spec",
+    "convert": "data_commands:convert",
+    "inspect": "data_commands:inspect",
+    "check": "data_commands:check",
+    "train": "model_commands:train",
+    "evaluate": "model_commands:evaluate",
+    "predict": "model_commands:predict",
 }
 _INTERRUPTED = 130
 
@@ -103,7 +105,8 @@ def _execute(parsed: argparse.Namespace) -> Outcome:
     terminal = Terminal(parsed.verbose)
     with terminal.captured(), progress.shown_on(terminal.err), object_cache.enabled():
         try:
-            return _COMMANDS[parsed.command](parsed, terminal)
+            command = pkgutil.resolve_name(f"{__package__}.{_COMMANDS[parsed.command]}")
+            return command(parsed, terminal)
         except Exception as error:
             # Beam wraps whatever is raised inside a step, even Ctrl-C.
             wrapped = error.__context__ if "[while running" in str(error) else None

@@ -7,10 +7,11 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-import ftfy
-
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.lazy import lazy_module
+
+ftfy = lazy_module("ftfy")  # Its import takes a tenth of a second.
 
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UNMARKED_UTF16 = re.compile("\0[^\0]\0[^\0]\0")

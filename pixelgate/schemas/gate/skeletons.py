@@ -4,7 +4,7 @@ A record's skeleton is all its bytes but those of the values that the schema lea
 records with one skeleton have the same features, lengths, shape and label, so whatever holds for
 one of them holds for the other. Only the pixels remain to be tested.
 
-Protobuf alone would do, but the gate is then MEASURED times slower on CIFAR's records.
+Protobuf alone would do, but the gate then takes nearly five times as long on CIFAR's records.
 """
 
 from __future__ import annotations

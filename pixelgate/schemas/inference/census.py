@@ -39,6 +39,8 @@ class Census:
         self.shapes: collections.Counter[tuple[int, ...]] = collections.Counter()
         self._forms: collections.Counter[tuple[str, str]] = collections.Counter()
         self._lengths: dict[str, tuple[int, int]] = {}
+        self._last_outline: tuple[tuple[str, str, int], ...] = ()
+        self._repeats = 0
         self._labels: collections.Counter[tuple[int | None, bytes | None]] = collections.Counter()
         self._false_shape_keys: set[str | None] = set()
         self._schema = schema = draft or ImageSchema(key="")
@@ -60,17 +62,25 @@ class Census:
             if breaches and (self._has_image or not features):
                 self._tally.add(breaches, path, index)
             progress.advance()
+        self._count_repeats()
 
     def findings(self, total: int) -> list[Finding]:
         return self._tally.findings(self._schema, total)
 
     def _count_features(self, features: Features) -> None:
-        self._forms.update([(key, feature.kind) for key, feature in features.items()])
-        for key, (_, values) in features.items():
-            bounds = self._lengths.get(key)
-            if bounds is None or not bounds[0] <= len(values) <= bounds[1]:
-                seen = (*(bounds or ()), len(values))
-                self._lengths[key] = min(seen), max(seen)
+        """Most records have the same keys, kinds and lengths, which are then counted as one."""
+        outline = tuple([(key, kind, len(values)) for key, (kind, values) in features.items()])
+        if outline != self._last_outline:
+            self._count_repeats()
+            self._last_outline = outline
+        self._repeats += 1
+
+    def _count_repeats(self) -> None:
+        for key, kind, length in self._last_outline:
+            self._forms[key, kind] += self._repeats
+            fewest, most = self._lengths.get(key, (length, length))
+            self._lengths[key] = min(fewest, length), max(most, length)
+        self._last_outline, self._repeats = (), 0
 
     def _count_image(self, features: Features) -> None:
         schema = self._schema

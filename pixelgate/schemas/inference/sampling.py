@@ -31,12 +31,15 @@ def draw_sample(paths: Sequence[str]) -> Sample:
     with progress.bar("Sampling", None, "records"):
         for path in paths:
             for index, record in enumerate(read_until_damage(path, damage)):
-                heapq.heappush(kept, (lottery.random(), path, index, record))
+                total += 1
+                progress.advance()
+                ticket = lottery.random()
+                if len(kept) == _MOST_RECORDS and ticket < kept[0][0]:
+                    continue
+                heapq.heappush(kept, (ticket, path, index, record))
                 size += len(record)
                 while len(kept) > _MOST_RECORDS or (size > _MOST_BYTES and len(kept) > 1):
                     size -= len(heapq.heappop(kept)[3])
-                total += 1
-                progress.advance()
     parsed, refusals = [], []
     for _, path, index, record in sorted(kept, reverse=True):
         try:

@@ -68,7 +68,6 @@ def _varint(message: bytes, start: int) -> tuple[int, int]:
     raise ValueError("it ends inside a number")
 
 
-@functools.lru_cache(maxsize=4096)
 def bytes_entry_start(key: str, size: int) -> bytes:
     """All of a feature's entry but the `size` bytes of its one value, built inside out."""
     value = field_start(size)

@@ -155,7 +155,7 @@ def _text(value: Any) -> str:
 
 def _file_name(value: Any) -> str:
     """Spells out the lone surrogates that a record cannot hold."""
-    return as_name(as_bytes(_text(value)))
+    return as_name(value if isinstance(value, bytes) else as_bytes(str(value)))
 
 
 def _no_coarse_labels(path: str) -> DataError:

@@ -7,7 +7,7 @@ NumPy's own constructors can be made to treat bytes as pointers.
 from __future__ import annotations
 
 import pickle
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
@@ -22,23 +22,10 @@ class ForbiddenPickleError(pickle.UnpicklingError):
 
 def load(file: IO[bytes], size: int) -> Any:
     """Gives the plain containers and arrays in `size` bytes. Python 2's strings come as bytes."""
-    value = _resolved(_Unpickler(_BoundedFile(file, size), encoding="bytes").load())
+    value = _resolved(_Unpickler(file, size).load())
     if _unfolded_length(value, {}) > max(size, _ALWAYS_ALLOWED_ITEMS):
         raise pickle.UnpicklingError("it repeats its own parts beyond reason")
     return value
-
-
-class _BoundedFile:
-    """Refuses a length that the file cannot hold, before any memory is set aside for it."""
-
-    def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file, self._size = file, size
-        self.readline = file.readline
-
-    def read(self, length: int) -> bytes:
-        if length > self._size:
-            raise EOFError
-        return self._file.read(length)
 
 
 def _text(value: str | bytes) -> str:
@@ -75,11 +62,38 @@ def _from_buffer(content: bytes, dtype: _Dtype, shape: Any, order: Any) -> np.nd
 
 # The pure Python unpickler, since the C one sizes its memo by a number in the file.
 class _Unpickler(pickle._Unpickler):
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        super().__init__(file, encoding="bytes")
+        self._file, self._size = file, size
+        self.readline = file.readline
+
+    def read(self, length: int) -> bytes:
+        """Refuses a length that the file cannot hold, before any memory is set aside for it."""
+        if length > self._size:
+            raise EOFError
+        return self._file.read(length)
+
+    def load(self: Any) -> Any:
+        """The standard loop, less its layer of frames, which are only a hint for buffering."""
+        self.stack: list[Any] = []
+        self.metastack: list[Any] = []
+        self.append, self.proto = self.stack.append, 0
+        while (opcode := self._file.read(1)) != pickle.STOP:
+            self.dispatch[opcode[0]](self)
+        return self.stack.pop()
+
+    def _read_length(self) -> int:
+        return int.from_bytes(self.read(8), "little")
+
     def _load_bytearray(self: Any) -> None:
         """Reads first, where the standard one first fills as many bytes as the file claims."""
-        self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+        self.append(bytearray(self.read(self._read_length())))
 
-    dispatch = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _load_bytearray}  # noqa: RUF012
+    dispatch: ClassVar[dict[int, Any]] = {
+        **pickle._Unpickler.dispatch,
+        pickle.FRAME[0]: _read_length,
+        pickle.BYTEARRAY8[0]: _load_bytearray,
+    }
 
     def find_class(self, module: str, name: str) -> Any:
         match module.partition(".")[0], name:
