@@ -24,8 +24,18 @@ def named_by(folder: str) -> str | None:
 
 def mentioned_in(path: str) -> str | None:
     """The split that the last word for one in a path names, as in "mnist-test.tfrecord"."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path)
-    return next((_NAMES[word.lower()] for word in reversed(words) if word.lower() in _NAMES), None)
+    return next(reversed(_mentions(path)), None)
+
+
+def all_mentioned_in(path: str) -> frozenset[str]:
+    """The splits of the last part of a path that names any. "train_val.csv" names two."""
+    by_part = filter(None, map(_mentions, reversed(path.split("/"))))
+    return frozenset(next(by_part, ()))
+
+
+def _mentions(text: str) -> list[str]:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text)
+    return [_NAMES[word.lower()] for word in words if word.lower() in _NAMES]
 
 
 def final_names(present: Collection[str]) -> dict[str, str]:

@@ -41,7 +41,8 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> Text:
     elif stated and _is_other_utf8(content, text):
         doubt = "The text looks like UTF-8"
     warnings = [guessed_encoding(name, doubt, _GUESSES.get(codec, codec), text)] if doubt else []
-    return Text(text.replace("\0", "").lstrip("\ufeff"), warnings)
+    # Files that were joined end to end have a byte order mark at each joint.
+    return Text(text.replace("\0", "").replace("\ufeff", ""), warnings)
 
 
 def _is_other_utf8(content: bytes, text: str) -> bool:

@@ -14,6 +14,7 @@ from pixelgate.sources.tables.rows import Table
 _DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each row its own value.
 _FEW_ROWS = 10  # So few may well have a class each.
 _CHECKSUM = re.compile(r"\\?(\w+:)?[0-9a-f]{32,128}", re.IGNORECASE)
+_URL = re.compile(r"https?://", re.IGNORECASE)
 _MEASURE = re.compile(r"\d[\d.,:/x× TZ+-]*([KMG]i?B?|B|bytes|px)?", re.IGNORECASE)
 
 
@@ -35,6 +36,7 @@ def file_columns(table: Table, images: ImageIndex, label_column: str | None) -> 
         for column in _columns_naming_images(table, images)
         if column.has_extensions or not _is_about_the_image(table, column, label_column)
     ]
+    columns = _without_chance_urls(table, columns, images)
     columns = prefer(columns, lambda column: column.has_extensions)
     columns = prefer(columns, lambda column: column.role is Role.FILE)
     columns = prefer(columns, lambda column: column.distinct > _DISTINCT_SHARE * column.cells)
@@ -56,6 +58,7 @@ def names_other_files(table: Table, column: FileColumn) -> bool:
         role_of(table.heading(other)) is Role.FILE
         or all(is_named_as_image(cell) and "://" not in cell for cell in table.column(other))
         for other in _filled_columns(table)
+        if not _holds_urls(table, other)
     )
 
 
@@ -114,6 +117,25 @@ def _columns_naming_images(table: Table, images: ImageIndex) -> list[FileColumn]
         )
         for number, cells in sorted(names.items())
     ]
+
+
+def _without_chance_urls(
+    table: Table, columns: list[FileColumn], images: ImageIndex
+) -> list[FileColumn]:
+    """Downloads are often saved under their row's id, and some of their URLs end in "1.jpg"."""
+    urls = [column for column in columns if _holds_urls(table, column.number)]
+    if not urls:
+        return columns
+    names = {
+        column: len(set(map(name_key, filter(images.has_name, table.column(column.number)))))
+        for column in columns
+    }
+    most = max(names.values())
+    return [column for column in columns if column not in urls or names[column] > most / 2]
+
+
+def _holds_urls(table: Table, column: int) -> bool:
+    return all(map(_URL.match, table.column(column)))
 
 
 def _is_about_the_image(table: Table, column: FileColumn, label_column: str | None) -> bool:

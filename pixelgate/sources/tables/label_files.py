@@ -12,7 +12,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
 from pixelgate.sources import splits
 from pixelgate.sources.tables.matching import Image, ImageIndex, Matches, match
-from pixelgate.sources.tables.reading import LabelTable, Unused, read_table
+from pixelgate.sources.tables.reading import LabelTable, Unused, is_named_for_labels, read_table
 from pixelgate.sources.tables.spelling import meaning, respell
 from pixelgate.sources.text import tidy
 
@@ -88,7 +88,8 @@ class LabelFinder:
     def _is_notable(self, unused: Unused) -> bool:
         """Whether someone might have expected labels from the file."""
         is_harmless = unused.is_side_file and bool(self.used)
-        return _is_table(unused.name) or (unused.names_images and not is_harmless)
+        is_missed = is_named_for_labels(unused.name) and not (self.used or self._classes)
+        return _is_table(unused.name) or is_missed or (unused.names_images and not is_harmless)
 
     def _use(self, table: LabelTable) -> None:
         lines: dict[str, int] = {}

@@ -97,7 +97,7 @@ class _Matcher:
         self._home = posixpath.dirname(table_name)
         home = _folder(self._home)
         wraps_all = all(folder[: len(home)] == home for folder in index.splits)
-        self._split = splits.mentioned_in(
+        self._splits = splits.all_mentioned_in(
             posixpath.basename(table_name) if wraps_all else table_name
         )
         self._source_splits = set(index.splits.values())
@@ -147,16 +147,16 @@ class _Matcher:
             return set()
         # Far up an absolute path, "test" is the name of a user or a project.
         near = place.outside[-1:] if is_absolute else place.outside
-        split = splits.mentioned_in("/".join(near + place.inside))
-        return self._folders_ending_in(place.inside, split)
+        row_splits = splits.all_mentioned_in("/".join(near + place.inside))
+        return self._folders_ending_in(place.inside, row_splits)
 
-    def _find_folders(self, ending: _Folder, row_split: str | None) -> set[_Folder]:
-        split = row_split or self._split
-        allowed = {None, split}
-        if not row_split and split not in self._source_splits:
+    def _find_folders(self, ending: _Folder, row_splits: frozenset[str]) -> set[_Folder]:
+        meant = row_splits or self._splits
+        allowed = {None, *meant}
+        if not row_splits and not meant & self._source_splits:
             allowed.add("train")  # A val.csv without a folder of its own lists files of train/.
         folders = self._index.by_ending[ending]
-        return {each for each in folders if not split or self._index.splits[each] in allowed}
+        return {each for each in folders if not meant or self._index.splits[each] in allowed}
 
     def _best(self, cell: str, candidates: list[Image]) -> Image:
         path = posixpath.normpath(self._paths[cell])

@@ -80,7 +80,7 @@ def read_table(
 
     chosen = columns.headed_label_column(table, file_column.number, label_column)
     is_headed = chosen is not None
-    speaks_of_labels = is_headed or "label" in _base_name(name)
+    speaks_of_labels = is_headed or is_named_for_labels(name)
     certainty = Certainty(is_headed, file_column.has_extensions, speaks_of_labels)
     fault = fault or _fault(name, table, file_columns, images)
     if chosen is None:
@@ -92,6 +92,10 @@ def read_table(
     elif not (fault or table.column(chosen)):
         return Unused(name, "has an empty column of labels", is_side_file=True)
     return LabelTable(name, table, file_column.number, chosen, certainty, fault, text.warnings)
+
+
+def is_named_for_labels(name: str) -> bool:
+    return "label" in _base_name(name)
 
 
 def _fit(table: rows.Table, file_columns: Sequence[columns.FileColumn]) -> tuple[int, ...]:
@@ -107,10 +111,11 @@ def _fault(
 ) -> str | None:
     if table.fault:
         return f"{tidy(name)} {table.fault}; mend that line."
-    for row in table.rows if table.header else ():
-        if len(row.cells) > len(table.header) and any(map(images.has_name, row.cells)):
+    for row in table.wide_rows():
+        if any(map(images.has_name, row.cells)):
+            cells = row.cells if len(row.cells) > len(table.header) else row.with_empty_cells()
             return (
-                f"{tidy(name)} line {row.line} has {len(row.cells)} cells ({listed(row.cells)}), "
+                f"{tidy(name)} line {row.line} has {len(cells)} cells ({listed(cells)}), "
                 f"but the header has {len(table.header)}; put quotes round a cell that holds the "
                 "separator, or give every column a heading."
             )

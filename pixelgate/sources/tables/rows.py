@@ -18,9 +18,13 @@ _SEPARATORS = ",;\t| "
 class Row(NamedTuple):
     line: int
     cells: list[str]  # Without the empty ones at the end.
+    width: int = 0  # With them.
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+    def with_empty_cells(self) -> list[str]:
+        return [self.cell(column) for column in range(self.width)]
 
 
 class Table(NamedTuple):
@@ -34,6 +38,16 @@ class Table(NamedTuple):
     def column(self, column: int) -> list[str]:
         """The cells of a column that are not empty."""
         return [cell for row in self.rows if (cell := row.cell(column))]
+
+    def wide_rows(self) -> list[Row]:
+        """The rows in which a cell seems to have been split at a separator that it holds."""
+        columns = len(self.header)
+        if not columns:
+            return []
+        # Where other rows spell out their empty last cells, the split pushes out an empty one.
+        whole = [row for row in self.rows if row.width == columns and len(row.cells) > 1]
+        filled = min((len(row.cells) for row in whole), default=columns)
+        return [row for row in self.rows if row.width > columns and len(row.cells) > filled]
 
 
 def readings(name: str, text: str) -> Iterator[Table]:
@@ -55,9 +69,10 @@ def _is_json_lines(name: str) -> bool:
 
 def _row(line: int, cells: list[str]) -> Row:
     cells = [unicodedata.normalize("NFC", cell).strip() for cell in cells]
+    width = len(cells)
     while cells and not cells[-1]:
         cells.pop()
-    return Row(line, cells)
+    return Row(line, cells, width)
 
 
 def _separated_table(text: str, separator: str) -> Table:

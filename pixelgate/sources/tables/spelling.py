@@ -11,8 +11,8 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 
 # An exponent counts only with its sign, as programs write it: "2e3" may be a code.
-_NUMBER = re.compile(r"[-+]?\d+(,00?|(\.\d+)?([eE][-+]\d\d?)?)")
-_ZERO_FRACTION = re.compile(r"[.,]0+$")
+_NUMBER = re.compile(r"[-+]?\d+(,00?|(\.\d*)?([eE][-+]\d\d?)?)")
+_ZERO_FRACTION = re.compile(r"[.,]0*$")
 
 
 def meaning(label: str) -> Decimal | str:
@@ -38,7 +38,7 @@ def respell(
             name = str(int(number)) if "e" in name.lower() else _ZERO_FRACTION.sub("", name)
         classes.update(dict.fromkeys(spellings, name))
         # Programs write 1 as 1.0 all the time, but 1.1 and 1.10 may be codes for different things.
-        if len({label.removesuffix(".0") for label in spellings}) > 1:
+        if len({re.sub(r"\.0?$", "", label) for label in spellings}) > 1:
             warnings.append(
                 Finding(
                     Code.MERGED_LABELS,
