@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import posixpath
 import re
 
-from pixelgate.core import files
+from pixelgate.core import atomic, files
 from pixelgate.core.errors import UsageError, require
 from pixelgate.reports.seals import PAGE_SEAL, SCHEMA_SEAL
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER
@@ -47,7 +48,9 @@ def write_output(path: str, content: str) -> None:
         )
     try:
         files.write(path, SCHEMA_SEAL.apply(content) if is_schema else content)
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+    except OSError as error:
+        if error.errno not in (*atomic.BAD_PLACE, errno.EEXIST):
+            raise
         raise UsageError(f"{path} cannot be written ({error.strerror}); name another.") from None
 
 

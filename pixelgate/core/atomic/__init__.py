@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from pixelgate.core import files
 from pixelgate.core.atomic import file_by_file, locks
 from pixelgate.core.atomic.ownership import WORK_INSIDE, FolderKind, own_files
-from pixelgate.core.errors import UsageError
+from pixelgate.core.errors import UsageError, require
 from pixelgate.core.files import object_cache
 from pixelgate.core.files.paths import LOST_AND_FOUND, is_bucket
 
-__all__ = ["FolderKind", "beside", "replacing"]
+__all__ = ["BAD_PLACE", "FolderKind", "beside", "replacing"]
 
-_BAD_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG)
+# The errors that mean that the user named a place where nothing can be written.
+BAD_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
 
 @contextlib.contextmanager
@@ -30,6 +31,7 @@ def replacing(out: str, kind: FolderKind) -> Iterator[str]:
         replacement = file_by_file.replacing(out, work, kind)
     else:
         out = os.path.realpath(out)
+        require(not os.path.islink(out), f"{out} is a link that leads to itself; name a folder.")
         replacement = (_by_renaming if _can_be_renamed(out) else _in_place)(out, kind)
     # Filling a folder takes several passes over the input, which may lie in an object store.
     with replacement as staging, object_cache.enabled():
@@ -121,7 +123,7 @@ def _make_work_folder(work: str, out: str) -> None:
     try:
         os.makedirs(work, exist_ok=True)
     except OSError as error:
-        if error.errno not in _BAD_PLACE:
+        if error.errno not in BAD_PLACE:
             raise
         raise UsageError(f"{out} cannot be made ({error.strerror}); name another folder.") from None
 
