@@ -20,6 +20,7 @@ _RECURS = 0.7  # The difference one frame on, over that half a frame on. In one 
 _UNRELATED = 0.2  # The correlation of two channels' detail. Red, green and blue score over 0.5.
 _MOVED = 1.1  # How much better a channel matches another once it is shifted.
 _CAST = 0.35  # The share of two channels' difference that is a difference in brightness.
+_FINER = 1.5  # The grain of two channels' difference, over the image's own. Colours score about 1.
 _FIX = "write one frame a record, or state the shape in a schema to read them as one image."
 
 
@@ -109,7 +110,8 @@ def _are_frames(image: np.ndarray) -> bool:
     if max(_correlation(detail[0], detail[1]), _correlation(detail[1], detail[2])) < _UNRELATED:
         return True
     spacing = max(1, min(image.shape[:2]) // _PATCH)
-    return _lacks_cast(finite(image[::spacing, ::spacing])) or _has_moved(detail[0], detail[1])
+    whole = finite(image[::spacing, ::spacing])
+    return (_lacks_cast(whole) and _differs_in_detail(whole)) or _has_moved(detail[0], detail[1])
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -122,6 +124,20 @@ def _lacks_cast(image: np.ndarray) -> bool:
     planes = image.transpose(2, 0, 1).reshape(image.shape[2], -1)
     differences = np.diff(np.ascontiguousarray(planes), axis=0)
     return bool(np.abs(differences.sum(axis=1)).sum() < _CAST * np.abs(differences).sum())
+
+
+def _differs_in_detail(image: np.ndarray) -> bool:
+    """Frames differ by noise, at edges or in a few places, and colours over broad areas."""
+    differences = np.diff(image, axis=2)
+    is_mostly_equal = np.count_nonzero(differences) < differences.size / 2
+    return bool(is_mostly_equal or _grain(differences) > _FINER * _grain(image))
+
+
+def _grain(planes: np.ndarray) -> float:
+    """The step from one pixel to the next, over the spread of all."""
+    steps = np.abs(np.diff(planes, axis=0)).mean() + np.abs(np.diff(planes, axis=1)).mean()
+    spread = np.abs(planes - planes.mean(axis=(0, 1))).mean()
+    return float(steps / spread) if spread else 0
 
 
 def _has_moved(first: np.ndarray, second: np.ndarray) -> bool:

@@ -50,6 +50,8 @@ def _breach(
         if (found := guess()) and found.certain:
             message += f" This record decodes to {found.form.dtype} {shape_text(found.form.shape)}."
             read_with = read_with.replace("dtype", f"tf.{found.form.dtype}")
+        elif found and found.form.storage == actual and all(found.form.shape):
+            message += f" It may be {found.form.describe()}, but one record cannot settle that."
         return message, (
             f"read it with {read_with} (in a schema: pixelgate.{tag}), or write "
             f"{expected.write_with}."
