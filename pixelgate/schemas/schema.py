@@ -16,6 +16,9 @@ from pixelgate.schemas.pixels.shapes import Shape
 
 SCHEMA_FILE = "schema.pbtxt"
 _IMAGE_ATTRIBUTES = [each.name for each in dataclasses.fields(ImageField)]
+_SEQUENCE_ATTRIBUTES = (
+    "shape", "value_range", "shape_keys", "classes", "source_range", "extra_fields"
+)  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,8 +70,11 @@ class ImageSchema:
     def __post_init__(self) -> None:
         if self.value_range is None and self.dtype == "uint8":
             object.__setattr__(self, "value_range", (0.0, 255.0))
-        for name in ("shape", "shape_keys", "classes", "extra_fields"):
-            object.__setattr__(self, name, tuple(getattr(self, name)))
+        # Any sequence will do as an argument, but a schema must be hashable.
+        for name in _SEQUENCE_ATTRIBUTES:
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(value))
+        object.__setattr__(self, "other_features", tuple(dict(self.other_features).items()))
         _ = self.fields  # Each validates itself.
 
     @classmethod

@@ -1,12 +1,15 @@
 """The standard constraints of a curated schema."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from pixelgate.schemas import ImageSchema, check_records
-from tests.support import make_folder, picture, write_records
+from tests.support import example, make_folder, picture, write_records
 
 BASE = ImageSchema(key="image", shape=(4, 4, 3), label_key="label", classes=("a", "b", "c"))
 SHARED_DOMAINS = """
@@ -95,3 +98,52 @@ def test_convert_names_the_source_file_that_breaks_a_curated_schema(tmp_path, cl
     (finding,) = ran.json["findings"]
     assert (finding["code"], finding["file"]) == ("outside-domain", "c/stray.jpg")
     assert "Split-" not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("statement", "codes"),
+    [
+        ("presence { min_fraction: 1 min_count: 1 } shape { dim { size: 1 } }", ["count-mismatch"]),
+        ("presence { min_fraction: 1 } value_count { min: 1 }", ["count-mismatch"]),
+        ("presence { min_count: 1 } value_count { min: 1 max: 1 }", []),
+    ],
+)
+def test_a_null_is_no_value(tmp_path, statement, codes):
+    sound = example({"image": picture(0, 4, 4).tobytes(), "label": 0, "extra": 1})
+    null = tf.train.Example.FromString(sound)
+    null.features.feature["extra"].Clear()
+    path = write_records(tmp_path / "records", [sound, null.SerializeToString()])
+    result = check_records(path, curated(f"type: INT {statement}"))
+    assert [each.code for each in result.findings] == codes
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ['domain: "sites" distribution_constraints { min_domain_mass: 0.7 }', "bool_domain {}"],
+)
+def test_a_domain_that_binds_no_single_value_is_named_and_refuses_nothing(tmp_path, statement):
+    path = records_with(tmp_path / "records", ["pier-north"] * 3 + ["pier-east"])
+    result = check_records(path, curated(f"type: BYTES {statement}"))
+    assert result.findings == []
+    assert "domain of 'extra'" in result.warnings[0].message
+
+
+def test_a_shape_of_open_size_takes_any_count(tmp_path):
+    path = records_with(tmp_path / "records", [1, [1, 2]])
+    assert check_records(path, curated("type: INT shape { dim { size: -1 } }")).ok
+
+
+def test_full_presence_is_enforced_of_a_feature_that_no_field_requires(tmp_path):
+    stated = 'feature { name: "extra" type: INT presence { min_fraction: 1 } }'
+    path = records_with(tmp_path / "records", [1, None])
+    result = check_records(path, dataclasses.replace(BASE, constraints=stated))
+    assert [each.code for each in result.findings] == ["too-rarely-present"]
+
+
+@pytest.mark.parametrize("others", [[["extra", "int64_list"]], {"extra": "int64_list"}])
+def test_a_curated_schema_can_be_changed_with_lists_and_dicts(tmp_path, others):
+    loaded = curated("type: INT int_domain { max: 1 }", "presence { min_fraction: 1 }")
+    schema = dataclasses.replace(loaded, value_range=[0, 255], other_features=others)
+    assert {schema} == {loaded}
+    result = check_records(records_with(tmp_path / "records", [2]), schema)
+    assert [each.code for each in result.findings] == ["outside-domain"]

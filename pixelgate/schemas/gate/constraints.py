@@ -67,15 +67,19 @@ class Rule:
     domain: Domain | None
     least_share: float  # Of the records, which must have the feature.
     least_records: int
+    is_required: bool  # By one of the schema's fields, so that the gate reports its absence.
 
     def breach(self, features: Features) -> Breach | None:
-        if self.key not in features or features[self.key].kind == "empty":
+        if self.key not in features:
             return None
         kind, values = features[self.key]
+        if kind == "empty":  # A key with no list, as writers store a null.
+            is_short = self.is_required and self.fewest_values
+            return self._wrong_count(0) if is_short else None
         if self.kind not in (None, kind):
             return wrong_kind(self.key, kind, self.kind)
         if not self.fewest_values <= len(values) <= self.most_values:
-            return wrong_count(self.key, len(values), self.fewest_values, self.most_values)
+            return self._wrong_count(len(values))
         if self.domain and (value := self.domain.first_outside(values)) is not None:
             return breach(
                 Code.OUTSIDE_DOMAIN,
@@ -83,6 +87,9 @@ class Rule:
                 "correct or drop the record, or widen that domain in the schema.",
             )
         return None
+
+    def _wrong_count(self, count: int) -> Breach:
+        return wrong_count(self.key, count, self.fewest_values, self.most_values)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,12 +103,12 @@ class Constraints:
     @property
     def counted_keys(self) -> list[str]:
         """The features whose presence can be judged only once all records are counted."""
-        return [rule.key for rule in self.rules if 0 < rule.least_share < 1 or rule.least_records]
+        return [rule.key for rule in self.rules if rule.least_share or rule.least_records]
 
     def presence_findings(self, present: Mapping[str, int], total: int) -> Iterator[Finding]:
         for rule in self.rules:
             count = present.get(rule.key, 0)
-            if 0 < rule.least_share < 1 and total and count / total < rule.least_share:
+            if total and count / total < rule.least_share:
                 asked = f"a min_fraction of {rule.least_share:g}"
             elif count < rule.least_records:
                 asked = f"a min_count of {rule.least_records:,}"
@@ -144,6 +151,7 @@ def constraints_of(schema: ImageSchema) -> Constraints:
 @functools.lru_cache(maxsize=16)
 def _compile(schema: ImageSchema) -> Constraints:
     whole = pbtxt.to_proto(schema.fields, schema.constraints)
+    required = schema.feature_kinds
     constrained = {feature.name for feature in pbtxt.read_proto(schema.constraints).feature}
     unenforced = [name for name in _set_fields(whole) if name not in _ENFORCED_OF_SCHEMA]
     rules = []
@@ -158,13 +166,20 @@ def _compile(schema: ImageSchema) -> Constraints:
             for name in _set_fields(feature)
             if name not in enforced
         ]
-        presence = feature.presence
+        fewest, most = _value_counts(feature)
+        is_required = feature.name in required
         rules.append(
             Rule(
-                feature.name, kind, *_value_counts(feature), domain, presence.min_fraction,
-                presence.min_count,
+                key=feature.name,
+                kind=kind,
+                fewest_values=fewest,
+                most_values=most,
+                domain=domain,
+                least_share=0 if is_required else feature.presence.min_fraction,
+                least_records=feature.presence.min_count,
+                is_required=is_required,
             )
-        )  # fmt: skip
+        )
     return Constraints(tuple(rules), tuple(unenforced))
 
 
@@ -174,13 +189,16 @@ def _set_fields(message: Any) -> list[str]:
 
 def _value_counts(feature: Any) -> tuple[int, float]:
     if feature.HasField("shape"):
-        count = math.prod(dim.size for dim in feature.shape.dim)
-        return count, count
+        sizes = [dim.size for dim in feature.shape.dim]
+        has_open_size = any(size < 0 for size in sizes)
+        return (0, math.inf) if has_open_size else (math.prod(sizes), math.prod(sizes))
     return feature.value_count.min, _bound(feature.value_count, "max", math.inf)
 
 
 def _domain(feature: Any, kind: str | None, whole: Any) -> Domain | None:
-    """None where the feature has no domain that can be tested on values of its kind."""
+    """None where the feature has no domain that each value of its kind can be held to."""
+    if feature.distribution_constraints.min_domain_mass < 1:  # Some values may lie outside.
+        return None
     name = feature.WhichOneof("domain_info")
     stated = getattr(feature, name) if name else None
     if name == "domain":  # A reference to one that the schema states at its top.
@@ -195,8 +213,10 @@ def _domain(feature: Any, kind: str | None, whole: Any) -> Domain | None:
     if name == "string_domain":
         return Domain(name, frozenset(value.encode() for value in stated.value))
     if name == "bool_domain":
-        words = stated.true_value.encode(), stated.false_value.encode()
-        return Domain(name, frozenset(words if kind == "bytes_list" else (0, 1)))
+        if kind != "bytes_list":
+            return Domain(name, frozenset((0, 1)))
+        words = frozenset(word.encode() for word in (stated.true_value, stated.false_value) if word)
+        return Domain(name, words) if words else None
     return Domain(
         name,
         low=_bound(stated, "min", -math.inf),
