@@ -75,3 +75,11 @@ def test_a_worker_of_another_version_refuses(tmp_path, monkeypatch):
     )
     with pytest.raises(pixelgate.PixelgateError, match=r"A Beam worker has pixelgate 9\.9"):
         list(Workers(str(tmp_path)).map("Double", abs, [1]))
+
+
+def test_an_empty_shard_named_among_good_ones_is_a_warning(tmp_path):
+    good = write_images(tmp_path / "good", np.ndarray.tobytes)
+    (tmp_path / "empty").touch()
+    source = beam.Create([str(good), str(tmp_path / "empty")])
+    schema = dataclasses.replace(SCHEMA, classes=("a", "b", "c"))
+    assert counters_after(source, schema, []) == {"records_checked": 24, "warnings": 1}

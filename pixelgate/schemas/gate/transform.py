@@ -45,7 +45,8 @@ class CheckRecords(beam.PTransform):
         )
         of_files = (
             paths
-            | "FindShards" >> beam.FlatMap(find_record_files)
+            | "GatherPaths" >> beam.combiners.ToList()
+            | "FindShards" >> beam.FlatMap(_find_shards)
             | "SpreadShards" >> beam.Distinct()
             | "CheckShards" >> beam.Map(_check_file, self._schema, version)
         )
@@ -72,6 +73,11 @@ def _path_or_record(element: Any, version: str) -> str | bytes:
         kind = type(element).__name__
         raise UsageError(f"CheckRecords takes serialized records, Examples or paths, not {kind}.")
     return element
+
+
+def _find_shards(paths: Sequence[str]) -> list[str]:
+    """Takes all paths at once, as an empty shard is a fault only where there is no other."""
+    return find_record_files(paths) if paths else []
 
 
 def _check_file(path: str, schema: ImageSchema, version: str) -> Report:
