@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, UsageError
@@ -21,8 +21,18 @@ _SEQUENCE_ATTRIBUTES = (
 )  # fmt: skip
 
 
+class _WithFields:
+    """In slots, so that `vars(schema)` holds the constructor's arguments and nothing else."""
+
+    __slots__ = ("fields", "image", "label")
+
+    fields: tuple[Field, ...]
+    image: ImageField
+    label: LabelField
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ImageSchema:
+class ImageSchema(_WithFields):
     """The typed view of a `schema.pbtxt`.
 
     The attributes spell out the image and the label, which `image`, `label` and `fields` give as
@@ -75,7 +85,25 @@ class ImageSchema:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(value))
         object.__setattr__(self, "other_features", tuple(dict(self.other_features).items()))
-        _ = self.fields  # Each validates itself.
+        self._build_fields()
+
+    def _build_fields(self) -> None:
+        """Each field validates itself."""
+        image = ImageField(**{name: getattr(self, name) for name in _IMAGE_ATTRIBUTES})
+        label = LabelField(self.label_key, self.class_name_key, self.classes)
+        typed = (image, label, *self.extra_fields)
+        taken = {key for field in typed for key in field.feature_kinds}
+        opaque = [OpaqueField(key, kind) for key, kind in self.other_features if key not in taken]
+        object.__setattr__(self, "image", image)
+        object.__setattr__(self, "label", label)
+        object.__setattr__(self, "fields", (*typed, *opaque))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @classmethod
     def of(cls, fields: Sequence[Field], constraints: str = "") -> ImageSchema:
@@ -92,20 +120,6 @@ class ImageSchema:
             extra_fields=tuple(each for each in others if not isinstance(each, OpaqueField)),
             constraints=constraints,
         )
-
-    @functools.cached_property
-    def image(self) -> ImageField:
-        return ImageField(**{name: getattr(self, name) for name in _IMAGE_ATTRIBUTES})
-
-    @functools.cached_property
-    def label(self) -> LabelField:
-        return LabelField(self.label_key, self.class_name_key, self.classes)
-
-    @functools.cached_property
-    def fields(self) -> tuple[Field, ...]:
-        typed = (self.image, self.label, *self.extra_fields)
-        taken = {key for field in typed for key in field.feature_kinds}
-        return *typed, *(OpaqueField(*each) for each in self.other_features if each[0] not in taken)
 
     @property
     def channels(self) -> int:

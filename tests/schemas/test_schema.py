@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import json
 import pickle
 import shutil
 
@@ -90,3 +91,9 @@ def test_newer_datasets_and_records_are_refused(tmp_path, cli):
         tmp_path / "newer", [{"image/encoded": b"?", "pixelgate/format_version": 2}]
     )
     assert cli("check", newer, "--schema", dataset, "--json").codes == ["newer-format"]
+
+
+def test_vars_and_pickles_hold_only_the_arguments():
+    schema = ImageSchema(key="image", shape=(4, 4, 3), label_key="label", classes=("a", "b"))
+    assert ImageSchema(**json.loads(json.dumps(vars(schema)))) == schema
+    assert pickle.loads(pickle.dumps(schema)).fields == schema.fields
