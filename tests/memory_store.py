@@ -11,12 +11,14 @@ import json
 import re
 import socket
 import threading
+from base64 import b64encode
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 import requests
 import urllib3
+from google_crc32c import value as crc32c
 
 BUCKET = "in..memory"  # No real bucket can have this name.
 _ENDPOINT = "http://memory.invalid"
@@ -152,6 +154,7 @@ class MemoryStore(requests.adapters.BaseAdapter):
             "bucket": BUCKET,
             "name": name,
             "size": str(len(self.objects[name])),
+            "crc32c": b64encode(crc32c(self.objects[name]).to_bytes(4, "big")).decode(),
             "updated": f"2024-01-01T00:00:00.{self._versions.get(name, 0):06}Z",
         }
 
