@@ -66,6 +66,7 @@ class Code(str, enum.Enum):
     NO_CLASS_NAMES = "no-class-names"
     MERGED_LABELS = "merged-labels"
     SIMILAR_CLASSES = "similar-classes"
+    GUESSED_COLUMN = "guessed-column"
     GUESSED_ENCODING = "guessed-encoding"
     ASSUMED_VALUE_RANGE = "assumed-value-range"
     UNRECORDED_VALUE_RANGE = "unrecorded-value-range"

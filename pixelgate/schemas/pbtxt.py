@@ -16,6 +16,7 @@ from pixelgate.schemas.records.keys import FORMAT_VERSION, newer_format
 
 schema_pb2 = lazy_module("tensorflow_metadata.proto.v0.schema_pb2")  # `--help` can do without it.
 
+_FIELDS_DECIDE = ("annotation", "type")  # Whatever a curator writes there.
 _ROLES = [role for kind in FIELD_KINDS for role in kind.roles]
 
 
@@ -70,16 +71,20 @@ def _difference(stated: Any, declared: Any) -> Any:
         rest.ClearField(name)
     rest.string_domain.extend(each for each in stated.string_domain if each.name not in domains)
     for feature in map(copy.deepcopy, stated.feature):
-        if feature.name in features:
-            for attribute, value in features[feature.name].ListFields():
-                is_ours = attribute.name in ("annotation", "type")
-                if attribute.name != "name" and (
-                    is_ours or getattr(feature, attribute.name) == value
-                ):
-                    feature.ClearField(attribute.name)
-        if feature.name not in features or len(feature.ListFields()) > 1:
+        own = features.get(feature.name)
+        if own is None or _clear_declared(feature, own):
             rest.feature.append(feature)
     return rest
+
+
+def _clear_declared(stated: Any, declared: Any) -> bool:
+    """Clears what a feature merely repeats, and says whether more than its name is left."""
+    for attribute, value in declared.ListFields():
+        if attribute.name in _FIELDS_DECIDE or getattr(stated, attribute.name) == value:
+            stated.ClearField(attribute.name)
+    has_more = bool(stated.ListFields())
+    stated.name = declared.name
+    return has_more
 
 
 def expectation(key: str, kind: str, count: int) -> str:

@@ -422,3 +422,12 @@ def test_an_encoding_that_does_not_fit(tmp_path):
     assert found(tmp_path, ["0.png"], marked, encoding="cp1251") == ({"0.png": "é"}, [])
     _, warnings = found(tmp_path, ["0.png"], {"t.csv": table}, encoding="cp1251")
     assert warnings == [("guessed-encoding", "t.csv")]
+
+
+@pytest.mark.parametrize("heading", ["index", ""])
+def test_row_numbers_never_yield_to_another_number_in_silence(tmp_path, heading):
+    rows = "".join(f"{n},{'ab'[n % 2]},{(n + 1) % 12}\n" for n in range(12))
+    images = dict.fromkeys(f"{n}.png" for n in range(12))
+    source = make_folder(tmp_path / "in", {**images, "labels.csv": f"{heading},label,age\n{rows}"})
+    warning = convert(source, tmp_path / "out").warnings[0]
+    assert (warning.code, "'age'" in warning.message) == ("guessed-column", True)

@@ -49,10 +49,10 @@ class Inventory:
         self.paths = found.paths
         self._empty = found.empty
         self._found = {files.absolute(path) for path in (*found.paths, *found.empty)}
-        self._walked = {posixpath.dirname(files.absolute(path)) for path in found.in_folders}
+        self._whole_folders = {posixpath.dirname(files.absolute(path)) for path in found.in_folders}
         # A split that was named counts even if it has lost every shard.
-        self._walked |= {each for each in self._given if _dataset_of(files.join(each, ""))}
-        inside_splits = [*self._found, *(files.join(folder, "") for folder in self._walked)]
+        self._whole_folders |= {each for each in self._given if _dataset_of(files.join(each, ""))}
+        inside_splits = [*self._found, *(files.join(folder, "") for folder in self._whole_folders)]
         self._datasets = {
             folder: manifest
             for folder in sorted(set(map(_dataset_of, inside_splits)) - {""})
@@ -69,7 +69,7 @@ class Inventory:
             for is_whole, fault in self._faults(dataset, manifest, read):
                 (findings if is_whole else warnings).append(fault)
         foreign = [path for path in self._found if _dataset_of(path) not in self._datasets]
-        warnings += [*numbering_gaps(foreign, self._walked), *map(_empty_shard, self._empty)]
+        warnings += [*numbering_gaps(foreign, self._whole_folders), *map(_empty_shard, self._empty)]
         return Review(merge_findings(findings), merge_findings(warnings))
 
     def _faults(
@@ -83,9 +83,10 @@ class Inventory:
             for name, content in written_shards(dataset, manifest, names).items()
         }
         found = {path for path in self._found if files.contains(dataset, path)}
-        is_named = any(files.contains(given, dataset) for given in self._given)
-        folders = set(map(posixpath.dirname, [*found, *written] if is_named else found))
-        folders |= {each for each in self._walked if files.contains(dataset, each)}
+        is_whole_dataset = any(files.contains(given, dataset) for given in self._given)
+        # The folders that were read or named, and of a whole dataset those that are gone too.
+        folders = set(map(posixpath.dirname, [*found, *written] if is_whole_dataset else found))
+        folders |= {each for each in self._whole_folders if files.contains(dataset, each)}
         for folder in sorted(folders):
             expected = {path: written[path] for path in _directly_in(folder, written)}
             present = _directly_in(folder, found)
@@ -101,7 +102,9 @@ class Inventory:
             if not faults and None in expected.values():
                 faults += _miscounted(dataset, manifest, folder, expected, read)
                 faults += _copied(dataset, present, {path: sizes.get(path) for path in written})
-            yield from ((is_named or folder in self._walked, fault) for fault in faults)
+            yield from (
+                (is_whole_dataset or folder in self._whole_folders, fault) for fault in faults
+            )
 
 
 def _dataset_of(shard: str) -> str:

@@ -166,6 +166,8 @@ def _compile(schema: ImageSchema) -> Constraints:
             for name in _set_fields(feature)
             if name not in enforced
         ]
+        if feature.float_domain.embedding_dim:
+            unenforced.append(f"the embedding_dim of {feature.name!r}")
         fewest, most = _value_counts(feature)
         is_required = feature.name in required
         rules.append(

@@ -107,6 +107,8 @@ def parse_example(record: bytes) -> Features:
             )
     if not features:
         message = "The record passes its checksum, but is not a tf.train.Example with features."
+        if record.endswith(b"\0"):  # Later protobufs refuse what earlier ones stop at.
+            message += " It may end in padding, which reads as a zero tag."
         raise NotAnExampleError(Code.NOT_AN_EXAMPLE, message, _WRITE_AN_EXAMPLE)
     return features
 

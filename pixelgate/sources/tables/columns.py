@@ -50,6 +50,18 @@ def file_columns(table: Table, images: ImageIndex, label_column: str | None) -> 
     return columns
 
 
+def is_uncertain(table: Table, images: ImageIndex, chosen: FileColumn) -> bool:
+    """Whether bare numbers under an unknown heading, as an age is, won over the row numbers."""
+    if chosen.role is not Role.UNKNOWN or chosen.has_extensions:
+        return False
+    return any(
+        other.role is Role.ROW_NUMBER
+        and other.distinct >= chosen.distinct
+        and table.column(other.number) != table.column(chosen.number)
+        for other in _columns_naming_images(table, images)
+    )
+
+
 def names_other_files(table: Table, column: FileColumn) -> bool:
     """Whether `column` holds mere numbers, beside the real names of files that are not there."""
     if column.role is Role.FILE or not all(map(str.isdecimal, table.column(column.number))):

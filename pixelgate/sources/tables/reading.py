@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pixelgate.core import files
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources.tables import columns, rows
 from pixelgate.sources.tables.header import with_header
@@ -91,7 +92,19 @@ def read_table(
             chosen = others[0]
     elif not (fault or table.column(chosen)):
         return Unused(name, "has an empty column of labels", is_side_file=True)
-    return LabelTable(name, table, file_column.number, chosen, certainty, fault, text.warnings)
+    warnings = list(text.warnings)
+    if columns.is_uncertain(table, images, file_column):
+        warnings.append(_guessed_column(name, table.heading(file_column.number)))
+    return LabelTable(name, table, file_column.number, chosen, certainty, fault, warnings)
+
+
+def _guessed_column(name: str, heading: str) -> Finding:
+    return Finding(
+        Code.GUESSED_COLUMN,
+        f"The column {heading!r} was taken to name the images, but the row numbers name as many.",
+        "head the right column 'file'.",
+        file=tidy(name),
+    )
 
 
 def is_named_for_labels(name: str) -> bool:
