@@ -177,7 +177,8 @@ def test_row_numbers_are_not_file_names(tmp_path, headings, extension, missing):
         table = lines(*(",".join(str(row[n]) for n in order) for row in [headings, *rows] if row))
         labels, warnings = found(tmp_path, list(expected), {"t.csv": table})
         assert labels == expected
-        assert warnings == [("missing-files", "t.csv")] * len(missing)
+        guessed = [("guessed-column", "t.csv")] if "nummer" in (headings or ()) else []
+        assert warnings == guessed + [("missing-files", "t.csv")] * len(missing)
 
 
 @pytest.mark.parametrize("header", ["id,name,label", "id,bild,label", "file,image,label"])
