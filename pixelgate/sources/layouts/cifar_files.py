@@ -73,7 +73,7 @@ def _pickled_class_names(path: str, labels: str, encoding: str | None) -> Text:
     names = fields.get(f"{labels}_label_names", fields.get("label_names"))
     if not _is_list(names):
         raise DataError(f"{path} has no list of label_names, only {listed(fields)}; add one.")
-    if all(isinstance(name, bytes) for name in names):
+    if all(isinstance(name, bytes) for name in names) and not b"".join(names).isascii():
         return decode(b"\n".join(names), path, encoding)
     lines = [_text(name).strip() for name in names]
     _require_printable(path, lines)
