@@ -95,7 +95,7 @@ def planar_strays(
     if not (isinstance(stored, Flat) and is_interleaved_colour and plane >= length):
         return
     start = (plane - length) // 2
-    contents = [image.content(features) for features in sound.values()]
+    contents = image.sound_contents(sound.values())
     strips = stored.strips(contents, (start, start + plane), length).astype(np.float32)
     detail = strips[..., image.channels :] - strips[..., : -image.channels]
     shared = np.einsum("ij,ij->i", detail[:, 0], detail[:, 1])

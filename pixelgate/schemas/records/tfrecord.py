@@ -33,7 +33,7 @@ _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
 
 def frame(record: bytes) -> bytes:
-    return b"".join([_header(len(record)), record, _CHECKSUM.pack(_masked(record))])
+    return b"".join([_header(len(record)), record, _footer(record)])
 
 
 def sniff_compression(head: bytes) -> str | None:
@@ -144,7 +144,7 @@ def index_records(path: str) -> tuple[list[int], int]:
             with _naming_damage(path, len(offsets) - 1):
                 length = _length_in(file.read(_HEADER.size))
                 file.seek(length, os.SEEK_CUR)
-                checksum_sum += _unmasked(_read_checksum(file))
+                checksum_sum += _checksum_in(file.read(_CHECKSUM.size))
             offsets.append(offsets[-1] + length + FRAME_BYTES)
     return offsets, checksum_sum
 
@@ -177,7 +177,9 @@ class _DamageError(Exception):
 def _read_body(stream: IO[bytes], header: bytes) -> bytes:
     length = _length_in(header)
     record = stream.read(length) if length <= _READ_STEP else _read_in_steps(stream, length)
-    if _read_checksum(stream) != _masked(record):
+    footer = stream.read(_CHECKSUM.size)
+    if footer != _footer(record):
+        _checksum_in(footer)  # Raises if it is cut short.
         raise _DamageError(Code.CHECKSUM_FAILED, "A record's content fails its checksum")
     return record
 
@@ -195,11 +197,11 @@ def _length_in(header: bytes) -> int:
     return length
 
 
-def _read_checksum(stream: IO[bytes]) -> int:
-    footer = stream.read(_CHECKSUM.size)
+def _checksum_in(footer: bytes) -> int:
     if len(footer) < _CHECKSUM.size:
         raise _DamageError(*_CUT_SHORT)
-    return _CHECKSUM.unpack(footer)[0]
+    rotated = (_CHECKSUM.unpack(footer)[0] - _MASK_OFFSET) & 0xFFFFFFFF
+    return ((rotated << 15) | (rotated >> 17)) & 0xFFFFFFFF
 
 
 def _read_in_steps(stream: IO[bytes], length: int) -> bytes:
@@ -213,17 +215,14 @@ def _read_in_steps(stream: IO[bytes], length: int) -> bytes:
 
 @functools.lru_cache(maxsize=1024)  # Raw records have few lengths.
 def _header(length: int) -> bytes:
-    return _HEADER.pack(length, _masked(length.to_bytes(8, "little")))
+    packed = length.to_bytes(8, "little")
+    return packed + _footer(packed)
 
 
-def _masked(content: bytes) -> int:
+def _footer(content: bytes) -> bytes:
+    """The content's checksum, masked as TFRecords store it."""
     checksum = crc32c(content)
-    return (((checksum >> 15) | (checksum << 17)) + _MASK_OFFSET) & 0xFFFFFFFF
-
-
-def _unmasked(masked: int) -> int:
-    rotated = (masked - _MASK_OFFSET) & 0xFFFFFFFF
-    return ((rotated << 15) | (rotated >> 17)) & 0xFFFFFFFF
+    return _CHECKSUM.pack((((checksum >> 15) | (checksum << 17)) + _MASK_OFFSET) & 0xFFFFFFFF)
 
 
 def _starts_with_header(head: bytes) -> bool:

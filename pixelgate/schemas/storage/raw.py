@@ -62,7 +62,7 @@ class Raw(Flat):
 
     def has_sound_pixels(self, content: bytes) -> bool:
         if self._any_value_fits:
-            return not _is_sound_image(content)
+            return not encoded.sniff_format(content)
         return not self._pixel_breach(Case(content, self.form.shape, lambda: None, in_full=False))
 
     def _pixel_breach(self, case: Case) -> Breach | None:

@@ -78,8 +78,9 @@ class _Unpickler(pickle._Unpickler):
         self.stack: list[Any] = []
         self.metastack: list[Any] = []
         self.append, self.proto = self.stack.append, 0
-        while (opcode := self._file.read(1)) != pickle.STOP:
-            self.dispatch[opcode[0]](self)
+        read, dispatch, stop = self._file.read, self.dispatch, pickle.STOP[0]
+        while (opcode := read(1)[0]) != stop:
+            dispatch[opcode](self)
         return self.stack.pop()
 
     def _read_length(self) -> int:

@@ -31,6 +31,7 @@ class Shard:
         targets: list[str | None] = []
 
         def records() -> Iterator[bytes]:
+            last_type = None
             for example in examples:
                 payload, payload_type = example.picture
                 targets.append(example.target)
@@ -40,7 +41,8 @@ class Shard:
                 label = labels.get(example.target)
                 if label is None and labels:
                     raise DataError(f"{example.name!r} has no class, unlike others; give it one.")
-                types.add(payload_type)
+                if payload_type is not last_type:  # Hashing each would cost a tiny image dearly.
+                    types.add(last_type := payload_type)
                 yield encode_record(payload, payload_type, example.name, label)
 
         content = write_shard(self.path, self.scratch, records())
