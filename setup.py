@@ -38,13 +38,19 @@ OLD_STACK_LIMITS = {
 setup(
     install_requires=[
         "apache-beam>=2.59",
+        "defusedxml>=0.7",
         "ftfy>=6",
         "google-crc32c>=1.5",
+        "ijson>=3.2",
         "jinja2>=3",
         "keras>=3.8",
         "numpy>=1.26",
         "pillow>=11.3",
         "protobuf>=3.20.3",
+        "pyarrow>=10",
+        "pycocotools>=2.0.8",
+        "python-calamine>=0.3",
+        "pyyaml>=6",
         "simplejpeg>=1.8",
         "tensorboard>=2.16",
         "tensorflow>=2.16",
@@ -74,6 +80,7 @@ setup(
             "import-linter>=2.6",
             "importlib-resources",  # tensorflow-datasets imports it without saying so.
             "mypy",
+            "openpyxl",
             "pypng",
             "pytest",
             "pytest-xdist",
