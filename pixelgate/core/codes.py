@@ -30,6 +30,15 @@ class Code(str, enum.Enum):
     LABEL_OUT_OF_RANGE = "label-out-of-range"
     UNKNOWN_CLASS = "unknown-class"
     CLASS_MISMATCH = "class-mismatch"
+    REPEATED_LABEL = "repeated-label"
+    UNEQUAL_LISTS = "unequal-lists"
+    DAMAGED_MASK = "damaged-mask"
+    MASK_NOT_IDS = "mask-not-ids"
+    MASK_SIZE_MISMATCH = "mask-size-mismatch"
+    PIXEL_COORDINATES = "pixel-coordinates"
+    REVERSED_BOX = "reversed-box"
+    EMPTY_BOX = "empty-box"
+    BOX_OUTSIDE_IMAGE = "box-outside-image"
 
     # A file or record cannot be read.
     TRUNCATED_FILE = "truncated-file"

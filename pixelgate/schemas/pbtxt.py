@@ -31,10 +31,15 @@ def as_text(proto: Any) -> str:
     return str(text_format.MessageToString(proto, as_utf8=True))
 
 
+def format_version(fields: Sequence[Field]) -> int:
+    """The oldest that can hold the fields, so that older releases read all that they can."""
+    return max(field.format_version for field in fields)
+
+
 def to_proto(fields: Sequence[Field], constraints: str = "") -> Any:
     """What the fields declare, with the curated constraints in place of any that they restate."""
     proto, curated = schema_pb2.Schema(), read_proto(constraints)
-    tag(proto, format_version=FORMAT_VERSION)
+    tag(proto, format_version=format_version(fields))
     for field in fields:
         field.declare(Entries(proto))
     by_name = {feature.name: feature for feature in proto.feature}

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError, UsageError
+from pixelgate.core.errors import DataError, UsageError, listed, require
 from pixelgate.schemas import pbtxt
-from pixelgate.schemas.fields import Field, ImageField, LabelField, OpaqueField
+from pixelgate.schemas.fields import Field, ImageField, LabelField, OpaqueField, TargetField
+from pixelgate.schemas.fields.single import SingleValueField
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.pixels.shapes import Shape
+from pixelgate.schemas.records.keys import META_PREFIX
+from pixelgate.schemas.task_names import TaskName
 
 SCHEMA_FILE = "schema.pbtxt"
 _IMAGE_ATTRIBUTES = [each.name for each in dataclasses.fields(ImageField)]
@@ -24,11 +27,12 @@ _SEQUENCE_ATTRIBUTES = (
 class _WithFields:
     """In slots, so that `vars(schema)` holds the constructor's arguments and nothing else."""
 
-    __slots__ = ("fields", "image", "label")
+    __slots__ = ("fields", "image", "label", "target")
 
     fields: tuple[Field, ...]
     image: ImageField
     label: LabelField
+    target: TargetField
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,7 @@ class ImageSchema(_WithFields):
     """The typed view of a `schema.pbtxt`.
 
     The attributes spell out the image and the label, which `image`, `label` and `fields` give as
-    the objects that encode, check and decode them.
+    the objects that encode, check and decode them. `target` is the `target_field`, or else `label`.
 
     Attributes:
         key: The feature that holds the image.
@@ -51,11 +55,13 @@ class ImageSchema(_WithFields):
         shape_list_key: A feature that holds each record's whole shape, in the stored order.
         label_key: The feature that holds the class id.
         class_name_key: The feature that holds the class name.
-        classes: Class names, in the order of their ids.
+        classes: Class names, in the order of their ids, for every task. Where any are given, they
+            replace those of `target_field`, and otherwise they are taken from it.
         other_features: The key and kind of each further feature that every record has.
         source_range: The values that `convert` took for black and white in the source's deep
             images, where it had to be told or had to choose.
-        extra_fields: Typed fields beside the image and the label, such as a number or a text.
+        target_field: A target other than one class an image, such as a mask.
+        extra_fields: Typed fields beside the image and the target, such as the kept columns.
         constraints: What a curated schema states besides, such as an `int_domain`, as the text
             of a TensorFlow Metadata schema.
     """
@@ -74,6 +80,7 @@ class ImageSchema(_WithFields):
     classes: tuple[str, ...] = ()
     other_features: tuple[tuple[str, str], ...] = ()
     source_range: ValueRange | None = None
+    target_field: TargetField | None = None
     extra_fields: tuple[Field, ...] = ()
     constraints: str = ""
 
@@ -91,12 +98,28 @@ class ImageSchema(_WithFields):
         """Each field validates itself."""
         image = ImageField(**{name: getattr(self, name) for name in _IMAGE_ATTRIBUTES})
         label = LabelField(self.label_key, self.class_name_key, self.classes)
-        typed = (image, label, *self.extra_fields)
+        if self.target_field:
+            self._share_classes(self.target_field)
+            _require_one_target([label, self.target_field])
+            label = LabelField()
+        target = self.target_field or label
+        clashes = [name for name in target.flag_names if name in self.meta_fields]
+        require(
+            not clashes, f"the boxes have their own {listed(clashes)}; rename that kept column."
+        )
+        typed = (image, target, *self.extra_fields)
         taken = {key for field in typed for key in field.feature_kinds}
         opaque = [OpaqueField(key, kind) for key, kind in self.other_features if key not in taken]
         object.__setattr__(self, "image", image)
         object.__setattr__(self, "label", label)
+        object.__setattr__(self, "target", target)
         object.__setattr__(self, "fields", (*typed, *opaque))
+
+    def _share_classes(self, target: TargetField) -> None:
+        require(target.task != TaskName.CLASSIFY, "give one class an image by label_key instead.")
+        classes = self.classes or target.classes
+        object.__setattr__(self, "classes", classes)
+        object.__setattr__(self, "target_field", target.with_classes(classes))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
@@ -107,15 +130,18 @@ class ImageSchema(_WithFields):
 
     @classmethod
     def of(cls, fields: Sequence[Field], constraints: str = "") -> ImageSchema:
-        """From one image, one label, and any other fields."""
+        """From one image, at most one target, and any other fields."""
         (image,) = (each for each in fields if isinstance(each, ImageField))
-        (label,) = (each for each in fields if isinstance(each, LabelField))
-        others = [each for each in fields if each is not image and each is not label]
+        targets = [each for each in fields if isinstance(each, TargetField)]
+        _require_one_target(targets)
+        label = next((each for each in targets if isinstance(each, LabelField)), LabelField())
+        others = [each for each in fields if not isinstance(each, ImageField | TargetField)]
         return cls(
             **{name: getattr(image, name) for name in _IMAGE_ATTRIBUTES},
             label_key=label.id_key,
             class_name_key=label.name_key,
             classes=label.classes,
+            target_field=next((each for each in targets if not isinstance(each, LabelField)), None),
             other_features=tuple((f.key, f.kind) for f in others if isinstance(f, OpaqueField)),
             extra_fields=tuple(each for each in others if not isinstance(each, OpaqueField)),
             constraints=constraints,
@@ -132,8 +158,31 @@ class ImageSchema(_WithFields):
         return self.image.stored.kind
 
     @property
+    def task(self) -> TaskName:
+        """It is "classify" for records with no target, too."""
+        return self.target.task
+
+    @property
     def has_labels(self) -> bool:
+        """Whether each image has one class."""
         return bool(self.classes and self.label.feature_kinds)
+
+    @property
+    def has_target(self) -> bool:
+        return self.target_field is not None or self.has_labels
+
+    @property
+    def meta_fields(self) -> dict[str, SingleValueField]:
+        """The kept columns, by their names."""
+        return {
+            field.key.removeprefix(META_PREFIX): field
+            for field in self.extra_fields
+            if isinstance(field, SingleValueField) and field.key.startswith(META_PREFIX)
+        }
+
+    @property
+    def format_version(self) -> int:
+        return pbtxt.format_version(self.fields)
 
     @property
     def shape_is_known(self) -> bool:
@@ -142,8 +191,13 @@ class ImageSchema(_WithFields):
 
     @property
     def feature_kinds(self) -> dict[str, str]:
-        """Every feature that a record must have, with its kind."""
+        """Every feature that the schema describes, with its kind."""
         return {key: kind for field in self.fields for key, kind in field.feature_kinds.items()}
+
+    @property
+    def required_keys(self) -> list[str]:
+        """The features that every record must have."""
+        return list(dict.fromkeys(key for field in self.fields for key in field.required_keys))
 
     def describe(self) -> str:
         """Such as "raw float32 32×32×3 HWC"."""
@@ -166,6 +220,11 @@ class ImageSchema(_WithFields):
 
     def save(self, path: files.PathLike) -> None:
         files.write(os.fspath(path), self.to_text())
+
+
+def _require_one_target(targets: Sequence[TargetField]) -> None:
+    keys = [next(iter(each.feature_kinds)) for each in targets if each.feature_kinds]
+    require(len(keys) < 2, f"{listed(keys)} each have the role of a target; keep only one.")
 
 
 def read_schema_text(path: files.PathLike) -> str:

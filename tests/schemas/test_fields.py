@@ -10,11 +10,16 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records
 from pixelgate.schemas.fields import (
     FIELD_KINDS,
+    BoxesField,
     ImageField,
     LabelField,
+    LabelListField,
+    MaskField,
     NumberField,
     OpaqueField,
+    TargetField,
     TextField,
+    ValueField,
 )
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.reading.decoder import Decoder
@@ -24,8 +29,14 @@ from pixelgate.schemas.storage import STORAGES
 from tests.support import picture, write_records
 
 # Fields that stand beside the one under test.
-PLAIN_IMAGE = ImageSchema(key="plain", shape=(1, 1, 1)).image
-NO_LABEL = LabelField()
+PLAIN_IMAGE = ImageSchema(key="plain", shape=(2, 3, 1)).image
+CLASSES = ("a", "猫", "c")
+MULTI_HOT = [np.float32([0, 1, 1]), np.float32([0, 0, 0])]
+MASKS = [np.int32([[0, 1, 2], [255, 1, 0]]), np.full((2, 3), 255, np.int32)]
+BOXES = [
+    {"boxes": np.float32([[0, 0.25, 0.5, 1], [0.1, 0.2, 0.3, 0.4]]), "labels": np.int64([2, 0])},
+    {"boxes": np.zeros((0, 4), np.float32), "labels": np.int64([])},
+]
 
 
 def image_cases(name, storage):
@@ -51,6 +62,18 @@ CASES = {
     "label id": (LabelField("y", None, ("a", "b", "c")), [2, 0]),
     "label id and name": (LabelField("y", "名", ("a", "猫")), [1, 0]),
     "label with no class list": (LabelField("y"), [7, 0]),
+    "label list": (LabelListField(classes=CLASSES), MULTI_HOT),
+    "label list of ids": (LabelListField(id_key="y", name_key=None, classes=CLASSES), MULTI_HOT),
+    "label list of names": (LabelListField(id_key=None, name_key="名", classes=CLASSES), MULTI_HOT),
+    "value": (ValueField(), [np.float32(-0.1), np.float32(3e9)]),
+    "whole value": (ValueField("age", "int64_list"), [40, -3]),
+    "mask": (MaskField(key="m", format_key=None, classes=CLASSES), MASKS),
+    "boxes": (BoxesField(crowd_key=None, difficult_key=None, classes=CLASSES), BOXES),
+    "boxes with ids": (BoxesField(name_key=None, crowd_key=None, difficult_key=None), BOXES),
+    "boxes with names": (
+        BoxesField(id_key=None, crowd_key=None, difficult_key=None, classes=CLASSES),
+        BOXES,
+    ),
     "integer": (NumberField("höhe"), [-(2**63), 2**63 - 1]),
     "float": (NumberField("x", "float_list"), [-0.25, 3.0]),
     "text": (TextField("注"), ["猫 and dog", ""]),
@@ -61,15 +84,19 @@ each_case = pytest.mark.parametrize(("field", "values"), CASES.values(), ids=CAS
 
 
 def schema_with(field):
-    stand_ins = [each for each in (PLAIN_IMAGE, NO_LABEL) if type(each) is not type(field)]
-    return ImageSchema.of([field, *stand_ins])
+    return ImageSchema.of([field] if isinstance(field, ImageField) else [field, PLAIN_IMAGE])
 
 
 def record_with(features):
-    return serialize_example({**PLAIN_IMAGE.encode(np.zeros((1, 1, 1), "u1")), **features})
+    return serialize_example({**PLAIN_IMAGE.encode(np.zeros((2, 3, 1), "u1")), **features})
 
 
 def assert_same(actual, value):
+    if isinstance(value, dict):
+        assert actual.keys() == value.keys()
+        for name in value:
+            assert_same(actual[name], value[name])
+        return
     if isinstance(actual, tf.Tensor):
         actual, value = actual.numpy(), value.encode() if isinstance(value, str) else value
     if isinstance(value, np.ndarray):
@@ -105,9 +132,15 @@ def test_a_value_comes_back_in_numpy_tensorflow_and_the_printed_code(field, valu
 def test_a_batch_decodes_to_its_values(field, values):
     decoder = Decoder(schema_with(field))
     parsed = decoder.parse(tf.constant([record_with(field.encode(each)) for each in values]), field)
-    batch = (
-        decoder.images(parsed) if isinstance(field, ImageField) else decoder.value(field, parsed)
-    )
+    if isinstance(field, ImageField):
+        batch = decoder.images(parsed)
+    elif isinstance(field, TargetField):
+        batch = decoder.target(parsed)
+    else:
+        batch = decoder.value(field, parsed)
+    if isinstance(field, BoxesField):
+        batch = [{name: rows[row] for name, rows in batch.items()} for row in range(2)]
+        values = [values[0], {name: np.full_like(full, -1) for name, full in values[0].items()}]
     for actual, value in zip(batch, values, strict=True):
         assert_same(actual, value)
 
@@ -158,7 +191,7 @@ def test_the_parse_function_gives_the_extra_fields_too():
     schema = ImageSchema.of([PLAIN_IMAGE, LabelField("y"), NumberField("age")])
     record = record_with({**schema.label.encode(3), **NumberField("age").encode(-40)})
     exec(parse_function(schema), printed := {})
-    assert [each.numpy().item() for each in printed["parse"](record)] == [0, 3, -40]
+    assert [each.numpy().max() for each in printed["parse"](record)] == [0, 3, -40]
 
 
 def test_a_role_needs_its_type():

@@ -44,7 +44,7 @@ def test_a_schema_as_windows_saves_it(tmp_path):
         ("pixelgate.storage", "other.storage", "exactly one feature"),
         ('"Äpfel"', '"zebra"', "repeats 'zebra'"),
         ("feature {", "featuer {", "featuer"),
-        ("format_version=1", "format_version=2", "upgrade pixelgate"),
+        ("format_version=1", "format_version=3", "upgrade pixelgate"),
     ],
 )
 def test_a_wrong_edit_is_named(old, new, cause):
@@ -85,10 +85,10 @@ def test_format_version_1_always_opens(name):
 def test_newer_datasets_and_records_are_refused(tmp_path, cli):
     dataset = shutil.copytree(FIXTURES / "dataset-v1-png", tmp_path / "dataset")
     manifest = dataset / "dataset.json"
-    manifest.write_text(manifest.read_text().replace('format_version": 1', 'format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('format_version": 1', 'format_version": 3'))
     assert "upgrade pixelgate" in cli("convert", dataset, tmp_path / "out").err
     newer = write_records(
-        tmp_path / "newer", [{"image/encoded": b"?", "pixelgate/format_version": 2}]
+        tmp_path / "newer", [{"image/encoded": b"?", "pixelgate/format_version": 3}]
     )
     assert cli("check", newer, "--schema", dataset, "--json").codes == ["newer-format"]
 

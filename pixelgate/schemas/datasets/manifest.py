@@ -13,11 +13,14 @@ from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
-from pixelgate.schemas.records.keys import FORMAT_VERSION, newer_format
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, FORMAT_VERSION, newer_format
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
+from pixelgate.schemas.task_names import TaskName
 
 MANIFEST_FILE = "dataset.json"
 REJECTED_FILE = "rejected.jsonl"
+LABEL_MAP_FILE = "label_map.pbtxt"
+_VERSION_2_KEYS = ("task", "kept_columns", "left_out_boxes")
 _SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
 
 
@@ -34,12 +37,22 @@ class Manifest:
     skipped: int = 0
     rejected: Sequence[dict[str, str]] = ()  # Each has a path and a reason.
     warnings: Sequence[Finding] = ()
+    task: str = TaskName.CLASSIFY.value
+    kept_columns: Sequence[str] = ()
+    left_out_boxes: Sequence[dict[str, str]] = ()  # Each has its image's path and a reason.
+
+    @property
+    def format_version(self) -> int:
+        needs_more = self.task != TaskName.CLASSIFY or self.kept_columns or self.left_out_boxes
+        return FORMAT_VERSION if needs_more else FIRST_FORMAT_VERSION
 
     def save(self, dataset: str) -> None:
         fields = dataclasses.asdict(self)
         lines = (json.dumps(each) + "\n" for each in fields.pop("rejected"))
         files.write(files.join(dataset, REJECTED_FILE), "".join(lines))
-        fields = {"pixelgate_format_version": FORMAT_VERSION, **fields}
+        if self.format_version == FIRST_FORMAT_VERSION:  # Release 1 refuses keys that it lacks.
+            fields = {key: value for key, value in fields.items() if key not in _VERSION_2_KEYS}
+        fields = {"pixelgate_format_version": self.format_version, **fields}
         files.write(files.join(dataset, MANIFEST_FILE), json.dumps(fields, indent=1) + "\n")
 
     @classmethod
@@ -125,7 +138,7 @@ def _holds_other_records(shard: str, written: ShardContent | None) -> bool:
 DATASET_FOLDER = FolderKind(
     "dataset",
     MANIFEST_FILE,
-    (SCHEMA_FILE, REJECTED_FILE, SHARD_LIST_FILE, "Split-*/*-of-*.tfrecord"),
+    (SCHEMA_FILE, REJECTED_FILE, SHARD_LIST_FILE, LABEL_MAP_FILE, "Split-*/*-of-*.tfrecord"),
     _added_shards,
 )
 

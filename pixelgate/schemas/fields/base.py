@@ -10,6 +10,7 @@ from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.records.breach import Breach
 from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.storage.form import Guess
 
@@ -19,6 +20,7 @@ class Scrutiny(NamedTuple):
 
     guess: Callable[[str, Sequence[Features]], Guess | None]  # What the image under a key is.
     in_full: bool  # Whether compressed pixels are to be decoded, or trusted past their header.
+    image_size: Callable[[Features], tuple[int, int] | None]  # None where the image is unsound.
 
 
 class Field(abc.ABC):
@@ -32,7 +34,17 @@ class Field(abc.ABC):
     @property
     @abc.abstractmethod
     def feature_kinds(self) -> dict[str, str]:
-        """The features that every record must have, each with its kind of list."""
+        """The features that store it, each with its kind of list."""
+
+    @property
+    def required_keys(self) -> Collection[str]:
+        """The features that every record must have."""
+        return self.feature_kinds.keys()
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold it."""
+        return FIRST_FORMAT_VERSION
 
     @property
     def free_keys(self) -> Collection[str]:
@@ -54,7 +66,7 @@ class Field(abc.ABC):
 
     @abc.abstractmethod
     def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
-        """What is wrong with its features. The gate itself reports those that are missing."""
+        """What is wrong with its features. The gate itself reports missing `required_keys`."""
 
     @abc.abstractmethod
     def read(self, features: Features) -> Any:

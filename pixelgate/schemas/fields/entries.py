@@ -19,10 +19,14 @@ class Entries:
 
     def add(self, key: str, kind: str, is_single: bool, **tags: str) -> Any:
         """Adds a feature that every record has, and gives its message."""
-        feature = self.proto.feature.add(name=key, type=_TYPES[kind])
+        feature = self.add_optional(key, kind, **tags)
         feature.presence.min_fraction = 1
         if is_single:
             feature.shape.dim.add(size=1)
+        return feature
+
+    def add_optional(self, key: str, kind: str, **tags: str) -> Any:
+        feature = self.proto.feature.add(name=key, type=_TYPES[kind])
         tag(feature, **tags)
         return feature
 

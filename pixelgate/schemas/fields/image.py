@@ -18,7 +18,7 @@ from pixelgate.schemas.fields.entries import TAG_PREFIX, Entries, tag, tags_of
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.shape_features import AXIS_ROLES, LIST_ROLE, ShapeFeatures, ShapeKeys
 from pixelgate.schemas.pixels.ranges import ValueRange, parse_range, range_text
-from pixelgate.schemas.pixels.shapes import LAYOUTS, fill_shape, parse_shape, shape_text
+from pixelgate.schemas.pixels.shapes import LAYOUTS, Shape, fill_shape, parse_shape, shape_text
 from pixelgate.schemas.records.breach import Breach, breach, missing_keys, wrong_count
 from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.keys import DTYPE_KEY, IMAGE_KEY
@@ -189,6 +189,14 @@ class ImageField(ImageForm, Field):
             raise ValueError(f"The record has no {self.storage} image under {self.key!r}.")
         return self.stored.read(content, fill_shape(self.shape, self.shape_features.read(features)))
 
+    def size(self, features: Features) -> tuple[int, int] | None:
+        """The height and width of any record's image. None where the record does not show them."""
+        if self.stored.is_self_describing:
+            shape: Shape | None = self.stored.own_shape(self.content(features) or b"")
+        else:
+            shape = fill_shape(self.shape, self.shape_features.read(features))
+        return (shape[0], shape[1]) if shape and shape[0] and shape[1] else None
+
     def readable(self, records: Iterable[Features]) -> Iterator[np.ndarray]:
         """The images, as stored, of those records that fit."""
         for features in records:
@@ -222,6 +230,10 @@ class ImageField(ImageForm, Field):
             return tf.constant(self.shape[:2])
         if all(self.shape_keys[:2]):
             return tf.cast([graph.features[str(key)] for key in self.shape_keys[:2]], tf.int32)
+        return self.decode_own_size(graph)
+
+    def decode_own_size(self, graph: Graph) -> Tensor:
+        """As `decode_size`, but believes an image's own header over what its record says."""
         if not self.stored.is_self_describing:
             return tf.stack(self.shape_features.decode(graph).sizes[:2])
         whole = functools.partial(self.decode, graph)

@@ -2,44 +2,41 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, listed, require
 from pixelgate.schemas.fields.base import Field, Scrutiny
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
+from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
 from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Feature, Features, scalar
+from pixelgate.schemas.task_names import TaskName
 
-CLASSES_DOMAIN = "classes"
 MAX_CLASSES = 100_000  # Larger ids are not class numbers.
 UNLABELLED = -1
 
 
 @dataclasses.dataclass(frozen=True)
-class LabelField(Field):
+class LabelField(TargetField):
     """A class id, stored as a number, as a name, or as both. With neither, it is UNLABELLED."""
 
+    task = TaskName.CLASSIFY
     roles = ("label", "class_name")
 
     id_key: str | None = None
     name_key: str | None = None
     classes: tuple[str, ...] = ()  # In the order of their ids.
 
-    def __post_init__(self) -> None:
-        repeated = [name for name, count in collections.Counter(self.classes).items() if count > 1]
-        require(not repeated, f"the class list repeats {listed(repeated)}; name each class once.")
-
-    @functools.cached_property
-    def _ids(self) -> dict[bytes, int]:
-        return {name.encode(): number for number, name in enumerate(self.classes)}
+    @property
+    def format_version(self) -> int:
+        return FIRST_FORMAT_VERSION
 
     @functools.cached_property
     def feature_kinds(self) -> dict[str, str]:
@@ -47,20 +44,18 @@ class LabelField(Field):
         return {key: kind for key, kind in kinds if key}
 
     def declare(self, entries: Entries) -> None:
-        if self.classes:
-            entries.proto.string_domain.add(name=CLASSES_DOMAIN, value=self.classes)
         if self.id_key:
             domain = entries.add(self.id_key, "int64_list", is_single=True, role="label").int_domain
             domain.min, domain.is_categorical = 0, True
+        name = None
         if self.name_key:
             name = entries.add(self.name_key, "bytes_list", is_single=True, role="class_name")
-            if self.classes:
-                name.domain = CLASSES_DOMAIN
+        self._declare_classes(entries, name)
 
     @classmethod
     def declared_in(cls, entries: Entries) -> Sequence[Field]:
-        lists = (each.value for each in entries.proto.string_domain if each.name == CLASSES_DOMAIN)
-        return [cls(entries.key_of("label"), entries.key_of("class_name"), tuple(next(lists, ())))]
+        id_key, name_key = map(entries.key_of, cls.roles)
+        return [cls(id_key, name_key, cls._declared_classes(entries))]
 
     def encode(self, value: int) -> Features:
         features = {}
@@ -85,22 +80,7 @@ class LabelField(Field):
             return self.out_of_range(
                 label, f"the {count:,} classes have the ids 0 to {count - 1:,}"
             )
-        if name is None:
-            return None
-        if name not in self._ids:
-            return breach(
-                Code.UNKNOWN_CLASS,
-                f"The schema does not list the class {name.decode(errors='replace')!r}.",
-                "append it to the schema's class list, so that the other ids stay as they are.",
-            )
-        if label is None or self._ids[name] == label:
-            return None
-        return breach(
-            Code.CLASS_MISMATCH,
-            f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
-            f"{self.classes[label]!r}.",
-            "convert the source again with --schema, which takes its ids from the schema.",
-        )
+        return None if name is None else self._name_breach(label, name)
 
     def out_of_range(self, label: int | None, rule: str) -> Breach:
         return breach(
@@ -121,6 +101,10 @@ class LabelField(Field):
         if label is not None:
             return self.classes[label] if 0 <= label < len(self.classes) else None
         return None if name is None else name.decode(errors="replace")
+
+    def classes_in(self, features: Features) -> Collection[str]:
+        name = self.class_name(features)
+        return () if name is None else (name,)
 
     def read(self, features: Features) -> int:
         label, name = self.stored(features)
@@ -147,13 +131,6 @@ class LabelField(Field):
             return tf.fill(tf.shape(graph.records), tf.constant(UNLABELLED, tf.int64))
         is_known = (label >= 0) & (label < len(self.classes)) if self.classes else label >= 0
         return graph.guard(is_known, label)
-
-    def _require_classes(self) -> None:
-        if not self.classes:
-            raise DataError(
-                f"The schema takes class names from {self.name_key!r}, but lists no classes to "
-                "number them by; `pixelgate inspect --write-schema` lists them."
-            )
 
     def print_decoding(self, listing: Listing) -> str:
         """Gives the name where no id is stored, as a class list can be too long to print."""

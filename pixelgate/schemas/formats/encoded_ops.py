@@ -7,12 +7,22 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from pixelgate.schemas.formats import png
+
 _PNG_START = b"\x89P"
 _STARTS = (b"\xff\xd8", _PNG_START, b"GI", b"BM")
 
 
 def is_image(content: tf.Tensor) -> tf.Tensor:
     return tf.reduce_any(tf.strings.substr(content, 0, 2) == _STARTS)
+
+
+def is_whole_grey_png(content: tf.Tensor) -> tf.Tensor:
+    """Whether it starts as an 8-bit grey PNG, and is not cut short."""
+    padded = content + " " * png.PIXEL_FORMAT_AT  # substr fails past the end of a string.
+    is_grey = tf.strings.substr(padded, png.PIXEL_FORMAT_AT, 2) == bytes([8, png.GREY])
+    end = tf.strings.substr(content, tf.maximum(tf.strings.length(content) - len(png.END), 0), -1)
+    return _is_png(content) & is_grey & (end == png.END)
 
 
 def read_size(content: tf.Tensor, otherwise: Callable[[], tf.Tensor]) -> tf.Tensor:

@@ -5,10 +5,19 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator
 
+GREY, PALETTE = 0, 3  # Colour types.
+PIXEL_FORMAT_AT = 24  # Where the header has the bits a sample, and then the colour type.
+END = b"IEND\xaeB`\x82"  # The last chunk's kind and checksum.
+
 _SIGNATURE_SIZE = 8
 _METADATA = (b"iCCP", b"iTXt", b"tEXt", b"zTXt")
 _ORIENTATION_KEYWORDS = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _MAX_TEXT_BYTES = 1 << 26
+
+
+def pixel_format(content: bytes) -> tuple[int, int]:
+    """The bits a sample, and the colour type."""
+    return content[PIXEL_FORMAT_AT], content[PIXEL_FORMAT_AT + 1]
 
 
 def find_damage(content: bytes) -> str | None:

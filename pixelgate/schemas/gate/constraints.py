@@ -151,7 +151,7 @@ def constraints_of(schema: ImageSchema) -> Constraints:
 @functools.lru_cache(maxsize=16)
 def _compile(schema: ImageSchema) -> Constraints:
     whole = pbtxt.to_proto(schema.fields, schema.constraints)
-    required = schema.feature_kinds
+    required = schema.required_keys
     constrained = {feature.name for feature in pbtxt.read_proto(schema.constraints).feature}
     unenforced = [name for name in _set_fields(whole) if name not in _ENFORCED_OF_SCHEMA]
     rules = []

@@ -11,6 +11,7 @@ from pixelgate.schemas.records.breach import Breach, breach, missing_keys
 from pixelgate.schemas.records.keys import DTYPE_KEY, FORMAT_VERSION, VERSION_KEY, newer_format
 from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.task_names import TaskName
 
 
 class RecordChecker:
@@ -18,14 +19,20 @@ class RecordChecker:
 
     def __init__(self, schema: ImageSchema, decode: bool = True) -> None:
         self._fields, self._image = schema.fields, schema.image
-        self._keys = list(schema.feature_kinds)
-        self._scrutiny = Scrutiny(guess_image, in_full=decode)
+        self._keys = schema.required_keys
+        self._scrutiny = Scrutiny(guess_image, in_full=decode, image_size=schema.image.size)
         self._constraints = constraints_of(schema)
         free = {schema.key, *(key for field in schema.fields for key in field.free_keys)}
         with_domain = [rule.key for rule in self._constraints.rules if rule.domain]
-        tested = {*(key for key in self._keys if key not in free), DTYPE_KEY, *with_domain}
+        tested = {
+            *(key for key in schema.feature_kinds if key not in free),
+            DTYPE_KEY,
+            *with_domain,
+        }
         is_plain = self._image.stored.is_bare and not schema.base64
-        self._sound = Skeletons(schema.key, tested) if is_plain else None
+        # A mask or a box is part of its record's skeleton, which then never comes again.
+        targets_recur = schema.task not in (TaskName.SEGMENT, TaskName.DETECT)
+        self._sound = Skeletons(schema.key, tested) if is_plain and targets_recur else None
 
     def examine(self, record: bytes) -> tuple[Features, list[Breach]]:
         """The record's features and breaches. Values that the schema leaves free may be blank."""

@@ -6,7 +6,6 @@ the error has the same cause and fix as `pixelgate check` would give.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,45 +14,40 @@ import tensorflow as tf
 
 from pixelgate.core.errors import DataError
 from pixelgate.core.threads import CORES
-from pixelgate.schemas.fields import Field
+from pixelgate.schemas.fields import Field, MaskField
 from pixelgate.schemas.gate.record_check import RecordChecker
-from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.records.graph import Graph, entry_pattern
 from pixelgate.schemas.schema import ImageSchema
 
 Parsed = dict[str, Any]
 # No code here branches on a tensor, and AutoGraph would spend seconds rewriting it.
 without_autograph = tf.autograph.experimental.do_not_convert
-_LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
 _RECORD = ""  # Where a parsed record keeps its serialized self, for the checker.
 
 
-def make_decoder(schema: ImageSchema) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
-    """Makes a function for `Dataset.map`, from a serialized record to `(image, label)`.
+def make_decoder(schema: ImageSchema, meta: bool = False) -> Callable[[tf.Tensor], tuple[Any, ...]]:
+    """Makes a function for `Dataset.map`, from a serialized record to `(image, target)`.
 
-    The image is HWC, in the schema's dtype, with as static a shape as the schema allows. The label
-    is -1 where the schema has no label feature. A record that does not fit raises
+    The image is HWC, in the schema's dtype, with as static a shape as the schema allows. The
+    target is as `open_dataset` gives it, and -1 where the schema has none. With `meta`, a dict of
+    the kept columns comes third. A record that does not fit raises
     `tf.errors.InvalidArgumentError` with its cause and fix.
     """
     decoder = Decoder(schema)
-    right_kind = _entry_pattern(schema.key, schema.kind)
+    right_kind = entry_pattern(schema.key, schema.kind)
+    columns = schema.meta_fields if meta else {}
 
     @without_autograph
-    def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def decode(record: tf.Tensor) -> tuple[Any, ...]:
         looks_right = tf.strings.regex_full_match(record, right_kind)
-        parsed = decoder.parse(decoder.guard(looks_right, {_RECORD: record}, record))
-        return decoder.image(parsed), decoder.label(parsed)
+        record = decoder.guard(looks_right, {_RECORD: record}, record)
+        parsed = decoder.parse(record, *columns.values())
+        pair = decoder.image(parsed), decoder.target(parsed)
+        if not meta:
+            return pair
+        return (*pair, {name: decoder.value(field, parsed) for name, field in columns.items()})
 
     return decode
-
-
-def _entry_pattern(key: str, kind: str) -> str:
-    """Matches a serialized record that has the key, any length, and then that kind of list.
-
-    TensorFlow's parsers fail on a feature of another kind before any test of ours could run, and
-    a graph cannot catch an error. No operation tells a feature's kind, so a pattern has to.
-    """
-    literal = re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", key)
-    return rf"\C*{literal}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[kind]}\C*"
 
 
 class Decoder:
@@ -73,8 +67,8 @@ class Decoder:
         self.decodes_batches = schema.image.is_flat_and_fixed
 
     def parse(self, records: tf.Tensor, *more: Field) -> Parsed:
-        """Parses the image, the label and any `more` fields, of one record or of a batch."""
-        fields = (self.schema.image, self.schema.label, *more)
+        """Parses the image, the target and any `more` fields, of one record or of a batch."""
+        fields = (self.schema.image, self.schema.target, *more)
         spec = {key: parser for field in fields for key, parser in field.parse_spec().items()}
         return {**tf.io.parse_example(records, spec), _RECORD: records}
 
@@ -108,6 +102,15 @@ class Decoder:
     def label(self, parsed: Parsed) -> tf.Tensor:
         return self.value(self.schema.label, parsed)
 
+    def target(self, parsed: Parsed) -> Any:
+        """Of one record or of a batch, in which masks must be of one size and boxes are padded."""
+        target = self.schema.target
+        if not isinstance(target, MaskField):
+            return self.value(target, parsed)
+        if parsed[_RECORD].shape.rank:
+            return self.each(parsed, self.target, tf.int32)
+        return tf.ensure_shape(self.value(target, parsed), self.schema.shape[:2])
+
     def image(self, parsed: Parsed) -> tf.Tensor:
         """The image as HWC, in the schema's dtype."""
         return self.value(self.schema.image, parsed)
@@ -137,7 +140,10 @@ class Decoder:
 
     def _graph(self, parsed: Parsed) -> Graph:
         return Graph(
-            parsed, parsed[_RECORD], lambda passed, value: self.guard(passed, parsed, value)
+            parsed,
+            parsed[_RECORD],
+            guard=lambda passed, value: self.guard(passed, parsed, value),
+            image_size=lambda: self.schema.image.decode_own_size(self._graph(parsed)),
         )
 
     def guard(self, passed: tf.Tensor, parsed: Parsed, value: Any) -> Any:

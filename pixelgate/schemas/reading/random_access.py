@@ -27,9 +27,11 @@ from pixelgate.schemas.storage.encoded import damaged
 def open_dataset(dataset: files.PathLike, split: str = "train") -> Split:
     """Opens one split of a converted dataset, as a sequence of examples.
 
-    Each example is a dict of `image` (an HWC array in the schema's dtype), `target` (the class id,
-    or -1 where there are no labels), `filename` and `meta`. The sequence holds no open file and
-    can be pickled, so it suits a PyTorch `DataLoader` with workers, and Grain.
+    Each example is a dict of `image` (an HWC array in the schema's dtype), `target`, `filename` and
+    `meta`. By task, the target is a class id (-1 where there are no labels), a multi-hot array, a
+    number, a mask of ids, or a dict of `boxes` and `labels`. `meta` holds the kept columns, and for
+    boxes `is_crowd` and `difficult`. The sequence holds no open file and can be pickled, so it
+    suits a PyTorch `DataLoader` with workers, and Grain.
 
     Raises DataError if the split's shards are not those that it was written with, and later for
     an example that is damaged or does not fit the schema.
@@ -84,12 +86,14 @@ class Split:
     def _example(self, features: Features, place: str) -> dict[str, Any]:
         schema = self.schema
         has_name = scalar(features, keys.FILENAME_KEY, "bytes_list") is not None
+        target = schema.target.read(features)
+        extras = {
+            next(iter(field.feature_kinds)).removeprefix(keys.META_PREFIX): field.read(features)
+            for field in schema.extra_fields
+        }
         return {
             "image": np.array(schema.image.read(features), order="C"),  # PyTorch wants it writable.
-            "target": np.int64(schema.label.read(features)),
+            "target": np.int64(target) if isinstance(target, int) else target,
             "filename": TextField(keys.FILENAME_KEY).read(features) if has_name else place,
-            "meta": {
-                next(iter(field.feature_kinds)).removeprefix(keys.META_PREFIX): field.read(features)
-                for field in schema.extra_fields
-            },
+            "meta": {**extras, **schema.target.flags(features)},
         }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from pixelgate.core.lazy import lazy_module
@@ -13,6 +14,7 @@ tf = lazy_module("tensorflow")
 
 # The dtype that TensorFlow parses each kind of feature to.
 PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+_LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
 
 
 class Graph(NamedTuple):
@@ -23,7 +25,45 @@ class Graph(NamedTuple):
     # `guard(passed, value)` gives `value`. Where a record has not passed that cheap test, it asks
     # the gate first, and fails with the gate's cause and fix.
     guard: Callable[[Any, Any], Any]
+    image_size: Callable[[], Any]  # The height and width that one record's image really has.
 
     @property
     def is_batch(self) -> bool:
         return bool(self.records.shape.rank)
+
+    def lists(self, key: str | None) -> Any:
+        """A feature that was parsed as a list, with a row for each record, even for only one."""
+        values = self.features[str(key)]
+        if self.is_batch:
+            return values
+        return tf.RaggedTensor.from_row_splits(
+            values, [0, tf.size(values, tf.int64)], validate=False
+        )
+
+    def has(self, key: str) -> Any:
+        """Whether all records have a list, which parsing cannot tell where it is empty."""
+        return tf.cond(
+            tf.reduce_all(self.lists(key).row_lengths() > 0),
+            lambda: tf.constant(True),
+            lambda: tf.reduce_all(tf.strings.regex_full_match(self.records, entry_pattern(key))),
+        )
+
+    def guarding(self, keys: Collection[str], passed: Any) -> Graph:
+        """A graph in which nothing uses these lists before the guard has let them pass."""
+        guarded = {
+            key: tf.ragged.map_flat_values(
+                lambda values: self.guard(passed, values), self.features[key]
+            )
+            for key in keys
+        }
+        return self._replace(features={**self.features, **guarded})
+
+
+def entry_pattern(key: str, kind: str | None = None) -> str:
+    """Matches a serialized record that has the key, any length, and then any such kind of list.
+
+    TensorFlow's parsers fail on a feature of another kind before any test of ours could run, and
+    a graph cannot catch an error. No operation tells a feature's kind, so a pattern has to.
+    """
+    literal = re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", key)
+    return rf"\C*{literal}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[kind] if kind else ''}\C*"

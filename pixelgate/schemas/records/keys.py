@@ -1,6 +1,8 @@
-"""The keys of pixelgate's own records: those of Inception and TF-Slim, and a few more."""
+"""The keys of pixelgate's own records: mostly those of TF-Slim, DeepLab and Object Detection."""
 
-FORMAT_VERSION = 1  # Of records, schemas and a dataset's manifest.
+# Of records, schemas and a dataset's manifest. Each is written in the oldest that can hold it.
+FIRST_FORMAT_VERSION = 1  # At most one class an image, and no kept columns.
+FORMAT_VERSION = 2  # The newest that is read.
 
 IMAGE_KEY = "image/encoded"
 FORMAT_KEY = "image/format"
@@ -9,6 +11,14 @@ SHAPE_KEYS = ("image/height", "image/width", "image/channels")
 RANGE_KEY = "image/value_range"
 LABEL_KEY = "image/class/label"
 CLASS_NAME_KEY = "image/class/text"
+TARGET_KEY = "image/target"
+MASK_KEY = "image/segmentation/class/encoded"
+MASK_FORMAT_KEY = "image/segmentation/class/format"
+BOX_EDGE_KEYS = tuple(f"image/object/bbox/{edge}" for edge in ("ymin", "xmin", "ymax", "xmax"))
+BOX_LABEL_KEY = "image/object/class/label"
+BOX_CLASS_NAME_KEY = "image/object/class/text"
+BOX_CROWD_KEY = "image/object/is_crowd"
+BOX_DIFFICULT_KEY = "image/object/difficult"
 FILENAME_KEY = "image/filename"
 META_PREFIX = "image/meta/"
 VERSION_KEY = "pixelgate/format_version"

@@ -144,3 +144,9 @@ def scalar(features: Features, key: str | None, kind: str) -> Any:
     return (
         feature.values[0] if feature and feature.kind == kind and len(feature.values) == 1 else None
     )
+
+
+def values_of(features: Features, key: str | None, kind: str) -> Any:
+    """All values under `key`, or none where the feature is absent or of another kind."""
+    feature = features.get(key) if key else None
+    return feature.values if feature and feature.kind == kind else ()

@@ -1,0 +1,213 @@
+"""Boxes with a class each, as TensorFlow's Object Detection API stores them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import listed, require
+from pixelgate.schemas.fields.base import Field, Scrutiny
+from pixelgate.schemas.fields.class_lists import ClassListsField, guard_equal_lengths, unequal_lists
+from pixelgate.schemas.fields.entries import Entries
+from pixelgate.schemas.fields.listing import Listing
+from pixelgate.schemas.records import keys
+from pixelgate.schemas.records.breach import Breach, breach, missing_keys
+from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.protos import Feature, Features, values_of
+from pixelgate.schemas.task_names import TaskName
+
+PADDING = -1  # Fills the boxes and labels of a batch up to those of its fullest image.
+
+_EDGE_ROLES = ("box_ymin", "box_xmin", "box_ymax", "box_xmax")
+_FLAG_ROLES = ("box_is_crowd", "box_difficult")
+_SURELY_PIXELS = 2  # A relative box may overhang its image, but not by the whole image again.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BoxesField(ClassListsField):
+    """Its value is a dict of `boxes` and `labels`.
+
+    The boxes are float32 [n, 4], as relative ymin, xmin, ymax and xmax, and the labels are int64
+    [n], from 0. Where the records have neither ids nor names, every label is 0.
+    """
+
+    task = TaskName.DETECT
+    roles = ("box_labels", "box_class_names", *_EDGE_ROLES, *_FLAG_ROLES)
+    flag_names = ("is_crowd", "difficult")
+    first_id = 1  # The Object Detection API keeps 0 for the background.
+
+    edge_keys: tuple[str, ...] = keys.BOX_EDGE_KEYS  # Of ymin, xmin, ymax and xmax.
+    id_key: str | None = keys.BOX_LABEL_KEY
+    name_key: str | None = keys.BOX_CLASS_NAME_KEY
+    crowd_key: str | None = keys.BOX_CROWD_KEY
+    difficult_key: str | None = keys.BOX_DIFFICULT_KEY
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "edge_keys", tuple(self.edge_keys))
+        require(
+            len(set(self.edge_keys)) == len(self.edge_keys) == len(_EDGE_ROLES),
+            f"boxes need one feature with each of the roles {listed(_EDGE_ROLES)}.",
+        )
+
+    @property
+    def feature_kinds(self) -> dict[str, str]:
+        flags = dict.fromkeys(filter(None, self._flag_keys), "int64_list")
+        return {**dict.fromkeys(self.edge_keys, "float_list"), **self._class_kinds, **flags}
+
+    @property
+    def required_keys(self) -> Collection[str]:
+        return ()  # Some writers leave all lists out for an image with no box.
+
+    @property
+    def _flag_keys(self) -> tuple[str | None, ...]:
+        return self.crowd_key, self.difficult_key
+
+    @property
+    def _value_keys(self) -> list[str]:
+        return [*self.edge_keys, *self._class_kinds]
+
+    def declare(self, entries: Entries) -> None:
+        for key, role in zip(self.edge_keys, _EDGE_ROLES, strict=True):
+            entries.add_optional(key, "float_list", role=role)
+        self._declare_lists(entries)
+        for flag_key, role in zip(self._flag_keys, _FLAG_ROLES, strict=True):
+            if flag_key:
+                entries.add_optional(flag_key, "int64_list", role=role)
+
+    @classmethod
+    def declared_in(cls, entries: Entries) -> Sequence[Field]:
+        found = [entries.key_of(role) for role in cls.roles]
+        if not any(found):
+            return []
+        id_key, name_key, *edge_keys, crowd_key, difficult_key = found
+        boxes = cls(
+            edge_keys=tuple(filter(None, edge_keys)),
+            id_key=id_key,
+            name_key=name_key,
+            crowd_key=crowd_key,
+            difficult_key=difficult_key,
+            classes=cls._declared_classes(entries),
+        )
+        return [boxes]
+
+    def encode(self, value: Mapping[str, Any]) -> Features:
+        """The dict may also hold the lists `is_crowd` and `difficult`."""
+        edges = np.asarray(value["boxes"], np.float32).reshape(-1, 4).T.tolist()
+        features = {
+            key: Feature("float_list", tuple(edge))
+            for key, edge in zip(self.edge_keys, edges, strict=True)
+        }
+        features |= self._encode_lists(value["labels"])
+        for name, key in zip(self.flag_names, self._flag_keys, strict=True):
+            if key:
+                flags = value.get(name, [False] * len(value["labels"]))
+                features[key] = Feature("int64_list", tuple(map(int, flags)))
+        return features
+
+    def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
+        filled = [
+            key for key in self.feature_kinds if key in features and len(features[key].values)
+        ]
+        missing = [key for key in self._value_keys if key not in features]
+        wrong_kinds = self._wrong_kinds(features)
+        yield from wrong_kinds
+        if missing and (filled or keys.VERSION_KEY in features):  # Our own always have the lists.
+            yield missing_keys(missing, features)
+        elif filled and not wrong_kinds:
+            if unequal := unequal_lists(features, [*self._value_keys, *filled]):
+                yield unequal
+            else:
+                yield from _geometry_breaches(self._boxes(features))
+                yield from self._class_breaches(features)
+
+    def _boxes(self, features: Features) -> np.ndarray:
+        edges = [values_of(features, key, "float_list") for key in self.edge_keys]
+        return np.stack([np.asarray(edge, np.float32) for edge in edges], axis=1)
+
+    def ids(self, features: Features) -> list[int]:
+        return super().ids(features) if self._class_kinds else [0] * len(self._boxes(features))
+
+    def read(self, features: Features) -> dict[str, np.ndarray]:
+        return {"boxes": self._boxes(features), "labels": np.array(self.ids(features), np.int64)}
+
+    def flags(self, features: Features) -> dict[str, np.ndarray]:
+        """`is_crowd` and `difficult` for each box, which are False where the record has none."""
+        unset = [False] * len(self._boxes(features))
+        return {
+            name: np.array(values_of(features, key, "int64_list") or unset, bool)
+            for name, key in zip(self.flag_names, self._flag_keys, strict=True)
+        }
+
+    def decode(self, graph: Graph) -> dict[str, Any]:
+        """A batch's boxes and labels are filled up with PADDING."""
+        graph = guard_equal_lengths(graph, self._value_keys)
+        edges = [graph.lists(key) for key in self.edge_keys]
+        boxes = tf.stack([edge.values for edge in edges], axis=1)
+        starts, ends = boxes[:, :2], boxes[:, 2:]
+        is_sound = tf.reduce_all((starts >= 0) & (starts < ends) & (ends <= 1))  # False for NaN.
+        boxes = graph.guard(is_sound, boxes)
+        labels = (
+            self._decode_ids(graph) if self._class_kinds else tf.zeros_like(boxes[:, 0], tf.int64)
+        )
+        value = {"boxes": boxes, "labels": labels}
+        if not graph.is_batch:
+            return value
+        return {name: edges[0].with_values(flat).to_tensor(PADDING) for name, flat in value.items()}
+
+    def print_decoding(self, listing: Listing) -> str:
+        edges = [listing.feature(key, "float_list", length=None) for key in self.edge_keys]
+        listing.lines += ["boxes = tf.stack([", *(f"    {edge}," for edge in edges), "], axis=1)"]
+        unlabelled = "tf.zeros_like(boxes[:, 0], tf.int64)"
+        labels = self._print_ids(listing) if self._class_kinds else unlabelled
+        listing.lines.append(f"labels = {labels}")
+        return "{'boxes': boxes, 'labels': labels}"
+
+
+def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:
+    """Each faulty box counts for the first of these faults that it has."""
+    starts, ends = boxes[:, :2], boxes[:, 2:]
+    faults = [
+        (
+            ~np.isfinite(boxes),
+            Code.NOT_FINITE,
+            "is not made of finite numbers",
+            "leave the box out, and see that its image's size was not taken as 0.",
+        ),
+        (
+            boxes >= _SURELY_PIXELS,
+            Code.PIXEL_COORDINATES,
+            "is in pixels, but coordinates are fractions of the image, from 0 to 1",
+            "divide x by the image's width, and y by its height.",
+        ),
+        (
+            ends < starts,
+            Code.REVERSED_BOX,
+            "ends before it starts",
+            "write the smaller coordinate as the min, and a corner, not a size, as the max.",
+        ),
+        (
+            ends == starts,
+            Code.EMPTY_BOX,
+            "has no area",
+            "leave the box out, and keep its image.",
+        ),
+        (
+            (boxes < 0) | (boxes > 1),
+            Code.BOX_OUTSIDE_IMAGE,
+            "reaches outside its image",
+            "clip the coordinates to 0 and 1, and see that x is divided by the width.",
+        ),
+    ]
+    unblamed = np.ones(len(boxes), bool)
+    for is_faulty, code, fault, fix in faults:
+        blamed = is_faulty.any(axis=1) & unblamed
+        if blamed.any():
+            index = blamed.argmax()
+            edges = "ymin {:g}, xmin {:g}, ymax {:g}, xmax {:g}".format(*boxes[index])
+            yield breach(code, f"Box {index} ({edges}) {fault}.", fix)
+            unblamed &= ~blamed
