@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
 from pixelgate.reports import pages, text
+from pixelgate.reports.figures import figures, legend
+from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.inference.infer import Inspection
-from pixelgate.schemas.pixels.ranges import rescale
 from pixelgate.schemas.pixels.shapes import shape_text
 from pixelgate.schemas.records.protos import Features
-from pixelgate.schemas.schema import ImageSchema
 
 _THUMBNAILS = 40
 _SIZE_BARS = 12
@@ -21,21 +19,7 @@ _CLASS_BARS = 200
 
 
 def inspection_page(inspection: Inspection) -> str:
-    samples = inspection.sample.features
-    images = [
-        {
-            "key": image.best.key,
-            "certain": image.certain,
-            "doubt": image.doubt,
-            "readings": [
-                (reading.describe(), next(_pictures(reading, [record]), (None, None))[0])
-                for record in [_first_readable(image.best, samples)]
-                for reading in image.readings
-            ],
-            "thumbnails": list(_pictures(image.best, samples[:_THUMBNAILS])),
-        }
-        for image in inspection.images
-    ]
+    images = [_section(image, inspection.sample.features) for image in inspection.images]
     return pages.render(
         "inspection.html",
         inspection=inspection,
@@ -47,16 +31,21 @@ def inspection_page(inspection: Inspection) -> str:
     )
 
 
-def _pictures(schema: ImageSchema, samples: Sequence[Features]) -> Iterator[tuple[str, str | None]]:
-    """The thumbnail and class of each record that can be read so."""
-    for features in samples:
-        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-            pixels = rescale(schema.image.read_as_stored(features), schema.value_range, "float32")
-            yield pages.thumbnail(pixels), schema.label.class_name(features)
-
-
-def _first_readable(schema: ImageSchema, samples: Sequence[Features]) -> Features:
-    return next((each for each in samples if any(_pictures(schema, [each]))), samples[0])
+def _section(image: Identification, samples: Sequence[Features]) -> dict[str, Any]:
+    """One record under each reading of an image feature, and a sample under the best."""
+    record = next((each for each in samples if any(figures(image.best, [each]))), samples[0])
+    sample = list(figures(image.best, samples[:_THUMBNAILS]))
+    return {
+        "key": image.best.key,
+        "certain": image.certain,
+        "doubt": image.doubt,
+        "readings": [
+            (reading.describe(), next(figures(reading, [record]), None))
+            for reading in image.readings
+        ],
+        "sample": sample,
+        "legend": legend(sample),
+    }
 
 
 def _size_bars(shapes: dict[tuple[int, ...], int]) -> list[tuple[str, int]]:

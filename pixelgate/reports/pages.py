@@ -32,14 +32,17 @@ def render(template: str, **context: Any) -> str:
     return PAGE_SEAL.apply(page.render(version=__version__, page_kind=template, **context))
 
 
-def thumbnail(pixels: np.ndarray) -> str:
+def thumbnail(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE) -> str:
     """A data URI of an HWC image in [0, 1]. Values outside that are stretched to fit."""
-    step = max(1, min(pixels.shape[:2]) // (4 * _THUMBNAIL_SIDE))
+    step = max(1, min(pixels.shape[:2]) // (4 * side))
     image = Image.fromarray(np.rint(_as_colour(pixels[::step, ::step]) * 255).astype(np.uint8))
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    image_format = "png" if max(image.size) <= 96 else "jpeg"
+    image.thumbnail((side, side))
+    return data_uri(image, "png" if max(image.size) <= 96 else "jpeg", quality=85)
+
+
+def data_uri(image: Image.Image, image_format: str, **options: Any) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, image_format, quality=85)
+    image.save(buffer, image_format, **options)
     return f"data:image/{image_format};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

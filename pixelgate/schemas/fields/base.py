@@ -42,6 +42,11 @@ class Field(abc.ABC):
         return self.feature_kinds.keys()
 
     @property
+    def expected_keys(self) -> Collection[str]:
+        """The features that a record may lack, but that it would be strange for all to lack."""
+        return ()
+
+    @property
     def format_version(self) -> int:
         """The oldest that can hold it."""
         return FIRST_FORMAT_VERSION

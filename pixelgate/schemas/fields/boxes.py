@@ -64,6 +64,10 @@ class BoxesField(ClassListsField):
         return ()  # Some writers leave all lists out for an image with no box.
 
     @property
+    def expected_keys(self) -> Collection[str]:
+        return self.edge_keys[:1]
+
+    @property
     def _flag_keys(self) -> tuple[str | None, ...]:
         return self.crowd_key, self.difficult_key
 
@@ -151,6 +155,8 @@ class BoxesField(ClassListsField):
         starts, ends = boxes[:, :2], boxes[:, 2:]
         is_sound = tf.reduce_all((starts >= 0) & (starts < ends) & (ends <= 1))  # False for NaN.
         boxes = graph.guard(is_sound, boxes)
+        key = self.edge_keys[0]
+        boxes = graph.guard_empty(key, lambda: graph.has(key) | ~graph.has(keys.VERSION_KEY), boxes)
         labels = (
             self._decode_ids(graph) if self._class_kinds else tf.zeros_like(boxes[:, 0], tf.int64)
         )

@@ -39,7 +39,8 @@ class ClassListsField(TargetField):
         return [self._ids[name] for name in values_of(features, self.name_key, "bytes_list")]
 
     def classes_in(self, features: Features) -> Collection[str]:
-        return [self.classes[each] for each in sorted(set(self.ids(features)))]
+        ids = set(self.ids(features)) if self.classes else ()
+        return [self.classes[each] for each in sorted(ids)]
 
     def parse_spec(self) -> dict[str, Any]:
         kinds = self.feature_kinds

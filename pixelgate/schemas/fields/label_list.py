@@ -94,7 +94,8 @@ class LabelListField(ClassListsField):
         )
         ones = tf.ones(tf.shape(places)[:1])
         counts = tf.scatter_nd(places, ones, [lists.nrows(tf.int64), len(self.classes)])
-        counts = graph.guard(tf.reduce_all(counts <= 1) & graph.has(key), counts)
+        counts = graph.guard(counts <= 1, counts)
+        counts = graph.guard_empty(key, lambda: graph.has(key), counts)
         multi_hot = counts if graph.is_batch else counts[0]
         return tf.ensure_shape(multi_hot, [*graph.records.shape, len(self.classes)])
 

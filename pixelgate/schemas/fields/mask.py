@@ -152,16 +152,15 @@ class MaskField(TargetField):
         )
 
     def stored_ids(self, features: Features) -> list[int]:
-        """The ids that occur in any record's mask, but for IGNORE. An unreadable one has none."""
+        """The ids below IGNORE that occur in any record's mask. An unreadable one has none."""
         try:
             ids = _decode_ids(scalar(features, self.key, "bytes_list") or b"")
         except (encoded.DamagedImageError, _NotIdsError):
             return []
-        present = np.flatnonzero(np.bincount(ids.ravel())).tolist()
-        return [each for each in present if each != IGNORE]
+        return list(np.flatnonzero(np.bincount(ids.ravel())[:IGNORE]).tolist())
 
     def classes_in(self, features: Features) -> Collection[str]:
-        return [self.classes[each] for each in self.stored_ids(features)]
+        return [self.classes[each] for each in self.stored_ids(features) if self.classes]
 
     def read(self, features: Features) -> np.ndarray:
         """Also gives the true ids of a mask that the gate calls an unsupported format."""
@@ -174,10 +173,11 @@ class MaskField(TargetField):
         """Takes one record, and no batch."""
         content = graph.features[self.key]
         content = graph.guard(encoded_ops.is_whole_grey_png(content), content)
+        # By the header, as TensorFlow folds a test of a shape that a later step asserts.
+        content = graph.guard(encoded_ops.png_size(content) == graph.image_size(), content)
         ids = tf.io.decode_png(content, channels=1)[..., 0]
         is_known = (ids < (len(self.classes) or MAX_MASK_CLASSES)) | (ids == IGNORE)
-        fits_image = tf.reduce_all(tf.shape(ids) == graph.image_size())
-        return tf.cast(graph.guard(fits_image & tf.reduce_all(is_known), ids), tf.int32)
+        return tf.cast(graph.guard(is_known, ids), tf.int32)
 
     def print_decoding(self, listing: Listing) -> str:
         content = listing.feature(self.key, "bytes_list")

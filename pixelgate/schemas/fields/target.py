@@ -46,7 +46,7 @@ class TargetField(Field):
 
     @abc.abstractmethod
     def classes_in(self, features: Features) -> Collection[str]:
-        """The classes that a sound record shows, each once."""
+        """The classes that a sound record shows, each once. There are none without a class list."""
 
     def flags(self, features: Features) -> dict[str, np.ndarray]:
         """What a sound record says of its target beside the value itself."""

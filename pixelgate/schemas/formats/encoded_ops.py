@@ -30,7 +30,7 @@ def read_size(content: tf.Tensor, otherwise: Callable[[], tf.Tensor]) -> tf.Tens
     return tf.case(
         [
             (tf.io.is_jpeg(content), lambda: tf.image.extract_jpeg_shape(content)[:2]),
-            (_is_png(content), lambda: _png_size(content)),
+            (_is_png(content), lambda: png_size(content)),
         ],
         default=otherwise,
     )
@@ -82,7 +82,7 @@ def _is_png(content: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(content, 0, 2) == _PNG_START
 
 
-def _png_size(content: tf.Tensor) -> tf.Tensor:
+def png_size(content: tf.Tensor) -> tf.Tensor:
     width_height = tf.io.decode_raw(
         tf.strings.substr(content, 16, 8), tf.int32, little_endian=False
     )

@@ -59,9 +59,14 @@ class Report:
             *constraints.presence_findings(self.present, self.records),
             *shards.findings,
         ]
-        return CheckResult(
-            self.records, findings, [*shards.warnings, *self.doubts, *constraints.warnings()]
-        )
+        unseen = [key for key in schema.target.expected_keys if not self.present[key]]
+        warnings = [
+            *shards.warnings,
+            *self.doubts,
+            *(_never_seen(key) for key in unseen if self.records),
+            *constraints.warnings(),
+        ]
+        return CheckResult(self.records, findings, warnings)
 
 
 def report_on_file(schema: ImageSchema, path: str) -> Report:
@@ -81,7 +86,7 @@ def _examine(
     schema: ImageSchema, records: Iterator[bytes], path: str | None
 ) -> tuple[Report, ShardContent]:
     report, content = Report(), ShardContent()
-    counted_keys = constraints_of(schema).counted_keys
+    counted_keys = {*constraints_of(schema).counted_keys, *schema.target.expected_keys}
     misread: Breach | None = None  # Judged from the first sound records, for them all.
     first_sound, sound_count = None, 0
     for group, examined in _examined_groups(schema, records):
@@ -109,6 +114,11 @@ def _examine(
         report.tally.add([misread], path, first_sound or 0, sound_count)
     report.records = content.records
     return report, content
+
+
+def _never_seen(key: str) -> Finding:
+    message = f"No record has {key!r}, so every image reads as having an empty target."
+    return Finding(Code.MISSING_KEY, message, "see that the schema is that of these records.")
 
 
 def _doubted(schema: ImageSchema, doubt: str, path: str | None) -> Finding:

@@ -41,12 +41,14 @@ class Graph(NamedTuple):
         )
 
     def has(self, key: str) -> Any:
-        """Whether all records have a list, which parsing cannot tell where it is empty."""
-        return tf.cond(
-            tf.reduce_all(self.lists(key).row_lengths() > 0),
-            lambda: tf.constant(True),
-            lambda: tf.reduce_all(tf.strings.regex_full_match(self.records, entry_pattern(key))),
-        )
+        """Whether each record has the feature, which parsing cannot tell of an empty list."""
+        return tf.strings.regex_full_match(self.records, entry_pattern(key))
+
+    def guard_empty(self, key: str, is_excused: Callable[[], Any], value: Any) -> Any:
+        """Guards `value` by a slow test, which is made only if a record's list is empty."""
+        is_filled = tf.reduce_all(self.lists(key).row_lengths() > 0)
+        passed = tf.cond(is_filled, lambda: is_filled, lambda: tf.reduce_all(is_excused()))
+        return self.guard(passed, value)
 
     def guarding(self, keys: Collection[str], passed: Any) -> Graph:
         """A graph in which nothing uses these lists before the guard has let them pass."""
