@@ -18,7 +18,7 @@ from pixelgate.training import options as training
 
 Options = TypeVar("Options")
 
-_SOURCE = "CIFAR, an image folder or TFRecords, or a zip or tar of one"
+_SOURCE = "an image folder, arrays, Parquet, CIFAR or TFRecords, or a zip or tar of one"
 _RECORDS = "TFRecord files, folders or globs"
 _BEAM_COMMANDS = ("run", "convert", "check", "compile")
 
@@ -70,11 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "run the whole TFX pipeline")
     run.add_argument("source", help=_SOURCE)
     run.add_argument("--out", required=True, metavar="DIR", help="where everything goes")
+    _add_dry_run(run)
     _add_pipeline_flags(run)
 
     convert = command("convert", "turn a source into typed TFRecords")
     convert.add_argument("source", help=_SOURCE)
-    convert.add_argument("out", help="a new folder, or a dataset to replace")
+    convert.add_argument("out", nargs="?", help="a new folder, or a dataset to replace")
+    _add_dry_run(convert)
     _add_convert_flags(convert)
 
     inspect = command("inspect", "say what records hold")
@@ -127,7 +129,6 @@ def _add_convert_flags(parser: Any) -> None:
     add("--dtype", choices=converting.RAW_DTYPES, help="of raw pixels; floats are scaled to [0, 1]")
     add("--max-size", type=int, metavar="N", help="shrink images to a longer side of N")
     add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
-    add("--label-column", metavar="NAME", help="the column of a CSV or JSON Lines file to use")
     add("--encoding", metavar="NAME", help="of label files that are not Unicode, such as shift_jis")
     _add_value_range(add)
     add(
@@ -146,11 +147,36 @@ def _add_convert_flags(parser: Any) -> None:
         metavar="N",
         help=f"of one image (default: {defaults.max_file_mb})",
     )
+    for name, what in [
+        ("max_expansion", "times an archive's size"),
+        ("max_table_mb", "of one table"),
+        ("max_annotation_mb", "of one file of masks or boxes"),
+    ]:
+        text = f"{what} (default: {getattr(defaults, name)})"
+        add(converting.flag(name), type=int, metavar="N", help=text)
+    _add_target_flags(parser)
+
+
+def _add_target_flags(parser: Any) -> None:
+    add = parser.add_argument_group("labels and splits").add_argument
+    add("--task", choices=converting.TASKS, help="what the targets are (default: as they look)")
+    add("--label-column", metavar="NAME", help="the column of labels, by heading or number from 1")
+    add("--label-pattern", metavar="REGEX", help="its group finds the label in a file's path")
+    add("--split-column", metavar="NAME", help="the column that says train, val or test")
+    add("--group-column", metavar="NAME", help="keeps each patient or product in one split")
+    add("--keep-column", action="append", metavar="NAME", help="store it too; may be repeated")
+    add("--masks", metavar="DIR", help="the folder of masks")
+    add("--ignore-label", type=int, metavar="N", help="the value of unlabelled pixels in masks")
     add(
-        "--max-expansion",
-        type=int,
-        metavar="N",
-        help=f"times an archive's size (default: {defaults.max_expansion})",
+        "--annotated-on",
+        choices=converting.VIEWS,
+        help="whether masks and boxes were drawn before or after a photo's EXIF rotation",
+    )
+
+
+def _add_dry_run(parser: Any) -> None:
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say how the source would be read, and write nothing"
     )
 
 

@@ -35,12 +35,16 @@ from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.storage import STORAGES
 from pixelgate.schemas.storage.form import DTYPES
+from pixelgate.sources.conversion import preview
 from pixelgate.sources.layouts.recognise import recognise
 
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
 
 
 def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
+    if arguments.dry_run:
+        return dry_run(arguments)
+    require(arguments.out, "Name the output: `pixelgate convert SOURCE OUT`.")
     options = options_from(arguments, sources.ConvertOptions)
     manifest = sources.convert(
         arguments.source,
@@ -52,6 +56,18 @@ def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     announce(manifest.warnings)
     return Outcome(
         dataclasses.asdict(manifest), f"{text.conversion(manifest)}\nWrote {arguments.out}"
+    )
+
+
+def dry_run(arguments: argparse.Namespace) -> Outcome:
+    options = options_from(arguments, sources.ConvertOptions)
+    found = preview(arguments.source, options, arguments.schema, arguments.beam_args)
+    announce(found.manifest.warnings)
+    fields = dataclasses.asdict(found.manifest)
+    del fields["class_counts"]  # Not all are known before the masks are decoded.
+    return Outcome(
+        {"layout": found.layout, **fields, "unused_files": found.unused_files},
+        text.preview(found.layout, found.manifest, found.unused_files),
     )
 
 

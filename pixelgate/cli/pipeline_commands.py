@@ -9,6 +9,7 @@ import tempfile
 from typing import TYPE_CHECKING, Any
 
 from pixelgate.cli.arguments import options_from
+from pixelgate.cli.data_commands import dry_run
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, progress
 from pixelgate.core.atomic import locks
@@ -31,6 +32,8 @@ _LOG, _ROOT, _STORE, _SERVING, _REPORT = _RUN_ENTRIES = (
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
+    if arguments.dry_run:
+        return dry_run(arguments)
     files.use_beam_options(arguments.beam_args)
     settings = _settings(arguments)
     if arguments.baseline:

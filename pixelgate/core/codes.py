@@ -69,6 +69,7 @@ class Code(str, enum.Enum):
     UNUSED_TABLE = "unused-table"
     UNUSED_KEYS = "unused-keys"
     UNUSED_VALUE_RANGE = "unused-value-range"
+    BAD_BOXES = "bad-boxes"
 
     # A source may have been read otherwise than was meant.
     SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
@@ -80,12 +81,18 @@ class Code(str, enum.Enum):
     ASSUMED_VALUE_RANGE = "assumed-value-range"
     UNRECORDED_VALUE_RANGE = "unrecorded-value-range"
     MIXED_VALUE_RANGES = "mixed-value-ranges"
+    DOUBTFUL_CLASSES = "doubtful-classes"
+    CLIPPED_BOXES = "clipped-boxes"
+    RESCALED_BOXES = "rescaled-boxes"
+    ASSUMED_ROTATION = "assumed-rotation"
 
     # The data is sound, but will mislead training or scoring.
     DUPLICATE_ACROSS_SPLITS = "duplicate-across-splits"
     DUPLICATE_ACROSS_LABELS = "duplicate-across-labels"
     CLASS_MISSING_FROM_TRAIN = "class-missing-from-train"
     CLASS_MISSING_FROM_EVAL = "class-missing-from-eval"
+    GROUP_ACROSS_SPLITS = "group-across-splits"
+    TOO_FEW_GROUPS = "too-few-groups"
     CLASS_IMBALANCE = "class-imbalance"
 
     # A model cannot be served as it was trained.

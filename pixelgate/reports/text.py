@@ -12,6 +12,7 @@ from pixelgate.core.escaping import printable as printable
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.inference.infer import Inspection
+from pixelgate.schemas.task_names import TaskName
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -21,20 +22,36 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def conversion(manifest: Manifest) -> str:
-    written = sum(manifest.splits.values())
+    return (
+        f"{manifest.found:,} found: {sum(manifest.splits.values()):,} written, "
+        f"{len(manifest.rejected):,} rejected, {manifest.skipped:,} skipped.\n{_contents(manifest)}"
+    )
+
+
+def preview(layout: str, manifest: Manifest, unused_files: Sequence[str]) -> str:
+    unused = listed(unused_files, 10) or "none"
+    return (
+        f"Layout: {one_line(layout)}\n{_contents(manifest)}\nUnused files: {unused}\n"
+        "Nothing was written. No image was decoded, so a real run may reject some, and will hold "
+        "out others."
+    )
+
+
+def _contents(manifest: Manifest) -> str:
     rows = [
         (split, f"{count:,} images", f"from {manifest.split_origins[split]}")
         for split, count in manifest.splits.items()
     ]
-    classes = (
-        f"{len(manifest.classes):,} classes: {listed(manifest.classes, 10)}"
-        if manifest.classes
-        else "No labels."
-    )
-    return (
-        f"{manifest.found:,} found: {written:,} written, {len(manifest.rejected):,} rejected, "
-        f"{manifest.skipped:,} skipped.\n{table(rows)}\n{classes}"
-    )
+    lines = [table(rows)]
+    if manifest.classes or manifest.task != TaskName.CLASSIFY:
+        lines.append(f"Task: {manifest.task}")
+    else:
+        lines.append("No labels.")
+    if manifest.classes:
+        lines.append(f"{len(manifest.classes):,} classes: {listed(manifest.classes, 10)}")
+    if manifest.kept_columns:
+        lines.append(f"Kept columns: {listed(manifest.kept_columns, 10)}")
+    return "\n".join(lines)
 
 
 def metrics(by_mode: dict[str, dict[str, Any]], examples: int) -> str:

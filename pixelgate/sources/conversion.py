@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import tempfile
 from collections.abc import Sequence
 
 from pixelgate.core import atomic, files
@@ -16,7 +18,7 @@ from pixelgate.sources.layouts.base import Source
 from pixelgate.sources.layouts.recognise import recognise
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.writing.outline import Written
-from pixelgate.sources.writing.summary import summarise
+from pixelgate.sources.writing.summary import describe, summarise
 
 
 def convert(
@@ -30,12 +32,12 @@ def convert(
     """Writes the dataset `out`, all at once or not at all.
 
     Args:
-        source: CIFAR, an image folder or TFRecords, or an archive of one of them.
+        source: An image folder, arrays, Parquet, CIFAR or TFRecords, or an archive of one.
         out: A new or empty folder, or a dataset to replace.
         options: Storage, limits and the like.
         schema: A curated schema file. It describes a source of records. For any other source it
-            gives the order of the classes, and the result must pass it. Its source range is the
-            default for `options.value_range`.
+            gives the order of the classes, and the result must pass it. Its task and its source
+            range are the defaults for those options.
         beam_args: Beam's pipeline options, which choose the runner.
     """
     files.use_beam_options(beam_args)
@@ -51,6 +53,30 @@ def convert(
             manifest = curation.enforce(curated, job, manifest)
             files.write(files.join(staging, SCHEMA_FILE), text)
     return manifest
+
+
+@dataclasses.dataclass(frozen=True)
+class Preview:
+    """How a source would be read. Damaged images are not found, and so count as sound."""
+
+    layout: str
+    manifest: Manifest
+    unused_files: Sequence[str]
+
+
+def preview(
+    source: files.PathLike,
+    options: ConvertOptions,
+    schema: files.PathLike | None = None,
+    beam_args: Sequence[str] = (),
+) -> Preview:
+    """As `convert`, but decodes no image and writes nothing."""
+    files.use_beam_options(beam_args)
+    found, curated = recognise(files.absolute(source)), ImageSchema.load(schema) if schema else None
+    with tempfile.TemporaryDirectory() as scratch:  # For an archive to be unpacked in.
+        job = Job(scratch, options, curated, _workers(scratch, ()), dry_run=True)
+        written = _write_shards(found, job)
+    return Preview(written.outline.layout, describe(written), written.outline.unused_files)
 
 
 def write_dataset(
@@ -71,7 +97,7 @@ def _workers(out: str, beam_args: Sequence[str]) -> Workers:
 
 def _write_shards(source: Source, job: Job) -> Written:
     try:
-        written = source.write(curation.with_default_range(job))
+        written = source.write(curation.with_defaults(job))
     finally:
         files.remove(job.workers.scratch)
     return curation.with_range_warnings(written, job)

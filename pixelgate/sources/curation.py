@@ -1,4 +1,4 @@
-"""What a curated schema means for a conversion: a default range, and a gate to pass."""
+"""What a curated schema means for a conversion: defaults for its options, and a gate to pass."""
 
 from __future__ import annotations
 
@@ -20,10 +20,16 @@ from pixelgate.sources.text import as_name
 from pixelgate.sources.writing.outline import Written
 
 
-def with_default_range(job: Job) -> Job:
-    if job.options.value_range or job.curated is None:
+def with_defaults(job: Job) -> Job:
+    """The schema's range and task apply where the options name none."""
+    options, curated = job.options, job.curated
+    if curated is None:
         return job
-    options = dataclasses.replace(job.options, value_range=job.curated.source_range)
+    options = dataclasses.replace(
+        options,
+        value_range=options.value_range or curated.source_range,
+        task=options.task or (str(curated.task) if curated.has_target else None),
+    )
     return dataclasses.replace(job, options=options)
 
 

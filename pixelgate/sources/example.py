@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
+
+from pixelgate.sources.targets.annotation import Annotation, Placed, Verified
+from pixelgate.sources.targets.kept import KeptValue
+from pixelgate.sources.targets.labels import Label
 
 _Form = TypeVar("_Form", covariant=True)
 _Next = TypeVar("_Next")
+
+# A source gives a label or an annotation. An annotation is `Placed` once its picture is verified.
+Target = Label | Annotation | Placed[Verified]
 
 
 @dataclasses.dataclass(slots=True)  # Not frozen, which would slow the making of each.
 class Example(Generic[_Form]):
     """One image, and what the source says of it.
 
-    Only the form of `picture` changes on the way: a source gives a `Picture`, which is `Stored`
-    once it is verified, and is a `Payload` when its record is made.
+    The form of `picture` changes on the way: a source gives a `Picture`, which is `Stored` once it
+    is verified, and is a `Payload` when its record is made.
     """
 
     name: str
     picture: _Form
     split: str | None = None
-    target: str | None = None  # A class, by name.
+    target: Target | None = None
+    group: str | None = None  # The examples of a group are held out together.
+    kept: Mapping[str, KeptValue] | None = None  # By column.
 
     def with_picture(self, picture: _Next) -> Example[_Next]:
-        return Example(self.name, picture, self.split, self.target)
+        return Example(self.name, picture, self.split, self.target, self.group, self.kept)
 
 
 # Yields some of a source's examples. It is pickled, and called on a worker.

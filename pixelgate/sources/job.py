@@ -20,6 +20,7 @@ class Job:
     workers: Workers
     # For records that `curated` describes: split and shard them, but leave each as it is.
     keep_records: bool = False
+    dry_run: bool = False  # Plan the dataset, but decode and write nothing.
 
     def class_order(self, found: Sequence[str]) -> Sequence[str]:
         """A curated schema's order wins, so that ids survive the arrival of a new class."""

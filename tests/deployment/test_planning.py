@@ -10,7 +10,9 @@ import re, sys
 from pixelgate.core.beam import Workers
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import ConvertOptions
-from pixelgate.sources.writing import shards
+from pixelgate.sources.example import Example
+from pixelgate.sources.writing import planning, shards
+from pixelgate.sources.writing.outline import Outline
 from pixelgate.sources.writing.catalog import Catalog, Item, Stored
 from pixelgate.sources.job import Job
 from pixelgate.sources.writing.spool import digest_of
@@ -19,12 +21,13 @@ count, classes = int(sys.argv[1]), [f"n{number:08}" for number in range(1000)]
 jpeg = PayloadType("jpeg", "uint8", (375, 500, 3), (0, 255))
 names = (f"{classes[number % 1000]}/{number}.JPEG" for number in range(count))
 catalog = Catalog()
-catalog.add(Item(name, Stored(name, 0, 110_000, jpeg), digest_of(name.encode())) for name in names)
-for folder in catalog.image_folders():
-    catalog.place(folder, "train", folder)
-catalog.hold_out(0.2)
-assert not list(catalog.duplicates())
-tasks = shards._tasks(catalog, Job("out", ConvertOptions(), None, Workers("scratch")), classes)
+examples = (Example(name, Stored(name, 0, 110_000, jpeg), "train", name[:9]) for name in names)
+catalog.add(Item(example, digest_of(example.name.encode())) for example in examples)
+job = Job("out", ConvertOptions(), None, Workers("scratch"))
+outline = Outline(source_kind="images", layout="folders", origins={"train": "all"})
+outline, encoder = planning.plan(catalog, outline, job)
+assert list(encoder.classes) == classes and not outline.warnings
+tasks = shards.tasks(catalog, job, encoder)
 assert sum(len(task.items) for task in tasks) == count
 print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """

@@ -17,12 +17,11 @@ from pixelgate.core.errors import DataError, Finding, UsageError, listed
 from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
-from pixelgate.schemas.fields.label import sorted_classes
 from pixelgate.sources.beam import elements
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.writing.catalog import Catalog
-from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
+from pixelgate.sources.writing.outline import Outline, Plan, Written, WrittenShard
 from pixelgate.sources.writing.summary import summarise
 from pixelgate.sources.writing.verifying import verify
 
@@ -71,27 +70,12 @@ def gather(batches: Iterable[str], catalog: Catalog, job: Job) -> Outline:
     if is_empty:
         raise DataError("WriteDataset was given no elements.")
     catalog.sort_by_name()
-    classes = sorted_classes(catalog.classes())
-    warnings = _leave_out_unlabelled(catalog) if classes else []
-    if unused:
-        warnings.append(_unused_keys(unused))
-    origins = {split: f"the {split} elements" for split in catalog.counts()}
-    return Outline("beam", classes, origins, warnings)
-
-
-def _leave_out_unlabelled(catalog: Catalog) -> list[Finding]:
-    """A whole test split may lack targets, as in competitions. Elsewhere that is a fault."""
-    counts = catalog.counts()
-    warnings = []
-    if set(counts.get("test", ())) == {None}:
-        del counts["test"]
-        skipped = catalog.skip_split("test")
-        message = f"The {skipped:,} test images have no target, and were skipped."
-        fix = "give them targets, or label them with `pixelgate predict`."
-        warnings.append(Finding(Code.UNLABELLED_IMAGES, message, fix, skipped))
-    for split in counts:
-        catalog.reject_unlabelled(split, "The image has no target, or -1, unlike others.")
-    return warnings
+    return Outline(
+        source_kind="beam",
+        layout="Beam elements",
+        origins={split: f"the {split} elements" for split in catalog.splits()},
+        warnings=[_unused_keys(unused)] if unused else [],
+    )
 
 
 def _unused_keys(keys: set[str]) -> Finding:
@@ -103,7 +87,7 @@ def _unused_keys(keys: set[str]) -> Finding:
     )
 
 
-def publish(out: str, outline: Outline, shards: Sequence[WrittenShard], job: Job) -> Manifest:
+def publish(out: str, plan: Plan, shards: Sequence[WrittenShard], job: Job) -> Manifest:
     """Leaves the scratch folder as it is, so that it can be done again."""
     _require_like_channels(shards)
     with atomic.replacing(out, DATASET_FOLDER) as staging:
@@ -111,7 +95,7 @@ def publish(out: str, outline: Outline, shards: Sequence[WrittenShard], job: Job
             shard._replace(path=staging + shard.path.removeprefix(job.out)) for shard in shards
         ]
         list(map_in_threads(_copy, zip(shards, staged, strict=True)))
-        return summarise(staging, Written(outline, staged))
+        return summarise(staging, Written(*plan, staged))
 
 
 def _require_like_channels(shards: Sequence[WrittenShard]) -> None:

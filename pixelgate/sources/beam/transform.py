@@ -25,9 +25,9 @@ from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.beam import elements, steps
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.writing import shards
+from pixelgate.sources.writing import planning, shards
 from pixelgate.sources.writing.catalog import Catalog
-from pixelgate.sources.writing.outline import Outline, WrittenShard
+from pixelgate.sources.writing.outline import Plan, WrittenShard
 
 _BATCH_BYTES = 1 << 25
 _BYTES_PER_ELEMENT = 1 << 12  # Added to each image's own, so that tiny ones fill a batch too.
@@ -70,14 +70,14 @@ class WriteDataset(beam.PTransform):
             | "Verify" >> beam.Map(_verify, job, version)
         )
         plan = beam.FlatMap(_plan, AsList(batches), job, version)
-        planned = once | "Plan" >> plan.with_outputs("outline", main="tasks")
+        planned = once | "Plan" >> plan.with_outputs("plan", main="tasks")
         written = (
             planned.tasks
             | "SpreadShards" >> beam.Reshuffle()
             | "WriteShards" >> beam.Map(_write, version)
         )
         manifest = (
-            planned.outline
+            planned.plan
             | "Publish" >> beam.Map(_publish, AsList(written), out, job, version)
             # From here on a retry does not publish again, so the scratch folder can go.
             | "Commit" >> beam.Reshuffle()
@@ -106,19 +106,19 @@ def _verify(batch: Sequence[Any], job: Job, version: str) -> str | DataError:
 
 
 def _plan(_: None, batches: Sequence[Any], job: Job, version: str) -> Iterator[Any]:
-    """Yields a task for each shard, and on the second output the outline or an error."""
+    """Yields a task for each shard, and on the second output the plan or an error."""
     require_version(version)
     if errors := [each for each in batches if isinstance(each, DataError)]:
-        yield TaggedOutput("outline", min(errors, key=str))
+        yield TaggedOutput("plan", min(errors, key=str))
         return
     with contextlib.closing(Catalog()) as catalog:
         try:
-            outline, tasks = shards.plan_tasks(catalog, job, steps.gather(batches, catalog, job))
+            outline, encoder = planning.plan(catalog, steps.gather(batches, catalog, job), job)
         except DataError as error:
-            yield TaggedOutput("outline", error)
+            yield TaggedOutput("plan", error)
             return
-        yield from tasks
-    yield TaggedOutput("outline", outline)
+        yield from shards.tasks(catalog, job, encoder, outline.source_range)
+    yield TaggedOutput("plan", (outline, encoder))
 
 
 def _write(task: shards.Task, version: str) -> WrittenShard:
@@ -129,13 +129,13 @@ def _write(task: shards.Task, version: str) -> WrittenShard:
 
 
 def _publish(
-    outline: Outline | DataError, written: Sequence[WrittenShard], out: str, job: Job, version: str
+    plan: Plan | DataError, written: Sequence[WrittenShard], out: str, job: Job, version: str
 ) -> Manifest | DataError | UsageError:
     require_version(version)
-    if isinstance(outline, DataError):
-        return outline
+    if isinstance(plan, DataError):
+        return plan
     try:
-        return steps.publish(out, outline, written, job)
+        return steps.publish(out, plan, written, job)
     except (DataError, UsageError) as error:
         return error
 

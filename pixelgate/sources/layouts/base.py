@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from pixelgate.core.errors import DataError
@@ -35,19 +35,19 @@ class Contents:
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """A source's examples, which are verified, split and sharded.
+    """A source's examples, each with its split and what it has of a target, a group and columns.
 
-    `outline` is called once they are all in the catalog, and may still give them their splits and
-    targets, or leave some out.
+    They are then verified, and their task, classes and held-out images are settled. A split with no
+    targets at all is skipped with a warning, and a lone image without one is rejected.
     """
 
     parts: Iterable[Part[Picture]]
-    outline: Callable[[Catalog], Outline]
+    outline: Outline
 
     def write(self, job: Job) -> Written:
         with contextlib.closing(Catalog()) as catalog:
             verifying.fill(catalog, self.parts, job)
-            return shards.write_catalog(catalog, job, self.outline(catalog))
+            return shards.write_catalog(catalog, job, self.outline)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,6 +27,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads
 from pixelgate.sources.writing.outline import Outline
 
+_LAYOUT = "CIFAR batches"
 _BATCH_NAME = re.compile(
     r"(?P<stem>data_batch|train|test|val|valid|validation|eval)(_batch)?[_-]?(?P<number>\d*)"
     r"(\.(bin|pkl|pickle|p|dat))?",
@@ -67,6 +68,7 @@ class Cifar(Layout):
 
     def read(self, job: Job) -> ShardedReading:
         folder, options = self.path, job.options
+        options.refuse_other_than((), _LAYOUT)
         names = [file.name for file in files.walk(folder) if "/" not in file.name]
         batches = _batches_by_split(folder, names)
         has_coarse = _has_coarse_labels(folder, names, batches["train"])
@@ -79,7 +81,13 @@ class Cifar(Layout):
             for split, members in batches.items()
         }
         origins = {split: ", ".join(members) for split, members in batches.items()}
-        outline = Outline(self.kind, job.class_order(classes), origins, warnings)
+        outline = Outline(
+            source_kind=self.kind,
+            layout=_LAYOUT,
+            classes=classes,
+            origins=origins,
+            warnings=warnings,
+        )
         return ShardedReading(parts, outline)
 
 

@@ -1,25 +1,26 @@
-"""Reads an image folder, whose splits and classes are settled once its files are verified."""
+"""Reads an image folder."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from pixelgate.core import files, progress
+from pixelgate.core import progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.core.threads import in_groups
-from pixelgate.schemas.fields.label import sorted_classes
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Contents, Layout, Reading
 from pixelgate.sources.layouts.folder_tables import label_from_tables
 from pixelgate.sources.layouts.folder_tree import Tree, find_tree
-from pixelgate.sources.pictures.kinds import FileInFolder, Picture
+from pixelgate.sources.pictures.kinds import ImageFile, Picture, Unusable
+from pixelgate.sources.survey import Survey
+from pixelgate.sources.tables.label_files import LabelFinder
 from pixelgate.sources.text import tidy
-from pixelgate.sources.writing import planning
-from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline
 
 _TASK_FILES, _TASK_BYTES = 2000, 1 << 26
@@ -33,34 +34,49 @@ class ImageFolder(Layout):
         return cls(contents.folder) if contents.images else None
 
     def read(self, job: Job) -> Reading:
-        return Reading(self._parts(), functools.partial(self._outline, job))
-
-    def _parts(self) -> Iterator[Part[Picture]]:
-        total = 0
-        found = files.walk(self.path)
-        for members in in_groups(found, lambda file: file.size, _TASK_FILES, _TASK_BYTES):
-            total += len(members)
-            yield functools.partial(_examples, self.path, members)
-        progress.expect(total)
-
-    def _outline(self, job: Job, catalog: Catalog) -> Outline:
-        if not catalog.sound():
-            planning.accepted_rejections(catalog, job.options)  # Says what is wrong with each.
-        tree = find_tree(catalog.image_folders())
-        for branch in tree.branches:
-            for folder, name in branch.classes.items():
-                catalog.place(folder, branch.split, name)
-        warnings = [*tree.warnings, *label_from_tables(self.path, tree, catalog, job)]
-        found = catalog.classes()
-        left_out = [*tree.left_out, *(tree.unlabelled_folders() if found else ())]
-        if skipped := sum(map(catalog.skip, left_out)):
+        survey = Survey(self.path)
+        tree = find_tree(survey.image_folders())
+        finder = label_from_tables(tree, survey, job)
+        is_labelled = finder.labels or any(branch.class_names for branch in tree.branches)
+        left_out = [*tree.left_out, *(tree.unlabelled_folders() if is_labelled else ())]
+        warnings = [*tree.warnings, *finder.warnings]
+        if skipped := sum(1 for folder in left_out for _ in survey.images(folder)):
             warnings.append(_unlabelled(left_out, skipped))
-        classes = job.class_order(sorted_classes(found)) if found else ()
-        return Outline(self.kind, classes, _origins(tree, set(left_out)), warnings)
+        count = sum(1 for _ in survey.images()) - skipped
+        outline = Outline(
+            source_kind=self.kind,
+            layout="an image folder",
+            task=None if finder.labels else TaskName.CLASSIFY,
+            origins=_origins(tree, set(left_out)),
+            warnings=warnings,
+            skipped=len(survey) - count,
+        )
+        return Reading(_parts(_examples(survey, tree, finder, set(left_out)), count), outline)
 
 
-def _examples(folder: str, members: Sequence[files.FileInfo]) -> Iterator[Example[Picture]]:
-    return (Example(file.name, FileInFolder(folder, file)) for file in members)
+def _examples(
+    survey: Survey, tree: Tree, finder: LabelFinder, left_out: set[str]
+) -> Iterator[Example[Picture]]:
+    branch_of = {folder: branch for branch in tree.branches for folder in branch.classes}
+    unlabelled = Unusable(f"has no label in {tidy(', '.join(finder.used))}")
+    with contextlib.closing(survey):
+        for key, name, size in survey.images():
+            folder = name.rpartition("/")[0]
+            if folder in left_out:
+                continue
+            branch = branch_of[folder]
+            label = (
+                finder.labels.get(key) if branch.is_labelled_by_table else branch.classes[folder]
+            )
+            is_missed = branch.is_labelled_by_table and label is None
+            picture = unlabelled if is_missed else ImageFile(survey.path(name), size)
+            yield Example(name, picture, branch.split, label)
+
+
+def _parts(examples: Iterable[Example[Picture]], count: int) -> Iterator[Part[Picture]]:
+    progress.expect(count)
+    for group in in_groups(examples, lambda each: each.picture.size, _TASK_FILES, _TASK_BYTES):
+        yield functools.partial(iter, group)
 
 
 def _origins(tree: Tree, left_out: set[str]) -> dict[str, str]:

@@ -70,10 +70,12 @@ class Records(Layout):
         names = {path: path.removeprefix(files.join(self.path, "")) for path in inventory.paths}
         split_of = _splits_by_name(list(names.values()))
         outline = Outline(
-            self.kind,
-            schema.classes if schema.has_labels else (),
-            _origins(split_of),
-            warnings,
+            source_kind=self.kind,
+            layout="TFRecords",
+            task=schema.task,
+            classes=schema.classes if schema.has_labels else (),
+            origins=_origins(split_of),
+            warnings=warnings,
             source_range=schema.source_range or self._own_source_range(),
             curated_describes_source=True,
             kept_schema=schema if keep else None,
@@ -82,7 +84,7 @@ class Records(Layout):
             functools.partial(_examples, path, name, split_of[name], schema, keep)
             for path, name in names.items()
         ]
-        return Reading(parts, lambda _: outline)
+        return Reading(parts, outline)
 
     def _own_or_inferred_schema(self) -> ImageSchema:
         if Manifest.find(self.path):

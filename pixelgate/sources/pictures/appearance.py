@@ -11,18 +11,8 @@ from PIL import ExifTags, Image
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.samples import Samples, deep_samples
 from pixelgate.schemas.pixels.ranges import nominal_range
+from pixelgate.sources.pictures.frame import NO_TURN, TURN_BY_ORIENTATION, Size, Turn
 
-# ImageOps.exif_transpose has the same table, but must decode an image to say whether it turns it.
-# It also rewrites the EXIF block, and so raises on a photo with one mistyped tag that viewers show.
-_BY_ORIENTATION = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _PNG_BIT_DEPTH_AT = 24
 
 
@@ -32,24 +22,30 @@ def tensorflow_shows_it(image: Image.Image, header: encoded.Header) -> bool:
         and not header.tensorflow_cannot_read
         and image.mode != "CMYK"
         and not image.has_transparency_data
-        and _transposition(image) is None
+        and turn_of(image) == NO_TURN
     )
 
 
 def as_shown(image: Image.Image, content: bytes) -> Samples:
     """The pixels as grey or RGB."""
     image.load()  # First, since Pillow turns a TIFF itself while loading.
-    transposition = _transposition(image)
+    turn = turn_of(image)
     if image.format == "PNG" and image.mode != "P" and "transparency" in image.info:
         image = _colour_key_on_white(image, content)
     elif image.has_transparency_data:
         image = on_white(image)
-    if transposition is not None:
-        image = image.transpose(transposition)
-    if samples := deep_samples(image):
-        return samples
-    pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-    return Samples(np.atleast_3d(pixels), nominal_range("uint8"))
+    samples = deep_samples(image)
+    if not samples:
+        pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+        samples = Samples(np.atleast_3d(pixels), nominal_range("uint8"))
+    return samples._replace(pixels=turn.of_pixels(samples.pixels))
+
+
+def as_stored(content: bytes) -> tuple[Size, Turn]:
+    """The size of a file's pixels as they lie in it, and the turn that sets them upright."""
+    with encoded.opened(content) as image:
+        turn, size = turn_of(image), (image.height, image.width)
+        return turn.of_size(size) if image.format == "TIFF" else size, turn  # Pillow turned that.
 
 
 def on_white(image: Image.Image) -> Image.Image:
@@ -58,11 +54,16 @@ def on_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
 
 
-def _transposition(image: Image.Image) -> Image.Transpose | None:
+def turn_of(image: Image.Image) -> Turn:
+    """What the image's EXIF orientation asks for.
+
+    ImageOps.exif_transpose must decode an image to say whether it turns it. It also rewrites the
+    EXIF block, and so raises on a photo with one mistyped tag that viewers show.
+    """
     # Viewers show a picture whose EXIF block is broken, as it is stored.
     with contextlib.suppress(Exception):
-        return _BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return None
+        return TURN_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1), NO_TURN)
+    return NO_TURN
 
 
 def _colour_key_on_white(image: Image.Image, content: bytes) -> Image.Image:

@@ -8,11 +8,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pixelgate.core import files
+from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import image_files, payloads
+from pixelgate.sources.pictures import appearance, image_files, payloads
+from pixelgate.sources.pictures.frame import NO_TURN, Size, Turn
 
 Content = bytes | np.ndarray
 
@@ -33,29 +34,41 @@ class Picture(abc.ABC):
         """In bytes, to share out the work."""
 
     @abc.abstractmethod
-    def prepare(self, options: ConvertOptions) -> Prepared | None:
-        """None for what was never meant as an image. Raises DamagedImageError."""
+    def prepare(self, options: ConvertOptions) -> Prepared:
+        """Raises DamagedImageError."""
+
+    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+        """Its size in the source, and the turn that sets it upright. Most are image files."""
+        return appearance.as_stored(bytes(prepared.identity))
 
 
 @dataclasses.dataclass
-class FileInFolder(Picture):
-    """Any file, which need not be an image."""
+class Unusable(Picture):
+    """A picture that its layout has already rejected."""
 
     noun = "file"
+    size = 0
 
-    folder: str
-    file: files.FileInfo
+    reason: str  # Completes the sentence "The file ...".
+
+    def prepare(self, options: ConvertOptions) -> Prepared:
+        raise DamagedImageError(self.reason)
+
+
+@dataclasses.dataclass
+class ImageFile(Picture):
+    noun = "file"
+
+    path: str
+    file_size: int
 
     @property
     def size(self) -> int:
-        return self.file.size
+        return self.file_size
 
-    def prepare(self, options: ConvertOptions) -> Prepared | None:
-        path = files.join(self.folder, self.file.name)
-        if files.is_junk(self.file.name) or not image_files.is_image(path, self.size):
-            return None
-        content, (payload, payload_type) = image_files.read_image(path, self.size, options)
-        return Prepared(payload, payload_type, content, path if payload is content else None)
+    def prepare(self, options: ConvertOptions) -> Prepared:
+        content, (payload, payload_type) = image_files.read_image(self.path, self.size, options)
+        return Prepared(payload, payload_type, content, self.path if payload is content else None)
 
 
 @dataclasses.dataclass
@@ -93,6 +106,9 @@ class BareArray(Picture):
     def prepare(self, options: ConvertOptions) -> Prepared:
         return Prepared(*payloads.from_array(self.array, options), self.identity)
 
+    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+        return (self.array.shape[0], self.array.shape[1]), NO_TURN
+
 
 @dataclasses.dataclass
 class RawPixels(Picture):
@@ -109,6 +125,9 @@ class RawPixels(Picture):
     def prepare(self, options: ConvertOptions) -> Prepared:
         payload = payloads.from_pixels(self.pixels, self.value_range, options, "raw")
         return Prepared(*payload, self.identity)
+
+    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+        return (self.pixels.shape[0], self.pixels.shape[1]), NO_TURN
 
 
 @dataclasses.dataclass

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import collections
+import hashlib
+import json
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pixelgate.core.codes import Code
@@ -13,8 +14,11 @@ from pixelgate.core.errors import Finding
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
-from pixelgate.sources.example import Example
+from pixelgate.sources.example import Example, Target
 from pixelgate.sources.pictures import value_ranges
+from pixelgate.sources.targets.annotation import Annotation, Placed
+from pixelgate.sources.targets.kept import KeptValue
+from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import as_bytes, as_name
 
 
@@ -29,18 +33,18 @@ class Stored(NamedTuple):
 
 
 class Item(NamedTuple):
-    """The verdict on one example. With neither `stored` nor `problem`, it is skipped."""
+    """The verdict on one example: it is stored, or has a problem."""
 
-    name: str
-    stored: Stored | None = None
+    example: Example[Stored | None]
     digest: bytes | None = None
     problem: str | None = None
-    target: str | None = None
-    split: str | None = None
 
 
 class Catalog:
-    """Every item found. Names are kept as bytes, since a file's name need not be Unicode."""
+    """Every item found. Names are kept as bytes, since a file's name need not be Unicode.
+
+    An item's `lot` is the hash of its group, or else of its image, and decides if it is held out.
+    """
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")  # An empty name is a private file, deleted on close.
@@ -48,10 +52,10 @@ class Catalog:
             """
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
-                name, folder, stored, digest, problem, target, split, rank, height, width, low, high
+                name, stored, digest, problem, label, annotation, kept, split, grouping, lot, rank,
+                height, width, low, high
             );
-            CREATE INDEX by_folder ON item (folder);
-            CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE stored NOTNULL;
+            CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE problem ISNULL;
             """
         )
 
@@ -59,7 +63,7 @@ class Catalog:
         self._db.close()
 
     def add(self, items: Iterable[Item]) -> None:
-        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 12)})", map(_row, items))
+        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 15)})", map(_row, items))
 
     def sort_by_name(self) -> None:
         """Puts items that came in no order into the one in which a folder of them is walked."""
@@ -69,111 +73,105 @@ class Catalog:
             CREATE TABLE unsorted AS SELECT * FROM item;
             DELETE FROM item;
             INSERT INTO item SELECT * FROM unsorted
-                ORDER BY path_order(name), digest, target, problem;
+                ORDER BY path_order(name), digest, label, problem;
             DROP TABLE unsorted;
             """
         )
 
-    def image_folders(self) -> list[str]:
-        """The folders that directly hold a sound image."""
-        return [
-            as_name(folder) for (folder,) in self._db.execute("SELECT DISTINCT folder FROM sound")
-        ]
+    def labels(self) -> Iterator[tuple[Label, int]]:
+        """Each label, and how many sound images have it."""
+        query = "SELECT label, count(*) FROM sound WHERE label NOTNULL GROUP BY label"
+        return ((_as_label(label), count) for label, count in self._db.execute(query))
 
-    def images_in(self, folder: str) -> Iterator[tuple[int, str]]:
-        """The id and name of each image in a folder, broken ones too."""
-        query = (
-            "SELECT rowid, name FROM item WHERE folder = ? AND (stored NOTNULL OR problem NOTNULL)"
+    def relabel(self, change: Callable[[Label], Label]) -> None:
+        """Where `change` raises ValueError, the label's images are rejected for that reason."""
+        self._db.execute("CREATE TABLE change (old PRIMARY KEY, new, reason)")
+        for label, _ in self.labels():
+            try:
+                new, reason = change(label), None
+            except ValueError as error:
+                new, reason = label, f"The image {error}."
+            if reason or new != label:
+                row = _as_column(label), _as_column(new), reason
+                self._db.execute("INSERT INTO change VALUES (?, ?, ?)", row)
+        self._db.executescript(
+            """
+            UPDATE item SET (label, problem) = (SELECT new, reason FROM change WHERE old = label)
+                WHERE problem ISNULL AND label IN (SELECT old FROM change);
+            DROP TABLE change;
+            """
         )
-        return ((key, as_name(name)) for key, name in self._db.execute(query, [as_bytes(folder)]))
 
-    def place(self, folder: str, split: str | None, target: str | None) -> None:
-        query = "UPDATE item SET split = ?, target = ? WHERE folder = ?"
-        self._db.execute(query, [split, target, as_bytes(folder)])
+    def annotations(self) -> Iterator[tuple[str, Any]]:
+        """The name and annotation of each sound image that has one."""
+        query = "SELECT name, annotation FROM sound WHERE annotation NOTNULL"
+        return ((as_name(name), pickle.loads(each)) for name, each in self._db.execute(query))
 
-    def skip(self, folder: str) -> int:
-        query = (
-            "UPDATE item SET stored = NULL, problem = NULL WHERE folder = ? AND (stored "
-            "NOTNULL OR problem NOTNULL)"
-        )
-        return self._db.execute(query, [as_bytes(folder)]).rowcount
+    def kept_rows(self) -> Iterator[Mapping[str, KeptValue]]:
+        query = "SELECT kept FROM sound WHERE (SELECT count(kept) FROM item)"
+        return (pickle.loads(row) if row else {} for (row,) in self._db.execute(query))
 
-    def set_target(self, key: int, target: str) -> None:
-        self._db.execute("UPDATE item SET target = ? WHERE rowid = ?", [target, key])
+    def targets_by_split(self) -> dict[str, int]:
+        """How many sound images of each split have a target."""
+        query = "SELECT split, count(label) + count(annotation) FROM sound GROUP BY split"
+        return dict(self._db.execute(query))
 
-    def reject(self, key: int, problem: str) -> None:
-        query = "UPDATE item SET stored = NULL, problem = coalesce(problem, ?) WHERE rowid = ?"
-        self._db.execute(query, [problem, key])
+    def reject_unlabelled(self, problem: str) -> None:
+        query = "UPDATE item SET problem = ? WHERE coalesce(problem, label, annotation) ISNULL"
+        self._db.execute(query, [problem])
 
-    def reject_unlabelled(self, split: str, problem: str) -> None:
-        query = (
-            "UPDATE item SET stored = NULL, problem = coalesce(problem, ?) "
-            "WHERE split = ? AND target ISNULL"
-        )
-        self._db.execute(query, [problem, split])
-
-    def skip_split(self, split: str) -> int:
-        query = "UPDATE item SET stored = NULL, problem = NULL WHERE split = ?"
-        return self._db.execute(query, [split]).rowcount
+    def remove_split(self, split: str) -> int:
+        return self._db.execute("DELETE FROM item WHERE split = ?", [split]).rowcount
 
     def rename_splits(self, names: dict[str, str]) -> None:
         self._db.executemany("UPDATE item SET split = ?2 WHERE split = ?1", names.items())
 
-    def hold_out(self, fraction: float) -> None:
-        """Moves the training images with the lowest digests to eval.
+    def hold_out(self, fraction: float, by_class: bool) -> None:
+        """Moves the training images with the lowest lots to eval.
 
-        Only an image's content counts. So identical files share a split, and a new file moves no
-        other, except to give a class an image in both splits.
+        Only an image's content or group counts. So identical files share a split, and a new file
+        moves no other, except to give a class an image in both splits.
         """
-        # Digests compare as bytes, so their first eight are an even draw from 0 to 2**64.
+        # Hashes compare as bytes, so their first eight are an even draw from 0 to 2**64.
         threshold = min(int(fraction * 2**64), 2**64 - 1).to_bytes(8, "big")
         self._db.execute(
-            "UPDATE item SET split = 'eval' WHERE split = 'train' AND digest < ?", [threshold]
+            "UPDATE item SET split = 'eval' WHERE split = 'train' AND lot < ?", [threshold]
         )
         if 0 < fraction < 1:
-            self._give_each_class_an_image("train", nearest_digest="max", fewest_images=1)
-            # Eval may not take the only image of a class.
-            self._give_each_class_an_image("eval", nearest_digest="min", fewest_images=2)
+            each_class = "label" if by_class else "NULL"
+            # Eval may not take the only training images of a class.
+            spare = f"""lot NOT IN (SELECT min(lot) FROM sound WHERE split = 'train'
+                GROUP BY {each_class} HAVING count(DISTINCT lot) = 1)"""
+            self._give_each_class_a_lot("train", each_class, "max(lot)")
+            self._give_each_class_a_lot("eval", each_class, f"min(CASE WHEN {spare} THEN lot END)")
 
-    def _give_each_class_an_image(
-        self, split: str, nearest_digest: str, fewest_images: int
-    ) -> None:
-        """A class with none in `split` gets the image that came nearest to falling there."""
+    def _give_each_class_a_lot(self, split: str, each_class: str, nearest_lot: str) -> None:
+        """A class with no image in `split` gets the lot that came nearest to falling there."""
         self._db.execute(
             f"""
-            UPDATE item SET split = :split WHERE split != 'test' AND digest IN (
-                SELECT {nearest_digest}(digest) FROM sound WHERE split != 'test' GROUP BY target
-                HAVING sum(split = :split) = 0 AND count(DISTINCT digest) >= :fewest_images
+            UPDATE item SET split = :split WHERE split != 'test' AND lot IN (
+                SELECT {nearest_lot} FROM sound WHERE split != 'test' GROUP BY {each_class}
+                HAVING sum(split = :split) = 0
             )
             """,
-            {"split": split, "fewest_images": fewest_images},
+            {"split": split},
         )
 
-    def counts(self) -> dict[str, collections.Counter[str | None]]:
-        """By split, in the order train, eval, test, and then by class."""
-        counts: dict[str, Any] = collections.defaultdict(collections.Counter)
-        query = (
-            "SELECT split, target, count(*) FROM sound GROUP BY split, target "
-            "ORDER BY split != 'train', split, target"
-        )
-        for split, target, count in self._db.execute(query):
-            counts[split][target] = count
-        return dict(counts)
+    def has_groups(self) -> bool:
+        return bool(self._db.execute("SELECT count(grouping) FROM sound").fetchone()[0])
 
-    def classes(self) -> set[str]:
-        """The targets of the sound images that lie in a split."""
-        query = "SELECT DISTINCT target FROM sound WHERE split NOTNULL AND target != ''"
-        return {target for (target,) in self._db.execute(query)}
+    def groups_across_splits(self) -> list[str]:
+        query = """SELECT grouping FROM sound WHERE grouping NOTNULL GROUP BY grouping
+            HAVING count(DISTINCT split) > 1"""
+        return [as_name(group) for (group,) in self._db.execute(query)]
+
+    def splits(self) -> list[str]:
+        """Those that hold a sound image, in the order train, eval, test."""
+        query = "SELECT DISTINCT split FROM sound ORDER BY split != 'train', split"
+        return [split for (split,) in self._db.execute(query)]
 
     def sound(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM sound").fetchone()[0])
-
-    def skipped(self) -> int:
-        return sum(1 for _ in self.skipped_names())
-
-    def skipped_names(self) -> Iterator[str]:
-        query = "SELECT name FROM item WHERE stored ISNULL AND problem ISNULL ORDER BY rowid"
-        return (as_name(name) for (name,) in self._db.execute(query))
 
     def rejected(self) -> list[tuple[str, str]]:
         query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name, rowid"
@@ -182,9 +180,13 @@ class Catalog:
     def in_order(self, split: str) -> Iterator[Example[Stored]]:
         """Training images come mixed. Others come by size, so that equal shapes batch together."""
         order = "rank" if split == "train" else "height, width"
-        query = f"SELECT name, stored, target FROM sound WHERE split = ? ORDER BY {order}, id"
-        for name, stored, target in self._db.execute(query, [split]):
-            yield Example(as_name(name), pickle.loads(stored), split, target)
+        query = f"""SELECT name, stored, label, annotation, kept FROM sound WHERE split = ?
+            ORDER BY {order}, id"""
+        for name, stored, label, annotation, kept in self._db.execute(query, [split]):
+            target = pickle.loads(annotation) if annotation else label and _as_label(label)
+            yield Example(
+                as_name(name), pickle.loads(stored), split, target, kept=kept and pickle.loads(kept)
+            )
 
     def unscaled(self) -> Iterator[tuple[str, ValueRange]]:
         """The name and extremes of each image that waits for the dataset's value range."""
@@ -200,7 +202,7 @@ class Catalog:
                 "keep one copy; the other inflates the score.",
             ),
             (
-                "target",
+                "label",
                 Code.DUPLICATE_ACROSS_LABELS,
                 "under two labels",
                 "keep the copy with the right label.",
@@ -221,11 +223,31 @@ class Catalog:
 
 
 def _row(item: Item) -> tuple[Any, ...]:
-    stored = item.stored
+    example, stored = item.example, item.example.picture
     height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
     low, high = value_ranges.extremes_if_unscaled(stored.type if stored else None) or (None, None)
+    group = None if example.group is None else as_bytes(example.group)
+    kept = pickle.dumps(example.kept) if example.kept else None
+    lot = item.digest if group is None else hashlib.sha256(group).digest()
     return (
-        as_bytes(item.name), as_bytes(item.name.rpartition("/")[0]),
-        stored and pickle.dumps(stored), item.digest, item.problem, item.target, item.split,
-        splits.rank(item.name), height, width, low, high,
+        as_bytes(example.name), stored and pickle.dumps(stored), item.digest, item.problem,
+        *_label_and_annotation(example.target), kept,
+        example.split, group, lot, splits.rank(example.name), height, width, low, high,
     )  # fmt: skip
+
+
+def _label_and_annotation(target: Target | None) -> tuple[str | bytes | None, bytes | None]:
+    if target is None:
+        return None, None
+    if isinstance(target, Annotation | Placed):
+        return None, pickle.dumps(target)
+    return _as_column(target), None
+
+
+def _as_column(label: Label) -> str | bytes:
+    """A list is bytes, so that it cannot be taken for a name."""
+    return label if isinstance(label, str) else json.dumps(label).encode()
+
+
+def _as_label(column: str | bytes) -> Label:
+    return column if isinstance(column, str) else tuple(json.loads(column))

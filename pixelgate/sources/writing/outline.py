@@ -11,22 +11,40 @@ from pixelgate.core.errors import Finding
 from pixelgate.schemas.datasets.shard_list import ShardContent
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import PayloadType
+from pixelgate.sources.options import STORED
+from pixelgate.sources.targets.legend import Legend
+from pixelgate.sources.writing.encoders import Encoder
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Outline:
     """A layout states it, and planning completes it."""
 
     source_kind: str
-    classes: Sequence[str]  # In the order of their ids.
+    layout: str  # For people, such as "class folders" or "COCO boxes".
     origins: dict[str, str]  # What in the source became each split.
     warnings: Sequence[Finding] = ()
+    task: TaskName | None = None  # Where the source says so. --task outranks it.
+    classes: Sequence[str] = ()  # In the order of their ids, where the source has one.
+    legend: Legend = dataclasses.field(default_factory=Legend)
+    usual_view: str = STORED  # What annotations were drawn on, where nothing else tells.
     source_range: ValueRange | None = None  # What deep images are, or once were, scaled from.
     curated_describes_source: bool = False  # Otherwise a curated schema describes the result.
     kept_schema: ImageSchema | None = None  # Of records that are copied as they are.
-    skipped: int = 0
+    skipped: int = 0  # Files that are no examples.
+    unused_files: Sequence[str] = ()  # Those of them that no reader used, for a dry run to list.
+
+    # Planning alone gives these.
     rejected: Sequence[dict[str, str]] = ()
+    left_out_boxes: Sequence[dict[str, str]] = ()
+
+    def warned(self, *warnings: Finding) -> Outline:
+        return dataclasses.replace(self, warnings=[*self.warnings, *warnings])
+
+
+Plan = tuple[Outline, Encoder]
 
 
 class WrittenShard(NamedTuple):
@@ -34,12 +52,13 @@ class WrittenShard(NamedTuple):
     split: str
     content: ShardContent
     types: set[PayloadType]
-    counts: collections.Counter[str | None]  # By class; None is unlabelled.
+    counts: collections.Counter[str]  # The images that have each class.
 
 
 class Written(NamedTuple):
     outline: Outline
+    encoder: Encoder
     shards: Sequence[WrittenShard]
 
     def with_warnings(self, warnings: Sequence[Finding]) -> Written:
-        return Written(dataclasses.replace(self.outline, warnings=warnings), self.shards)
+        return self._replace(outline=dataclasses.replace(self.outline, warnings=warnings))

@@ -1,47 +1,85 @@
-"""Between the two passes: settles the rejections, the value range and the splits."""
+"""Between the two passes: settles the targets, rejections, value range and splits."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.escaping import one_line
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
+from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import value_ranges
+from pixelgate.sources.targets import kept
 from pixelgate.sources.text import tidy
+from pixelgate.sources.writing import labelling
 from pixelgate.sources.writing.catalog import Catalog
-from pixelgate.sources.writing.outline import Outline
+from pixelgate.sources.writing.outline import Outline, Plan
 
 _REJECTIONS_LISTED = 20
 
 
-def plan(catalog: Catalog, outline: Outline, options: ConvertOptions) -> Outline:
-    """Gives each example in the catalog its final split, and completes the outline."""
-    rejected = accepted_rejections(catalog, options)
-    value_range, range_warnings = value_ranges.choose(catalog.unscaled(), options.value_range)
-    origins = _settle_splits(catalog, outline, options.eval_fraction)
-    return dataclasses.replace(
-        outline,
-        origins=origins,
-        warnings=[*outline.warnings, *range_warnings, *catalog.duplicates()],
-        source_range=value_range or outline.source_range,
-        skipped=catalog.skipped(),
-        rejected=rejected,
-    )
+def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
+    """Gives each example in the catalog its final target and split, and completes the outline."""
+    options = job.options
+    if not catalog.sound():
+        accepted_rejections(catalog, options)  # Says what is wrong with each.
+    outline, encoder = labelling.settle(catalog, outline, job)
+    outline = dataclasses.replace(outline, rejected=accepted_rejections(catalog, options))
+    encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
+    if not job.dry_run:
+        value_range, warnings = value_ranges.choose(catalog.unscaled(), options.value_range)
+        outline = dataclasses.replace(
+            outline.warned(*warnings), source_range=value_range or outline.source_range
+        )
+    outline = _settle_splits(catalog, outline, options.eval_fraction)
+    return outline if job.dry_run else outline.warned(*catalog.duplicates()), encoder
 
 
-def _settle_splits(catalog: Catalog, outline: Outline, eval_fraction: float) -> dict[str, str]:
-    """Sees that a labelled dataset has an eval split. Gives the origin of each split."""
+def _kept_fields(catalog: Catalog, job: Job) -> kept.KeptFields:
+    curated = job.curated.meta_fields if job.curated else {}
+    kinds = {column: field.kind for column, field in curated.items()}
+    return kept.choose_fields(catalog.kept_rows(), kinds)
+
+
+def _settle_splits(catalog: Catalog, outline: Outline, eval_fraction: float) -> Outline:
+    """Sees that a labelled dataset has an eval split, and says where each split came from."""
     final = splits.final_names(outline.origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
-    if "eval" not in origins and outline.classes:
-        catalog.hold_out(eval_fraction)
-        origins["eval"] = f"about {eval_fraction:.0%} of {origins['train']}"
-        origins["train"] = f"about {1 - eval_fraction:.0%} of {origins['train']}"
-    return origins
+    outline = outline.warned(*_groups_across_splits(catalog))
+    if "eval" not in origins and outline.task:
+        catalog.hold_out(eval_fraction, by_class=outline.task == TaskName.CLASSIFY)
+        whole = origins["train"]
+        if catalog.has_groups():
+            whole = f"the groups of {whole}"
+            if eval_fraction and "eval" not in catalog.splits():
+                outline = outline.warned(_too_few_groups())
+        origins["eval"] = f"about {eval_fraction:.0%} of {whole}"
+        origins["train"] = f"about {1 - eval_fraction:.0%} of {whole}"
+    return dataclasses.replace(outline, origins=origins)
+
+
+def _groups_across_splits(catalog: Catalog) -> Iterator[Finding]:
+    if groups := catalog.groups_across_splits():
+        yield Finding(
+            Code.GROUP_ACROSS_SPLITS,
+            f"{len(groups):,} groups have images in more than one of the source's own splits, "
+            f"which inflates the score: {listed(map(tidy, groups))}.",
+            "move all of a group's images into one split.",
+            len(groups),
+        )
+
+
+def _too_few_groups() -> Finding:
+    return Finding(
+        Code.TOO_FEW_GROUPS,
+        "There is no eval split, since training needs every group to see every class.",
+        "add images of other groups, or name a finer --group-column.",
+    )
 
 
 def accepted_rejections(catalog: Catalog, options: ConvertOptions) -> list[dict[str, str]]:

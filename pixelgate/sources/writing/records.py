@@ -1,15 +1,15 @@
-"""The one place where a target becomes a label id, and an example a record of a shard."""
+"""Makes the records of one shard."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from pixelgate.core.errors import DataError
-from pixelgate.schemas.datasets.shard_list import write_shard
-from pixelgate.schemas.writer import PayloadType, encode_record
-from pixelgate.sources.example import Example
+from pixelgate.schemas.datasets.shard_list import ShardContent, write_shard
+from pixelgate.schemas.writer import PayloadType
+from pixelgate.sources.example import Example, Target
+from pixelgate.sources.writing.encoders import Encoder
 from pixelgate.sources.writing.outline import WrittenShard
 
 
@@ -19,16 +19,13 @@ class Shard:
 
     path: str
     split: str
-    classes: Sequence[str]
+    encoder: Encoder
     scratch: str
 
     def write(self, examples: Iterable[Example[tuple[bytes, PayloadType | None]]]) -> WrittenShard:
         """A payload without a type is a whole record already."""
-        labels: dict[str | None, tuple[int, str]] = {
-            name: (number, name) for number, name in enumerate(self.classes)
-        }
         types: set[PayloadType] = set()
-        targets: list[str | None] = []
+        targets: list[Target | None] = []
 
         def records() -> Iterator[bytes]:
             last_type = None
@@ -38,12 +35,14 @@ class Shard:
                 if payload_type is None:
                     yield payload
                     continue
-                label = labels.get(example.target)
-                if label is None and labels:
-                    raise DataError(f"{example.name!r} has no class, unlike others; give it one.")
                 if payload_type is not last_type:  # Hashing each would cost a tiny image dearly.
                     types.add(last_type := payload_type)
-                yield encode_record(payload, payload_type, example.name, label)
+                yield self.encoder.record(example, payload, payload_type)
 
         content = write_shard(self.path, self.scratch, records())
-        return WrittenShard(self.path, self.split, content, types, collections.Counter(targets))
+        return WrittenShard(self.path, self.split, content, types, self.encoder.count(targets))
+
+    def pretend(self, examples: Iterable[Example[object]]) -> WrittenShard:
+        """For a dry run."""
+        content = ShardContent(sum(1 for _ in examples), 0, 0)
+        return WrittenShard(self.path, self.split, content, set(), collections.Counter())

@@ -6,16 +6,20 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from pixelgate.core import progress
+from pixelgate.core.errors import DataError
 from pixelgate.core.threads import in_groups, map_by_size
 from pixelgate.schemas.datasets.manifest import shard_path
 from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
-from pixelgate.sources.writing import planning, spool
+from pixelgate.sources.targets.annotation import Placed
+from pixelgate.sources.writing import labelling, planning, spool
 from pixelgate.sources.writing.catalog import Catalog, Stored
+from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
 from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
 from pixelgate.sources.writing.records import Shard
 
@@ -45,41 +49,50 @@ class Task:
 
 
 def write_catalog(catalog: Catalog, job: Job, outline: Outline) -> Written:
-    outline, tasks = plan_tasks(catalog, job, outline)
+    outline, encoder = planning.plan(catalog, outline, job)
+    planned = tasks(catalog, job, encoder, outline.source_range)
+    if job.dry_run:
+        return Written(outline, encoder, [task.shard.pretend(task.items) for task in planned])
     with progress.bar("Writing", catalog.sound(), "images"):
-        return Written(outline, list(job.workers.map("WriteShards", Task.write, tasks)))
+        return Written(outline, encoder, list(job.workers.map("WriteShards", Task.write, planned)))
 
 
-def plan_tasks(catalog: Catalog, job: Job, outline: Outline) -> tuple[Outline, Iterator[Task]]:
-    """The completed outline, and tasks that are read from the catalog as they are needed."""
-    outline = planning.plan(catalog, outline, job.options)
-    return outline, _tasks(catalog, job, outline.classes, outline.source_range)
-
-
-def _tasks(
-    catalog: Catalog, job: Job, classes: Sequence[str], value_range: ValueRange | None = None
+def tasks(
+    catalog: Catalog, job: Job, encoder: Encoder, value_range: ValueRange | None = None
 ) -> Iterator[Task]:
-    def groups(split: str) -> Iterator[list[Example[Stored]]]:
-        examples = catalog.in_order(split)
-        return in_groups(examples, lambda each: each.picture.size, _SHARD_RECORDS, _SHARD_BYTES)
+    """They are read from the catalog as they are needed."""
 
-    for split in catalog.counts():
+    def groups(split: str) -> Iterator[list[Example[Stored]]]:
+        return in_groups(catalog.in_order(split), _size, _SHARD_RECORDS, _SHARD_BYTES)
+
+    for split in catalog.splits():
         count = sum(1 for _ in groups(split))
-        for shard, group in zip(_shards(job, split, count, classes), groups(split), strict=True):
+        for shard, group in zip(_shards(job, split, count, encoder), groups(split), strict=True):
             yield Task(shard, group, value_range, job.options)
+
+
+def _size(example: Example[Stored]) -> int:
+    target = example.target
+    return example.picture.size + (target.annotation.nbytes if isinstance(target, Placed) else 0)
 
 
 def write_parts(
     parts: Mapping[str, Sequence[Part[payloads.Payload]]], job: Job, outline: Outline
 ) -> Written:
     """Makes one shard of each part of each split, with no catalog in between."""
-    tasks = (
+    if labelling.choose_task(TaskName.CLASSIFY, outline, job) != TaskName.CLASSIFY:
+        raise DataError(f"--task {job.options.task} does not fit {outline.layout}; leave it out.")
+    encoder = ClassEncoder(classes=tuple(job.class_order(outline.classes)))
+    planned = [
         task
         for split, own in parts.items()
-        for task in zip(_shards(job, split, len(own), outline.classes), own, strict=True)
-    )
+        for task in zip(_shards(job, split, len(own), encoder), own, strict=True)
+    ]
+    if job.dry_run:
+        return Written(outline, encoder, [shard.pretend(part()) for shard, part in planned])
     with progress.bar("Converting", None, "images"):
-        return Written(outline, list(job.workers.map("WriteBatches", _write_part, tasks)))
+        written = list(job.workers.map("WriteBatches", _write_part, planned))
+    return Written(outline, encoder, written)
 
 
 def _write_part(task: tuple[Shard, Part[payloads.Payload]]) -> WrittenShard:
@@ -87,6 +100,6 @@ def _write_part(task: tuple[Shard, Part[payloads.Payload]]) -> WrittenShard:
     return shard.write(part())
 
 
-def _shards(job: Job, split: str, count: int, classes: Sequence[str]) -> Iterator[Shard]:
+def _shards(job: Job, split: str, count: int, encoder: Encoder) -> Iterator[Shard]:
     for number in range(count):
-        yield Shard(shard_path(job.out, split, number, count), split, classes, job.workers.scratch)
+        yield Shard(shard_path(job.out, split, number, count), split, encoder, job.workers.scratch)

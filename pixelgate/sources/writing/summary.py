@@ -6,34 +6,51 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from google.protobuf import text_encoding
+
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
-from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.datasets.manifest import LABEL_MAP_FILE, Manifest
 from pixelgate.schemas.datasets.shard_list import save_shard_list
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import describe_written
 from pixelgate.sources import splits
 from pixelgate.sources.writing.outline import Written, WrittenShard
 
 _SEVERE_IMBALANCE = 10  # Times as many training images in one class as in another.
-_Counts = dict[str, collections.Counter[str | None]]  # By split, then class.
+_Counts = dict[str, collections.Counter[str]]  # The images, by split and then by class.
 
 
 def summarise(out: str, written: Written) -> Manifest:
-    outline, schema, counts = written.outline, _schema(written), _counts(written.shards)
-    classes = schema.classes
-    sizes = {split: by_class.total() for split, by_class in counts.items()}
+    schema, manifest = _schema(written), describe(written)
+    schema.save(files.join(out, SCHEMA_FILE))
+    if schema.task == TaskName.DETECT:
+        files.write(files.join(out, LABEL_MAP_FILE), _label_map(schema.classes))
+    save_shard_list(out, {shard.path: shard.content for shard in written.shards})
+    manifest.save(out)
+    return manifest
+
+
+def describe(written: Written) -> Manifest:
+    outline, encoder = written.outline, written.encoder
+    sizes, counts = _counts(written.shards)
+    kept = outline.kept_schema
+    classes = kept.classes if kept else encoder.classes
     used = [name for name in classes if any(by_class[name] for by_class in counts.values())]
-    manifest = Manifest(
+    return Manifest(
         source_kind=outline.source_kind,
+        task=str(kept.task if kept else encoder.task),
         splits=sizes,
         split_origins={split: outline.origins[split] for split in counts},
         classes=classes,
         class_counts={split: {name: counts[split][name] for name in classes} for split in counts},
+        kept_columns=tuple(kept.meta_fields if kept else encoder.kept_fields),
         found=sum(sizes.values()) + len(outline.rejected) + outline.skipped,
         skipped=outline.skipped,
         rejected=outline.rejected,
+        left_out_boxes=outline.left_out_boxes,
         warnings=[
             *outline.warnings,
             *_rejections(outline.rejected),
@@ -42,26 +59,35 @@ def summarise(out: str, written: Written) -> Manifest:
             *_similar_classes(used),
         ],
     )
-    schema.save(files.join(out, SCHEMA_FILE))
-    save_shard_list(out, {shard.path: shard.content for shard in written.shards})
-    manifest.save(out)
-    return manifest
 
 
 def _schema(written: Written) -> ImageSchema:
-    outline = written.outline
+    outline, encoder = written.outline, written.encoder
     if outline.kept_schema:
         return outline.kept_schema
     types = {each for shard in written.shards for each in shard.types}
-    schema = describe_written(types, outline.classes)
+    kept_fields = tuple(encoder.kept_fields.values())
+    schema = describe_written(types, encoder.classes, encoder.field, kept_fields)
     return dataclasses.replace(schema, source_range=outline.source_range)
 
 
-def _counts(shards: Sequence[WrittenShard]) -> _Counts:
-    counts: _Counts = {split: collections.Counter() for split in splits.IN_ORDER}
+def _label_map(classes: Sequence[str]) -> str:
+    """As the Object Detection API reads it."""
+    return "".join(
+        f'item {{\n  id: {number}\n  name: "{text_encoding.CEscape(name, as_utf8=True)}"\n}}\n'
+        for number, name in enumerate(classes, 1)
+    )
+
+
+def _counts(shards: Sequence[WrittenShard]) -> tuple[dict[str, int], _Counts]:
+    """The images of each split that has any, and of each class in it."""
+    sizes = dict.fromkeys(splits.IN_ORDER, 0)
+    counts: _Counts = {split: collections.Counter() for split in sizes}
     for shard in shards:
+        sizes[shard.split] += shard.content.records
         counts[shard.split].update(shard.counts)
-    return {split: by_class for split, by_class in counts.items() if by_class}
+    sizes = {split: size for split, size in sizes.items() if size}
+    return sizes, {split: counts[split] for split in sizes}
 
 
 def _rejections(rejected: Sequence[dict[str, str]]) -> Iterator[Finding]:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from pixelgate.core import files, progress
 from pixelgate.core.threads import map_by_size
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.sources.example import Example, Part
+from pixelgate.sources.example import Example, Part, Target
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.kinds import Picture, Prepared
-from pixelgate.sources.writing.catalog import Catalog, Item
+from pixelgate.sources.pictures.frame import Frame
+from pixelgate.sources.pictures.kinds import Picture, Prepared, Unusable
+from pixelgate.sources.targets.annotation import Annotation, place
+from pixelgate.sources.writing.catalog import Catalog, Item, Stored
 from pixelgate.sources.writing.spool import digest_of, left_in_place, spool_at
 
 
@@ -23,6 +25,9 @@ class _Task(NamedTuple):
 
 
 def fill(catalog: Catalog, parts: Iterable[Part[Picture]], job: Job) -> None:
+    if job.dry_run:
+        catalog.add(_taken_on_trust(example) for part in parts for example in part())
+        return
     tasks = (
         _Task(part, files.join(job.workers.scratch, f"spool-{number}"), job.options)
         for number, part in enumerate(parts)
@@ -41,22 +46,45 @@ def verify(examples: Iterable[Example[Picture]], spool: str, options: ConvertOpt
 
     def examine(example: Example[Picture]) -> tuple[Item, Prepared | None]:
         """Runs in threads, so it leaves the writing of the spool to its caller."""
-        item = Item(example.name, target=example.target, split=example.split)
         try:
             prepared = example.picture.prepare(options)
+            target = _placed(example, prepared, options)
         except DamagedImageError as error:
-            return item._replace(problem=f"The {example.picture.noun} {error}."), None
-        if prepared is None:
-            return item, None
-        digest = digest_of(prepared.identity)
+            return _rejected(example, str(error)), None
+        verified: Example[Stored | None] = example.with_picture(None)
+        verified.target = target
         if prepared.own_file:
-            stored = left_in_place(prepared.own_file, prepared.payload, prepared.type)
-            return item._replace(stored=stored, digest=digest), None
-        return item._replace(digest=digest), prepared
+            verified.picture = left_in_place(prepared.own_file, prepared.payload, prepared.type)
+        return Item(verified, digest_of(prepared.identity)), None if verified.picture else prepared
 
     items = []
     with spool_at(spool) as put:
         for item, fresh in map_by_size(examine, examples, lambda example: example.picture.size):
-            items.append(item._replace(stored=put(fresh.payload, fresh.type)) if fresh else item)
+            if fresh:
+                item.example.picture = put(fresh.payload, fresh.type)
+            items.append(item)
             progress.advance()
     return items
+
+
+def _placed(
+    example: Example[Picture], prepared: Prepared, options: ConvertOptions
+) -> Target | None:
+    if not (isinstance(example.target, Annotation) and prepared.type):
+        return example.target
+    height, width, _ = prepared.type.shape
+    frame = Frame(*example.picture.as_stored(prepared), final=(height, width))
+    return place(example.target, frame, options)
+
+
+def _rejected(example: Example[Picture], reason: str) -> Item:
+    problem = f"The {example.picture.noun} {reason}."
+    return Item(Example(example.name, None, example.split), problem=problem)
+
+
+def _taken_on_trust(example: Example[Picture]) -> Item:
+    """For a dry run, in which names stand in for the images."""
+    if isinstance(example.picture, Unusable):
+        return _rejected(example, example.picture.reason)
+    digest = digest_of(ascii((example.name, example.split)).encode())
+    return Item(example.with_picture(Stored("", 0, 0, None)), digest)

@@ -1,0 +1,145 @@
+"""The one place where a target becomes ids and features, with one encoder for each task."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import dataclasses
+import functools
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pixelgate.schemas.fields import BoxesField, LabelListField, MaskField, TargetField, ValueField
+from pixelgate.schemas.fields.mask import IGNORE
+from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.schemas.writer import PayloadType, encode_record
+from pixelgate.sources.example import Example
+from pixelgate.sources.targets import kept
+from pixelgate.sources.targets.annotation import Placed
+from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.targets.masks import MaskValue, VerifiedMask
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Encoder(abc.ABC):
+    classes: tuple[str, ...] = ()  # In the order of their ids.
+    kept_fields: kept.KeptFields = dataclasses.field(default_factory=dict)
+
+    @property
+    def task(self) -> TaskName:
+        return self.field.task if self.field else TaskName.CLASSIFY
+
+    @property
+    @abc.abstractmethod
+    def field(self) -> TargetField | None:
+        """None for classes, which are part of every schema."""
+
+    @abc.abstractmethod
+    def classes_of(self, target: Any) -> Collection[str]: ...
+
+    def count(self, targets: Iterable[Any]) -> collections.Counter[str]:
+        """The images that have each class."""
+        return collections.Counter(name for each in targets for name in self.classes_of(each))
+
+    def label(self, target: Any) -> tuple[int, str] | None:
+        """The one class of an image, as its id and its name."""
+        return None
+
+    def features(self, target: Any) -> Features:
+        """Those of any other target."""
+        return {}
+
+    def record(self, example: Example[Any], payload: bytes, payload_type: PayloadType) -> bytes:
+        more = self.features(example.target)
+        if self.kept_fields:
+            more |= kept.encode(self.kept_fields, example.kept or {})
+        label = self.label(example.target)
+        return encode_record(payload, payload_type, example.name, label, more or None)
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes)}
+
+
+class ClassEncoder(Encoder):
+    """Also of images with no target."""
+
+    field = None
+
+    def classes_of(self, target: str | None) -> Collection[str]:
+        return (target,) if target else ()
+
+    def label(self, target: str) -> tuple[int, str] | None:
+        return (self._ids[target], target) if self.classes else None
+
+
+class LabelListEncoder(Encoder):
+    @functools.cached_property
+    def field(self) -> LabelListField:
+        return LabelListField(classes=self.classes)
+
+    def classes_of(self, target: tuple[str, ...]) -> Collection[str]:
+        return target
+
+    def features(self, target: tuple[str, ...]) -> Features:
+        return self.field.encode_ids(sorted(self._ids[name] for name in target))
+
+
+class ValueEncoder(Encoder):
+    field = ValueField()
+
+    def classes_of(self, target: str) -> Collection[str]:
+        return ()
+
+    def features(self, target: str) -> Features:
+        return self.field.encode(float(target))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MaskEncoder(Encoder):
+    class_of: Mapping[MaskValue, str | None]
+    assumed_view: str
+
+    @functools.cached_property
+    def field(self) -> MaskField:
+        return MaskField(classes=self.classes)
+
+    @functools.cached_property
+    def _ids_by_value(self) -> dict[MaskValue, int]:
+        return {
+            value: IGNORE if name is None else self._ids[name]
+            for value, name in self.class_of.items()
+        }
+
+    def classes_of(self, target: Placed[VerifiedMask]) -> Collection[str]:
+        return set(filter(None, map(self.class_of.get, target.annotation.values.values())))
+
+    def features(self, target: Placed[VerifiedMask]) -> Features:
+        frame = target.seen(self.assumed_view)
+        return self.field.encode_png(target.annotation.fitted(frame, self._ids_by_value))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BoxesEncoder(Encoder):
+    assumed_view: str
+
+    @functools.cached_property
+    def field(self) -> BoxesField:
+        return BoxesField(classes=self.classes)
+
+    def classes_of(self, target: Placed[Boxes]) -> Collection[str]:
+        return {box.name for box in target.annotation.fitted(target.seen(self.assumed_view)).boxes}
+
+    def features(self, target: Placed[Boxes]) -> Features:
+        boxes = target.annotation.fitted(target.seen(self.assumed_view)).boxes
+        return self.field.encode(
+            {
+                "boxes": np.array([box.corners for box in boxes], np.float32).reshape(-1, 4),
+                "labels": np.array([self._ids[box.name] for box in boxes], np.int64),
+                "is_crowd": [box.is_crowd for box in boxes],
+                "difficult": [box.difficult for box in boxes],
+            }
+        )
