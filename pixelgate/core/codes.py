@@ -68,6 +68,7 @@ class Code(str, enum.Enum):
     MISSING_FILES = "missing-files"
     UNUSED_TABLE = "unused-table"
     UNUSED_KEYS = "unused-keys"
+    UNUSED_ARRAYS = "unused-arrays"
     UNUSED_VALUE_RANGE = "unused-value-range"
     BAD_BOXES = "bad-boxes"
 
@@ -85,6 +86,7 @@ class Code(str, enum.Enum):
     CLIPPED_BOXES = "clipped-boxes"
     RESCALED_BOXES = "rescaled-boxes"
     ASSUMED_ROTATION = "assumed-rotation"
+    ASSUMED_SHAPE = "assumed-shape"
 
     # The data is sound, but will mislead training or scoring.
     DUPLICATE_ACROSS_SPLITS = "duplicate-across-splits"
