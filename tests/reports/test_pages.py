@@ -1,8 +1,10 @@
 """The pages, as headless Chromium renders them."""
 
+import base64
 import collections
 import dataclasses
 import html
+import io
 import json
 import os
 import re
@@ -11,12 +13,17 @@ import subprocess
 
 import numpy as np
 import pytest
+from PIL import Image, ImageColor
 
+from pixelgate.reports.inspection_page import inspection_page
 from pixelgate.reports.model_report import model_report
 from pixelgate.schemas import ImageSchema
+from pixelgate.schemas.fields import BoxesField, LabelListField, MaskField, TextField, ValueField
+from pixelgate.schemas.inference.infer import inspect_records
+from pixelgate.schemas.writer import PayloadType, describe_written, encode_record
 from pixelgate.training import evaluate
 from pixelgate.training.tasks.classify import Score
-from tests.support import picture, write_records
+from tests.support import encode, picture, write_records
 
 HOSTILE = '<img src=x onerror="alert(1)">&amp;'
 # Runs in a frame around the page, whose own policy forbids scripts.
@@ -73,6 +80,58 @@ def test_the_inspection_page(tmp_path, cli):
     assert (thumbnails, bars, findings) == (9, 3, 1)
     assert readings > 1
     assert f"Image: {HOSTILE}" in page["text"]
+
+
+def page_of(folder, field, values):
+    """Writes the page of one picture for each value of a target, with hostile text throughout."""
+    kind, note = PayloadType("png", "uint8", (20, 40, 3), None), TextField(f"image/meta/{HOSTILE}")
+    content, name = encode(picture(0, 20, 40)), f"file {HOSTILE}\udcff"
+    records = [
+        encode_record(content, kind, name, None, field.encode(value) | note.encode("kept"))
+        for value in values
+    ]
+    found = inspect_records(write_records(folder / "records", records))
+    schema = describe_written([kind], field.classes, field, [note])
+    image = dataclasses.replace(found.images[0], readings=[schema])
+    page = inspection_page(dataclasses.replace(found, images=[image]))
+    (folder / "page.html").write_text(page)
+    return page
+
+
+def test_masks_lie_over_their_pictures_in_the_legends_colours(tmp_path):
+    ids = np.tile(np.repeat([0, 2, 255, 0], 10), (20, 1))
+    page = page_of(tmp_path, MaskField(classes=("sky", "unseen", HOSTILE)), [ids, ids[:5]])
+    legend = re.findall(r'background: (#\w+)"></i>(.*?)</span>', page)
+    assert [html.unescape(name) for _, name in legend] == ["sky", HOSTILE]
+    (drawn,) = re.findall(r'class="mask" src="data:image/png;base64,(.*?)"', page)
+    tint = np.asarray(Image.open(io.BytesIO(base64.b64decode(drawn))).convert("RGBA"))
+    for label, (colour, _) in zip((0, 2), legend, strict=True):
+        assert (tint[ids == label] == ImageColor.getcolor(colour, "RGBA")).all()
+    assert not tint[ids == 255][:, 3].any()
+    assert "Target not shown: mask-size-mismatch" in page
+
+
+def test_boxes_are_drawn_with_their_names(tmp_path):
+    boxes = {"boxes": [[0.25, 0.1, 0.75, 0.4]], "labels": [1], "difficult": [True]}
+    values = [boxes, {"boxes": [], "labels": []}]
+    source = page_of(tmp_path, BoxesField(classes=("a", HOSTILE)), values)
+    assert "top: 25.0%; left: 10.0%; height: 50.0%; width: 30.0%" in source
+    page = rendered(tmp_path, ".frame img", ".box", ".filename", ".column")
+    assert page["counts"] == [2, 1, 2, 2]
+    for text in (f"{HOSTILE} (difficult)", f"file {HOSTILE}", f"{HOSTILE}: kept", "no box"):
+        assert text in page["text"]
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "captions"),
+    [
+        (LabelListField(classes=("a", "b", "<c>")), [[1, 0, 1], [0] * 3], ["a, <c>", "no label"]),
+        (ValueField(), [0.1, -3], ["0.1", "-3.0"]),
+    ],
+)
+def test_label_lists_and_numbers_are_captions(tmp_path, field, values, captions):
+    page = page_of(tmp_path, field, values)
+    assert all(f"<b>{html.escape(caption)}</b>" in page for caption in captions)
 
 
 def test_the_model_page(shapes_model, shapes_dataset, tmp_path, cli):
