@@ -12,6 +12,9 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.core.threads import in_groups
 from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
+from pixelgate.sources.annotations.base import Offer
+from pixelgate.sources.annotations.offers import find_offers
 from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Contents, Layout, Reading
@@ -35,6 +38,9 @@ class ImageFolder(Layout):
 
     def read(self, job: Job) -> Reading:
         survey = Survey(self.path)
+        if offers := find_offers(survey, job.options):
+            asked = [each for each in offers if each.task == job.options.task]
+            return self._annotated(survey, (asked or offers)[0], offers)
         tree = find_tree(survey.image_folders())
         finder = label_from_tables(tree, survey, job)
         is_labelled = finder.labels or any(branch.class_names for branch in tree.branches)
@@ -52,6 +58,31 @@ class ImageFolder(Layout):
             skipped=len(survey) - count,
         )
         return Reading(_parts(_examples(survey, tree, finder, set(left_out)), count), outline)
+
+    def _annotated(self, survey: Survey, offer: Offer, offers: Sequence[Offer]) -> Reading:
+        found = offer.read()
+        masks = {folder for each in offers for folder in each.mask_folders}
+        examples: list[Example[Picture]] = []
+        origins = {}
+        for _, name, size in survey.images():
+            folder, problem = name.rpartition("/")[0], found.problems.get(name)
+            if folder in masks or name in found.used or not (problem or name in found.targets):
+                continue
+            split = found.splits.get(name) or splits.mentioned_in(folder) or "train"
+            origins[split] = found.split_origins.get(split, f"{tidy(folder)}/")
+            picture = Unusable(problem) if problem else ImageFile(survey.path(name), size)
+            examples.append(Example(name, picture, split, found.targets.get(name)))
+        outline = Outline(
+            source_kind=self.kind,
+            layout=offer.layout,
+            origins=origins,
+            warnings=found.warnings,
+            classes=found.classes,
+            legend=found.legend,
+            usual_view=found.usual_view,
+            skipped=len(survey) - len(examples),
+        )
+        return Reading(_parts(examples, len(examples)), outline)
 
 
 def _examples(
