@@ -1,0 +1,172 @@
+"""Reads the files that name a dataset's classes, such as labels.txt and label_map.pbtxt."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf import descriptor_pb2, message_factory, text_format
+
+from pixelgate.core import files
+from pixelgate.core.errors import Finding
+from pixelgate.core.lazy import lazy_module
+from pixelgate.sources.text import decode, tidy
+
+yaml = lazy_module("yaml")
+
+_MAX_BYTES = 4 << 20  # The names of ImageNet's 21,841 classes take 1 MB.
+_MOST_REPEATED = 0.05  # ImageNet has two cranes. More repeats than this are images' labels.
+
+_FILE_NAME = re.compile(
+    r"""
+    .*\.names
+    | (.*[._ -])? (labels|classes|categories|synsets?(_words)?) \.(txt|json|ya?ml)
+    | (.*[._ -])? (
+        (class|label|category)[_ -]?(names?|list|map(ping)?|index|indices)
+        | (id|idx|cat|class|label)_?(2|to)_?(id|idx|name|class|label)
+    ) ([._ -].*)? \.(txt|pbtxt|json|ya?ml|csv)
+    | data(set)?\.ya?ml
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_NUMBERED_LINES = [
+    re.compile(r"(?P<id>\d{1,9}) *(?P<mark>[:,;=\t ])\s*(?P<name>.+)"),
+    re.compile(r"(?P<name>.*[^:,;=\s]) *(?P<mark>[:,;=\t ])\s*(?P<id>\d{1,9})"),
+]
+_IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|p[bgp]m)\b", re.IGNORECASE)
+_MACHINE_ID = re.compile(r"/[mg]/\w+|n\d{8}|\d*")  # Of Freebase or WordNet, or a bare number.
+_PLACEHOLDERS = ("???", "N/A")  # These hold the place of an id that is not in use.
+_LIST_KEYS = ("names", "id2label", "label2id", "class_names", "classes", "labels", "categories")
+_LABEL_MAP = """
+    name: "pixelgate_label_map.proto" package: "pixelgate"
+    message_type {
+      name: "LabelMap"
+      field { name: "item" number: 1 label: LABEL_REPEATED type_name: ".pixelgate.Item" }
+    }
+    message_type {
+      name: "Item"
+      field { name: "name" number: 1 label: LABEL_OPTIONAL type: TYPE_STRING }
+      field { name: "id" number: 2 label: LABEL_OPTIONAL type: TYPE_INT32 }
+      field { name: "display_name" number: 3 label: LABEL_OPTIONAL type: TYPE_STRING }
+    }
+"""
+
+# Each class's id, or None where the file leaves that to its place in the list, and its name.
+_Entries = Sequence[tuple[int | None, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassNames:
+    file: str
+    by_id: dict[int, str]  # In the order of the ids. No two names are alike.
+    is_numbered: bool  # Whether the file states the ids. If not, they are places from 0.
+    warnings: Sequence[Finding] = ()  # Due only if the names are put to use.
+
+
+def is_class_list(name: str) -> bool:
+    """Whether a file is called as class lists are. Its content may still be something else."""
+    return _FILE_NAME.fullmatch(posixpath.basename(name)) is not None
+
+
+def read_class_names(root: str, name: str, encoding: str | None = None) -> ClassNames | None:
+    """Gives None for a file that holds anything else, such as a label for each image."""
+    content = files.read(files.join(root, name), _MAX_BYTES + 1)
+    if len(content) > _MAX_BYTES:
+        return None
+    text = decode(content, name, encoding)
+    entries = _entries(text.content, name.lower())
+    by_id = _by_id(entries)
+    if not by_id:
+        return None
+    return ClassNames(name, by_id, entries[0][0] is not None, text.warnings)
+
+
+def _entries(text: str, name: str) -> _Entries:
+    try:
+        if name.endswith(".json"):
+            return _in_document(json.loads(text))
+        if name.endswith((".yaml", ".yml")) or text.lstrip().startswith(("{", "[")):
+            # This loader makes nothing but strings, so that a class called "no" keeps its name.
+            return _in_document(yaml.load(text, yaml.BaseLoader))
+        if name.endswith(".pbtxt") or re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):
+            return _in_label_map(text)
+    except (ValueError, RecursionError, text_format.ParseError, yaml.YAMLError):
+        return []
+    return _in_lines([line for line in map(str.strip, text.splitlines()) if line])
+
+
+def _by_id(entries: _Entries) -> dict[int, str]:
+    """Is empty unless the entries are fit to be classes."""
+    names = {at if id_ is None else id_: tidy(name) for at, (id_, name) in enumerate(entries)}
+    if len(names) < len(entries) or any(map(_IMAGE_NAME.search, names.values())):
+        return {}
+    names = {id_: name for id_, name in sorted(names.items()) if name not in ("", *_PLACEHOLDERS)}
+    uses = collections.Counter(names.values())
+    if len(names) - len(uses) > _MOST_REPEATED * len(names):
+        return {}
+    return {id_: name if uses[name] == 1 else f"{name} ({id_})" for id_, name in names.items()}
+
+
+def _in_lines(lines: Sequence[str]) -> _Entries:
+    for pattern in _NUMBERED_LINES:
+        found = [pattern.fullmatch(line) for line in lines]
+        rows = [row for row in found if row]
+        has_heading = len(rows) > 1 and not found[0] and rows[0]["mark"] != " "
+        if rows and len(rows) + has_heading == len(lines) and not _are_whole_names(rows):
+            return [(int(row["id"]), row["name"].strip("\"',")) for row in rows]
+    return [(None, line) for line in lines]
+
+
+def _are_whole_names(rows: Sequence[re.Match[str]]) -> bool:
+    """Whether the numbers are parts of names, as in "Grade 1" or "50 cents", and not ids."""
+    if any(row["mark"] != " " or _IMAGE_NAME.search(row["name"]) for row in rows):
+        return False
+    return len({row["name"] for row in rows}) == 1 or min(int(row["id"]) for row in rows) > 1
+
+
+def _in_document(document: Any) -> _Entries:
+    if isinstance(document, list):
+        if all(isinstance(each, dict) for each in document):
+            return _in_pairs([(each.get("id"), each.get("name")) for each in document])
+        is_flat = all(isinstance(each, str) for each in document)
+        return [(None, each) for each in document] if is_flat else []
+    if not isinstance(document, dict):
+        return []
+    for key in _LIST_KEYS:
+        if isinstance(document.get(key), list | dict):
+            return _in_document(document[key])
+    pairs = list(document.items())
+    return _in_pairs(pairs) or _in_pairs([(id_, name) for name, id_ in pairs])
+
+
+def _in_pairs(pairs: Sequence[tuple[Any, Any]]) -> _Entries:
+    entries = []
+    for id_, name in pairs:
+        if isinstance(name, list) and name:  # Keras gives a synset, and then its name.
+            name = name[-1]
+        if not (isinstance(name, str) and isinstance(id_, int | str) and str(id_).isdecimal()):
+            return []
+        entries.append((int(id_), name))
+    return entries
+
+
+def _in_label_map(text: str) -> _Entries:
+    label_map = text_format.Parse(text, _label_map_type()(), allow_unknown_field=True)
+    return [(item.id, _readable_name(item)) for item in label_map.item]
+
+
+def _readable_name(item: Any) -> str:
+    return str((_MACHINE_ID.fullmatch(item.name) and item.display_name) or item.name)
+
+
+@functools.cache
+def _label_map_type() -> Any:
+    """As much of the Object Detection API's message as names classes."""
+    description = text_format.Parse(_LABEL_MAP, descriptor_pb2.FileDescriptorProto())
+    return message_factory.GetMessages([description])["pixelgate.LabelMap"]
