@@ -22,11 +22,28 @@ from tests.memory_store import store  # noqa: F401
 from tests.support import by_name, encode, labels_of, make_folder, picture, snapshot
 
 GOOD = {"image": picture(0), "target": "a", "filename": "good"}
+BOX = [0.25, 0, 0.5, 1]
+# The classes, and the target of example n as it is given and as it is read.
+TARGETS = {
+    "classify": (["z", "a"], lambda n: "za"[n % 2], lambda n: n % 2),
+    "multilabel": (["z", "a"], lambda n: ["a", "z"][: n % 3], lambda n: [n % 3 > 1, n % 3 > 0]),
+    "regress": ([], lambda n: n / 2 - 1, lambda n: n / 2 - 1),
+    "segment": (["z", "a", "m"], *[lambda n: np.eye(8, 12, n, np.int32) * (1 + n % 2)] * 2),
+    "detect": (
+        ["z", "a"],
+        lambda n: {"boxes": [BOX] * (n % 3), "labels": ["a", "z"][: n % 3]},
+        lambda n: {"boxes": np.tile(BOX, (n % 3, 1)), "labels": np.int64([1, 0][: n % 3])},
+    ),
+}
 
 
-def write(given, out, beam_args=(), **options):
+def write(given, out, beam_args=(), classes=(), **options):
     with new_pipeline(beam_args) as pipeline:
-        _ = pipeline | beam.Create(given) | WriteDataset(out, ConvertOptions(**options))
+        _ = (
+            pipeline
+            | beam.Create(given)
+            | WriteDataset(out, ConvertOptions(**options), classes=classes)
+        )
     assert os.listdir(out.parent).count(f".{out.name}.pixelgate-beam") == 0
     assert check_records(out, ImageSchema.load(out)).findings == []
     return Manifest.find(str(out))
@@ -97,16 +114,52 @@ def test_what_open_dataset_gives_is_written_again(shapes_dataset, tmp_path):
             assert stored[name]["image/class/label"] == original["image/class/label"]
 
 
+@pytest.mark.parametrize("task", TARGETS)
+def test_every_task_is_written_read_and_written_again(tmp_path, task):
+    classes, target_of, expected_of = TARGETS[task]
+    given = [
+        {"image": picture(n, 8, 12), "target": target_of(n), "filename": str(n), "split": split}
+        | {"meta": {"age": n, "site": f"00{n}", "weight": np.float32(n / 10)}}
+        for n, split in enumerate(["train"] * 4 + ["eval"] * 4)
+    ]
+    manifest = write(given, tmp_path / "out", classes=classes)
+    assert (manifest.task, list(manifest.classes)) == (task, classes)
+    read = [
+        {**each, "split": split}
+        for split in manifest.splits
+        for each in open_dataset(tmp_path / "out", split)
+    ]
+    for n, each in enumerate(sorted(read, key=lambda each: each["filename"])):
+        np.testing.assert_equal(each["target"], expected_of(n))
+        assert (each["meta"]["age"], each["meta"]["site"]) == (n, f"00{n}")
+        assert each["meta"]["weight"] == np.float32(n / 10)
+    write(read, tmp_path / "again", classes=classes)
+    assert without_manifest(tmp_path / "again") == without_manifest(tmp_path / "out")
+
+
+def test_options_name_the_keys_of_groups_and_kept_columns(tmp_path):
+    given = [{"image": picture(n), "target": n % 2, "patient": n // 4} for n in range(40)]
+    manifest = write(given, tmp_path / "out", group_column="patient", keep_column=["patient"])
+    train, held_out = (
+        {each["meta"]["patient"] for each in open_dataset(tmp_path / "out", split)}
+        for split in ("train", "eval")
+    )
+    assert (len(train | held_out), train & held_out, manifest.warnings) == (10, set(), [])
+    with pytest.raises(DataError, match="'ward', which no element"):
+        write(given, tmp_path / "out", group_column="ward")
+
+
 @pytest.mark.parametrize(
     ("target", "name"),
     [
         (b"caf\xc3\xa9", "café"), ("cafe\u0301 ", "café"), (np.str_("a"), "a"), (0, "0"),
         (np.uint8(7), "7"), (np.array(7), "7"), (np.float32(7), "7"), (np.True_, "True"),
-        (None, None), ("", None), (np.int64(-1), None), (float("nan"), None),
+        (None, None), ("", None), (float("nan"), None), (np.float32(0.1), "0.1"),
+        (["b", "a"], ("a", "b")), ([], ()), ([1, 0], ("0", "1")), (np.float32([0, 0, 1]), ("2",)),
     ],
 )  # fmt: skip
 def test_targets(target, name):
-    assert elements.as_example({**GOOD, "target": target}).target == name
+    assert elements.ElementReader().example({**GOOD, "target": target}).target == name
 
 
 @pytest.mark.parametrize(
@@ -115,15 +168,18 @@ def test_targets(target, name):
         ((picture(0), "a"), "takes dicts, not tuple"),
         ({"img": b""}, "no 'image', only 'img'"),
         ({**GOOD, "image": "a.jpg"}, "'good' has an image of the type str"),
-        ({**GOOD, "target": 0.5}, "'good' has the target 0.5"),
-        ({**GOOD, "target": np.array([0, 1])}, r"has the target \[0, 1\]"),
-        ({**GOOD, "split": "holdout"}, "'good' has the split 'holdout'; use train, eval or test"),
+        ({**GOOD, "target": [0, 1, 0]}, "repeats a class; give a multi-hot row as floats"),
+        ({**GOOD, "target": [[0, 1], [1, 1]]}, "list inside a list"),
+        ({**GOOD, "target": {"boxes": [[0, 0, 1, 1]], "labels": []}}, r"not \(1, 4\)"),
+        ({**GOOD, "target": {"bbox": []}}, "needs the keys 'boxes' and 'labels'"),
+        ({**GOOD, "meta": {"tags": ["a"]}}, "under 'tags'; keep only text and numbers"),
+        ({**GOOD, "split": "spare"}, "'good' has the split 'spare'; use train, eval or test"),
         ({**GOOD, "split": 0}, "has the split 0"),
     ],
 )
 def test_elements_of_the_wrong_form(element, message):
     with pytest.raises(DataError, match=message):
-        elements.as_example(element)
+        elements.ElementReader().example(element)
 
 
 def test_all_that_is_left_out_is_named(tmp_path):
@@ -132,7 +188,7 @@ def test_all_that_is_left_out_is_named(tmp_path):
         {**GOOD, "filename": "cut", "image": encode(picture(1))[:99]},
         {**GOOD, "filename": "chw", "image": picture(2).transpose(2, 0, 1)},
         {**GOOD, "filename": "none", "image": None},
-        {**GOOD, "filename": "untargeted", "target": None},
+        {**GOOD, "filename": "untargeted", "target": np.int64(-1)},
         {"image": picture(3), "split": "test"},
     ]
     out = tmp_path / "out"
@@ -144,7 +200,7 @@ def test_all_that_is_left_out_is_named(tmp_path):
         assert_that(counts, equal_to([(6, 1)]), label="Counts")
     assert labels_of(out) == {"good": "a"}
     warnings = {each.code: each.message for each in Manifest.find(str(out)).warnings}
-    assert "'label', 'meta/site'" in warnings["unused-keys"]
+    assert "have 'label', which" in warnings["unused-keys"]
     assert "unlabelled-images" in warnings
 
 
@@ -152,8 +208,9 @@ def test_all_that_is_left_out_is_named(tmp_path):
     ("given", "message"),
     [
         ([GOOD, {**GOOD, "image": b"junk"}], "1 of 2 images were rejected"),
-        ([GOOD, {**GOOD, "split": "holdout"}], "the split 'holdout'"),
+        ([GOOD, {**GOOD, "split": "spare"}], "the split 'spare'"),
         ([], "no elements"),
+        ([GOOD, {**GOOD, "target": np.zeros((32, 32), int)}], "a label but 'good' has a mask"),
     ],
 )
 def test_a_failure_leaves_the_old_dataset_and_nothing_else(tmp_path, given, message):

@@ -2,51 +2,84 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pixelgate.core.errors import DataError, listed
-from pixelgate.schemas.fields.label import UNLABELLED
 from pixelgate.sources import splits
-from pixelgate.sources.example import Example
+from pixelgate.sources.beam.element_targets import BOX_FLAGS, as_target
+from pixelgate.sources.example import Example, Target
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.kinds import BareArray, FileContent, Picture
-from pixelgate.sources.text import as_bytes, as_name, tidy
+from pixelgate.sources.targets.kept import KeptValue
+from pixelgate.sources.text import as_bytes, as_name
 from pixelgate.sources.writing.spool import digest_of
 
 _BYTES = (bytes, bytearray, memoryview)
 
 
-def as_example(element: Any) -> Example[Picture]:
-    """Raises DataError for an element of the wrong form. A damaged image is found later."""
-    if not isinstance(element, Mapping):
-        raise DataError(f"WriteDataset takes dicts, not {type(element).__name__}.")
-    if "image" not in element:
-        raise DataError(f"An element has no 'image', only {listed(element) or 'nothing'}.")
-    name = _name(element.get(_name_key(element)))
-    try:
-        picture = _picture(element["image"])
-        split, target = _split(element.get("split")), _target(element.get("target"))
-    except ValueError as error:
-        raise DataError(f"The element {name or 'without a name'!r} {error}.") from None
-    # Named by its content, an example has the same place whatever order it came in.
-    return Example(name or digest_of(picture.identity).hex(), picture, split, target)
+@dataclasses.dataclass(frozen=True)
+class ElementReader:
+    options: ConvertOptions = dataclasses.field(default_factory=ConvertOptions)
+    classes: Sequence[str] = ()
+
+    def example(self, element: Any) -> Example[Picture]:
+        """Raises DataError for an element of the wrong form. A damaged image is found later."""
+        if not isinstance(element, Mapping):
+            raise DataError(f"WriteDataset takes dicts, not {type(element).__name__}.")
+        if "image" not in element:
+            raise DataError(f"An element has no 'image', only {listed(element) or 'nothing'}.")
+        name = _name(element.get(_name_key(element)))
+        try:
+            picture, split = _picture(element["image"]), _split(element.get("split"))
+            target, (group, kept) = self._target(element), self._group_and_kept(element)
+        except ValueError as error:
+            raise DataError(f"The element {name or 'without a name'!r} {error}.") from None
+        # Named by its content, an example has the same place whatever order it came in.
+        name = name or digest_of(picture.identity).hex()
+        return Example(name, picture, split, target, group, kept)
+
+    @property
+    def columns(self) -> set[str]:
+        """The keys that the options name, of an element or of its `meta`."""
+        return set(filter(None, [*self.options.keep_column, self.options.group_column]))
+
+    def unused_keys(self, element: Mapping[Any, Any]) -> set[str]:
+        used = {"image", "target", "split", "meta", _name_key(element), *self.columns}
+        return set(map(str, element.keys() - used))
+
+    def _target(self, element: Mapping[Any, Any]) -> Target | None:
+        try:
+            return as_target(element.get("target"), meta_of(element), self.classes)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"has a target that cannot be used: {error}") from None
+
+    def _group_and_kept(
+        self, element: Mapping[Any, Any]
+    ) -> tuple[str | None, dict[str, KeptValue]]:
+        meta = meta_of(element)
+        values = {**element, **meta}
+        flags = BOX_FLAGS if isinstance(element.get("target"), Mapping) else ()
+        columns = [column for column in (*meta, *self.options.keep_column) if column not in flags]
+        group = _name(values.get(self.options.group_column)) if self.options.group_column else ""
+        return group or None, {str(each): _kept(each, values.get(each)) for each in columns}
 
 
-def unused_keys(element: Mapping[Any, Any]) -> set[str]:
-    unused = set(map(str, element.keys() - {"image", "target", "split", _name_key(element)}))
+def meta_of(element: Mapping[Any, Any]) -> Mapping[Any, Any]:
     meta = element.get("meta")
     if meta is None or isinstance(meta, Mapping):
-        return (unused - {"meta"}) | {f"meta/{key}" for key in meta or ()}
-    return unused
+        return meta or {}
+    raise ValueError(f"has a meta of the type {type(meta).__name__}; give a dict")
 
 
 def image_bytes(element: Any) -> int:
-    """Of any element, even one that `as_example` will refuse."""
+    """Of any element, even one that will be refused."""
     image = element.get("image") if isinstance(element, Mapping) else None
     return len(image) if isinstance(image, _BYTES) else getattr(image, "nbytes", 0)
 
@@ -81,19 +114,13 @@ def _split(value: Any) -> str:
     raise ValueError(f"has the split {reprlib.repr(value)}; use train, eval or test")
 
 
-def _target(value: Any) -> str | None:
+def _kept(column: object, value: Any) -> KeptValue:
     value = _plain(value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if value is None or (isinstance(value, int) and value == UNLABELLED):
-        return None
     if isinstance(value, bytes):
-        value = as_name(value)
-    if isinstance(value, str | int):
-        return tidy(str(value)) or None  # As the name of a class folder is.
-    raise ValueError(
-        f"has the target {reprlib.repr(value)}; give one class, as a name or a whole number"
-    )
+        return as_name(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(f"has {reprlib.repr(value)} under {column!r}; keep only text and numbers")
 
 
 def _plain(value: Any) -> Any:

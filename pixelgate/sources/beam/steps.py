@@ -8,7 +8,7 @@ import pickle
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
@@ -17,10 +17,17 @@ from pixelgate.core.errors import DataError, Finding, UsageError, listed
 from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
-from pixelgate.sources.beam import elements
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources.beam.element_targets import MINUS_ONE
+from pixelgate.sources.beam.elements import ElementReader, meta_of
+from pixelgate.sources.example import Example
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.writing.catalog import Catalog
+from pixelgate.sources.targets import labels
+from pixelgate.sources.targets.annotation import Annotation
+from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.targets.legend import Legend
+from pixelgate.sources.writing.catalog import Catalog, Item
 from pixelgate.sources.writing.outline import Outline, Plan, Written, WrittenShard
 from pixelgate.sources.writing.summary import summarise
 from pixelgate.sources.writing.verifying import verify
@@ -48,33 +55,64 @@ def start(out: str, options: ConvertOptions) -> Job:
     return Job(files.join(run, "dataset"), options, None, Workers(run))
 
 
-def verify_batch(batch: Sequence[Any], job: Job) -> str:
+class _Verdicts(NamedTuple):
+    items: list[Item]
+    keys: set[Any]  # Of the elements and their `meta`.
+    unused_keys: set[str]
+    forms: dict[str, str]  # The name of one example for each form of target.
+
+
+def verify_batch(batch: Sequence[Any], reader: ElementReader, job: Job) -> str:
     """Gives the name under which the batch's payloads and verdicts wait in the scratch folder."""
     name = uuid.uuid4().hex  # So a second attempt cannot touch the files of the one that counts.
-    spool = files.join(job.workers.scratch, name)
-    items = verify(map(elements.as_example, batch), spool, job.options)
-    unused = {key for element in batch for key in elements.unused_keys(element)}
-    files.write(_verdicts_of(name, job), pickle.dumps((items, unused)))
+    examples = list(map(reader.example, batch))
+    verdicts = _Verdicts(
+        verify(examples, files.join(job.workers.scratch, name), job.options),
+        {key for element in batch for key in (*element, *meta_of(element))},
+        {key for element in batch for key in reader.unused_keys(element)},
+        {_form(each.target): each.name for each in examples if _has_target(each)},
+    )
+    files.write(_verdicts_of(name, job), pickle.dumps(verdicts))
     return name
 
 
-def gather(batches: Iterable[str], catalog: Catalog, job: Job) -> Outline:
+def _has_target(example: Example[Any]) -> bool:
+    return isinstance(example.target, Annotation) or example.target not in (None, MINUS_ONE)
+
+
+def _form(target: object) -> str:
+    if isinstance(target, Annotation):
+        return "boxes" if isinstance(target, Boxes) else "a mask"
+    return "a label"
+
+
+def gather(batches: Iterable[str], catalog: Catalog, reader: ElementReader, job: Job) -> Outline:
     """Fills the catalog, in an order that does not depend on how the elements were batched."""
-    unused: set[str] = set()
-    is_empty = True
+    seen = _Verdicts([], set(), set(), {})
     for name in batches:
-        items, keys = pickle.loads(files.read(_verdicts_of(name, job)))
-        catalog.add(items)
-        unused |= keys
-        is_empty = is_empty and not items
-    if is_empty:
+        verdicts = pickle.loads(files.read(_verdicts_of(name, job)))
+        catalog.add(verdicts.items)
+        seen.keys.update(verdicts.keys)
+        seen.unused_keys.update(verdicts.unused_keys)
+        seen.forms.update(verdicts.forms)
+    if not seen.keys:
         raise DataError("WriteDataset was given no elements.")
+    if absent := sorted(reader.columns - seen.keys):
+        raise DataError(f"The options name {listed(absent)}, which no element or its meta has.")
+    if len(seen.forms) > 1:
+        forms = " but ".join(f"{name!r} has {form}" for form, name in sorted(seen.forms.items()))
+        raise DataError(f"The elements' targets differ in kind: {forms}; give all the same.")
     catalog.sort_by_name()
+    others = (label for label, _ in catalog.labels() if label != MINUS_ONE)
+    if (job.options.task or labels.task_of(others)) != TaskName.REGRESS:
+        catalog.relabel(lambda label: None if label == MINUS_ONE else label)
     return Outline(
         source_kind="beam",
         layout="Beam elements",
         origins={split: f"the {split} elements" for split in catalog.splits()},
-        warnings=[_unused_keys(unused)] if unused else [],
+        warnings=[_unused_keys(seen.unused_keys)] if seen.unused_keys else [],
+        classes=reader.classes,
+        legend=Legend(names=dict(enumerate(reader.classes))),
     )
 
 
@@ -82,7 +120,7 @@ def _unused_keys(keys: set[str]) -> Finding:
     return Finding(
         Code.UNUSED_KEYS,
         f"The elements have {listed(sorted(keys), _KEYS_LISTED)}, which the dataset does not keep.",
-        "rename any that is the 'target', 'filename' or 'split', and drop the others.",
+        "rename any that is the 'target', 'filename' or 'split'; put the others in 'meta'.",
         len(keys),
     )
 

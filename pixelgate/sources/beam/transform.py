@@ -23,8 +23,10 @@ from pixelgate.core.errors import DataError, UsageError, require
 from pixelgate.core.files.paths import is_bucket
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.beam import elements, steps
+from pixelgate.sources.beam.elements import ElementReader
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import planning, shards
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Plan, WrittenShard
@@ -38,9 +40,14 @@ class WriteDataset(beam.PTransform):
 
     Each element is a dict of:
         image: The bytes of an image file, or an HWC or HW array.
-        target: The name of its class, if it has one. A whole number is a name too.
+        target: If it has one: a class's name, a list of names, a number, a mask as an array or a
+            file's bytes, or a dict of "boxes" and "labels".
         filename: Its name, if it has one. "name" does as well.
         split: "train", "eval" or "test" in any usual spelling, if it is known.
+        meta: A dict of text and numbers to keep.
+
+    `classes` lists the classes in the order of their ids. With it, a whole number in a target is
+    an id; without it, it is a name.
 
     The result is a dict of two PCollections, which are filled once the dataset is in place.
     "manifest" has the one value that `convert` would return. "rejected" has a dict of `path` and
@@ -50,9 +57,18 @@ class WriteDataset(beam.PTransform):
     `images_rejected`, `images_skipped`, `shards_written` and `dataset_warnings`.
     """
 
-    def __init__(self, out: files.PathLike, options: ConvertOptions | None = None) -> None:
+    def __init__(
+        self,
+        out: files.PathLike,
+        options: ConvertOptions | None = None,
+        *,
+        classes: Sequence[str] = (),
+    ) -> None:
         super().__init__()
         self._out, self._options = files.absolute(out), options or ConvertOptions()
+        self._options.refuse_other_than(("keep_column", "group_column"), "Beam elements")
+        self._reader = ElementReader(self._options, tuple(tidy(str(name)) for name in classes))
+        require(len(set(self._reader.classes)) == len(classes), "`classes` repeats a name.")
         require(
             not (files.is_url(self._out) and is_bucket(self._out)),
             f"WriteDataset works beside its output, so name a folder inside {self._out}.",
@@ -60,16 +76,16 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, examples: Any) -> dict[str, Any]:
         require(examples.is_bounded, "WriteDataset cannot write a stream that has no end.")
-        out, version = self._out, pixelgate.__version__
+        out, reader, version = self._out, self._reader, pixelgate.__version__
         once = examples.pipeline | "Once" >> beam.Create([None])
         job = AsSingleton(once | "Start" >> beam.Map(_start, out, self._options, version))
         batches = (
             examples
             | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
             | "Batch" >> beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=_weight)
-            | "Verify" >> beam.Map(_verify, job, version)
+            | "Verify" >> beam.Map(_verify, reader, job, version)
         )
-        plan = beam.FlatMap(_plan, AsList(batches), job, version)
+        plan = beam.FlatMap(_plan, AsList(batches), reader, job, version)
         planned = once | "Plan" >> plan.with_outputs("plan", main="tasks")
         written = (
             planned.tasks
@@ -96,16 +112,18 @@ def _start(_: None, out: str, options: ConvertOptions, version: str) -> Job:
     return steps.start(out, options)
 
 
-def _verify(batch: Sequence[Any], job: Job, version: str) -> str | DataError:
+def _verify(batch: Sequence[Any], reader: ElementReader, job: Job, version: str) -> str | DataError:
     require_version(version)
     _count(elements_read=len(batch))
     try:
-        return steps.verify_batch(batch, job)
+        return steps.verify_batch(batch, reader, job)
     except DataError as error:
         return error
 
 
-def _plan(_: None, batches: Sequence[Any], job: Job, version: str) -> Iterator[Any]:
+def _plan(
+    _: None, batches: Sequence[Any], reader: ElementReader, job: Job, version: str
+) -> Iterator[Any]:
     """Yields a task for each shard, and on the second output the plan or an error."""
     require_version(version)
     if errors := [each for each in batches if isinstance(each, DataError)]:
@@ -113,7 +131,8 @@ def _plan(_: None, batches: Sequence[Any], job: Job, version: str) -> Iterator[A
         return
     with contextlib.closing(Catalog()) as catalog:
         try:
-            outline, encoder = planning.plan(catalog, steps.gather(batches, catalog, job), job)
+            outline = steps.gather(batches, catalog, reader, job)
+            outline, encoder = planning.plan(catalog, outline, job)
         except DataError as error:
             yield TaggedOutput("plan", error)
             return

@@ -68,7 +68,8 @@ def _kinds(value: KeptValue) -> set[str]:
     kinds, exact = {_TEXT}, Decimal(number[0])
     if not number["fraction"] and abs(exact) < 2**63:
         kinds.add(_WHOLE)
-    if Decimal(str(np.float32(number[0]))) == exact:
+    rounded = np.float32(number[0])
+    if Decimal(str(rounded)) == exact or (isinstance(value, float) and float(rounded) == value):
         kinds.add(_FRACTION)
     return kinds
 

@@ -83,7 +83,7 @@ class Catalog:
         query = "SELECT label, count(*) FROM sound WHERE label NOTNULL GROUP BY label"
         return ((_as_label(label), count) for label, count in self._db.execute(query))
 
-    def relabel(self, change: Callable[[Label], Label]) -> None:
+    def relabel(self, change: Callable[[Label], Label | None]) -> None:
         """Where `change` raises ValueError, the label's images are rejected for that reason."""
         self._db.execute("CREATE TABLE change (old PRIMARY KEY, new, reason)")
         for label, _ in self.labels():
@@ -92,7 +92,7 @@ class Catalog:
             except ValueError as error:
                 new, reason = label, f"The image {error}."
             if reason or new != label:
-                row = _as_column(label), _as_column(new), reason
+                row = _as_column(label), None if new is None else _as_column(new), reason
                 self._db.execute("INSERT INTO change VALUES (?, ?, ?)", row)
         self._db.executescript(
             """
