@@ -55,6 +55,7 @@ class Catalog:
                 name, stored, digest, problem, label, annotation, kept, split, grouping, lot, rank,
                 height, width, low, high
             );
+            CREATE TABLE change (old PRIMARY KEY, new, reason);
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE problem ISNULL;
             """
         )
@@ -85,7 +86,6 @@ class Catalog:
 
     def relabel(self, change: Callable[[Label], Label | None]) -> None:
         """Where `change` raises ValueError, the label's images are rejected for that reason."""
-        self._db.execute("CREATE TABLE change (old PRIMARY KEY, new, reason)")
         for label, _ in self.labels():
             try:
                 new, reason = change(label), None
@@ -98,7 +98,7 @@ class Catalog:
             """
             UPDATE item SET (label, problem) = (SELECT new, reason FROM change WHERE old = label)
                 WHERE problem ISNULL AND label IN (SELECT old FROM change);
-            DROP TABLE change;
+            DELETE FROM change;
             """
         )
 
