@@ -92,7 +92,7 @@ def test_a_table_in_each_split_folder(tmp_path):
     [
         ("file,colour,size\n001.jpg,red,big\n", "'colour', 'size'.*--label-column"),
         (CLEAN + "001.jpg,tea\n", "line 5 labels '001.jpg' 'tea', but it is already 'café'"),
-        (b"PK\3\4 a workbook", "it must be CSV or JSON Lines"),
+        (b"PK\3\4 a workbook", "cannot be read as a workbook"),
         ("file,label\nother.jpg,a\n", "gives none of the images a label"),
         (
             CLEAN.replace("003.png,café", "003.png,"),

@@ -5,16 +5,21 @@ from __future__ import annotations
 import enum
 import itertools
 import re
+from collections.abc import Callable, Sequence
 
+from pixelgate.core.errors import DataError, listed
 from pixelgate.sources.pictures.image_files import is_named_as_image
-from pixelgate.sources.tables.matching import ImageIndex
 from pixelgate.sources.tables.rows import Row, Table
+
+# How surely a cell names an image, from 0 for not at all.
+NamesImage = Callable[[str], int]
 
 # Best first. These and the patterns below are matched against `plain` headings.
 LABEL_HEADINGS = (
     "label", "labels", "class", "classname", "labelname", "category", "breed", "species", "target",
     "diagnosis", "classid", "labelid", "categoryid",
 )  # fmt: skip
+SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage", "dataset", "datasplit")
 _IMAGE = "(file|path|image|img|photo|picture)"
 _MOST_TITLE_ROWS = 20
 
@@ -42,9 +47,39 @@ def role_of(heading: str) -> Role:
     return next(role for role in Role if re.fullmatch(role.value, plain(heading)))
 
 
-def with_header(table: Table, images: ImageIndex) -> Table:
+def find_column(header: Sequence[str], wanted: str, width: int = 0) -> int | None:
+    """The column that a flag means: by its heading in any case or spacing, or by number from 1.
+
+    `width` is the number of columns of a table that has no header.
+    """
+    if wanted in header:
+        return header.index(wanted)
+    if plain(wanted) and (found := headed(header, [plain(wanted)])) is not None:
+        return found
+    is_number = wanted.isdecimal() and 1 <= int(wanted) <= (len(header) or width)
+    return int(wanted) - 1 if is_number else None
+
+
+def require_column(header: Sequence[str], wanted: str, flag: str, name: str) -> int:
+    """As `find_column`, for the one table `name` that could have the column."""
+    found = find_column(header, wanted)
+    if found is None:
+        raise DataError(
+            f"{flag} {wanted!r} is no column of {name}, which has {listed(header, 20)}; "
+            "give one of those, or its number from 1."
+        )
+    return found
+
+
+def headed(header: Sequence[str], usual: Sequence[str]) -> int | None:
+    """The column with the first of the `usual` headings that is there, such as LABEL_HEADINGS."""
+    headings = list(map(plain, header))
+    return next((headings.index(each) for each in usual if each in headings), None)
+
+
+def with_header(table: Table, names_image: NamesImage) -> Table:
     """Takes the header out of the rows, along with any title above it and its repeats below."""
-    at = None if table.header else _find_header(table.rows, images)
+    at = None if table.header else _find_header(table.rows, names_image)
     if at is None:
         return table
     header = table.rows[at].cells
@@ -52,7 +87,7 @@ def with_header(table: Table, images: ImageIndex) -> Table:
     return table._replace(rows=rows, header=header)
 
 
-def _find_header(rows: list[Row], images: ImageIndex) -> int | None:
+def _find_header(rows: list[Row], names_image: NamesImage) -> int | None:
     top = itertools.takewhile(
         lambda row: not any(map(is_named_as_image, row.cells)), rows[:_MOST_TITLE_ROWS]
     )
@@ -62,7 +97,7 @@ def _find_header(rows: list[Row], images: ImageIndex) -> int | None:
             return at
     # In other words or languages, it is the row above the data that best looks the part.
     above_data = itertools.takewhile(
-        lambda row: len(row.cells) < 2 or not any(map(images.has_name, row.cells)), rows
+        lambda row: len(row.cells) < 2 or not any(map(names_image, row.cells)), rows
     )
     likeness = {
         at: (any(role_of(cell) is not Role.UNKNOWN for cell in row.cells if cell), len(row.cells))

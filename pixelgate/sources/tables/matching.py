@@ -23,7 +23,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
 class Image(NamedTuple):
     key: int
     name: str
-    split: str
+    split: str | None  # As its folders state it.
 
 
 def prefer(choices: list[_T], is_better: Callable[[_T], object]) -> list[_T]:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.errors import Finding, listed
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables import columns, rows
-from pixelgate.sources.tables.header import with_header
+from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.matching import ImageIndex
-from pixelgate.sources.text import Text, decode, tidy
+from pixelgate.sources.text import tidy
 
-_NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")  # Workbooks and Parquet.
 _LIST_OF_SIZES = re.compile(r"(?<![a-z])(file)?(sizes?|bytes|dimensions|du)(?![a-z])")
 _LIST_OF_CHECKSUMS = re.compile(r"(?<![a-z])(md5|sha\d|crc|checksum|cksum|hashes)")
 
@@ -55,24 +55,13 @@ class Unused:
 def read_table(
     folder: str, name: str, images: ImageIndex, label_column: str | None, encoding: str | None
 ) -> LabelTable | Unused:
-    path = files.join(folder, name)
-    if files.read(path, 4) in _NOT_TEXT:
-        return Unused(name, "is a workbook or Parquet file", names_images=False)
-    content = files.read(path)
-    try:
-        text, fault = decode(content, name, encoding), None
-    except DataError as error:
-        # Stray notes in another encoding must not stop the run, so see first if it is needed.
-        text, fault = Text(content.decode("ascii", "replace"), []), error.message
-    tables = (with_header(table, images) for table in rows.readings(tidy(name), text.content))
-    table, file_columns = max(
-        ((table, columns.file_columns(table, images, label_column)) for table in tables),
-        key=lambda reading: _fit(*reading),
-        default=(rows.Table([], []), []),
-    )
+    options = ConvertOptions(encoding=encoding)
+    tables = read_tables(files.join(folder, name), name, options, images.has_name)
+    table = tables[0] if tables else rows.Table([])
+    file_columns, fault = columns.file_columns(table, images, label_column), table.fault
     if not file_columns:
         reason = "names no image that needs a label"
-        if encoding or fault or text.warnings:
+        if encoding or fault or table.warnings:
             reason += ", and may need another --encoding"
         return Unused(name, reason, names_images=False)
     file_column = file_columns[0]
@@ -92,7 +81,7 @@ def read_table(
             chosen = others[0]
     elif not (fault or table.column(chosen)):
         return Unused(name, "has an empty column of labels", is_side_file=True)
-    warnings = list(text.warnings)
+    warnings = list(table.warnings)
     if columns.is_uncertain(table, images, file_column):
         warnings.append(_guessed_column(name, table.heading(file_column.number)))
     return LabelTable(name, table, file_column.number, chosen, certainty, fault, warnings)
@@ -111,19 +100,9 @@ def is_named_for_labels(name: str) -> bool:
     return "label" in _base_name(name)
 
 
-def _fit(table: rows.Table, file_columns: Sequence[columns.FileColumn]) -> tuple[int, ...]:
-    """The right separator is the one that leaves the most names of images in a column."""
-    if not file_columns:
-        return ()
-    best = max(file_columns, key=lambda column: column.distinct)
-    return best.has_extensions, best.distinct, bool(table.header)
-
-
 def _fault(
     name: str, table: rows.Table, file_columns: Sequence[columns.FileColumn], images: ImageIndex
 ) -> str | None:
-    if table.fault:
-        return f"{tidy(name)} {table.fault}; mend that line."
     for row in table.wide_rows():
         if any(map(images.has_name, row.cells)):
             cells = row.cells if len(row.cells) > len(table.header) else row.with_empty_cells()

@@ -1,0 +1,134 @@
+"""Reads any file of tables: text, a workbook or Parquet, as its content shows it to be."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.core.lazy import lazy_module
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures.image_files import is_named_as_image
+from pixelgate.sources.tables.header import NamesImage, with_header
+from pixelgate.sources.tables.json_tables import read_json
+from pixelgate.sources.tables.rows import Row, Table, make_row
+from pixelgate.sources.tables.separated import read_separated
+from pixelgate.sources.text import Text, decode, tidy
+
+calamine = lazy_module("python_calamine")
+arrow = lazy_module("pyarrow")
+parquet = lazy_module("pyarrow.parquet")
+
+_ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1"
+_BATCH_ROWS = 4096
+
+
+class TooLargeError(DataError):
+    """A table is past --max-table-mb."""
+
+
+def read_tables(
+    path: str, name: str, options: ConvertOptions, names_image: NamesImage = is_named_as_image
+) -> list[Table]:
+    """One table for each sheet, with its header found. `name` stands for the file in messages.
+
+    The cells that `names_image` accepts show which separator is meant and where the data starts.
+    Raises DataError if nothing can be read; a table that is read in part has a `fault`.
+    """
+    name, size = tidy(name), files.info(path).size
+    _require_small(name, size, options)
+    start = files.read(path, 4)
+    if start == _PARQUET:
+        tables = [_read_parquet(path, name, options)]
+    elif start in (_ZIP, _OLD_WORKBOOK):
+        tables = _read_workbook(path, name, options, is_zipped=start == _ZIP)
+    else:
+        tables = _read_text(path, name, options, names_image)
+    return [with_header(table, names_image) for table in tables]
+
+
+def _require_small(name: str, size: int, options: ConvertOptions) -> None:
+    if size > options.max_table_mb << 20:
+        raise TooLargeError(
+            f"{name} holds {size / 2**20:,.1f} MB, and a table may hold {options.max_table_mb:,}; "
+            "raise --max-table-mb if there is memory for it."
+        )
+
+
+def _read_text(
+    path: str, name: str, options: ConvertOptions, names_image: NamesImage
+) -> list[Table]:
+    try:
+        text, fault = decode(files.read(path), name, options.encoding), None
+    except DataError as error:
+        # Stray notes in another encoding must not stop the run, so see first if it is needed.
+        text, fault = Text(files.read(path).decode("ascii", "replace"), []), error.message
+    tables = read_json(name, text.content, names_image)
+    return [
+        table._replace(fault=fault or table.fault, warnings=text.warnings)
+        for table in tables or [read_separated(name, text.content, names_image)]
+    ]
+
+
+def _read_workbook(path: str, name: str, options: ConvertOptions, is_zipped: bool) -> list[Table]:
+    try:
+        with files.open_file(path) as file:
+            if is_zipped:
+                _require_small(name, _unpacked_size(file), options)
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        sheets = {
+            sheet: rows
+            for sheet in book.sheet_names
+            if (rows := list(_sheet_rows(book.get_sheet_by_name(sheet))))
+        }
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{name} cannot be read as a workbook ({error}); save it again, without a password."
+        ) from None
+    return [
+        Table(rows, sheet=sheet if len(sheets) > 1 else "", has_types=True)
+        for sheet, rows in sheets.items()
+    ]
+
+
+def _unpacked_size(file: IO[bytes]) -> int:
+    with zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    file.seek(0)
+    return size
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    """A workbook stores every number as a float, and shows 1.0 as 1."""
+    for line, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        shown = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        if (row := make_row(line, shown)).cells:
+            yield row
+
+
+def _read_parquet(path: str, name: str, options: ConvertOptions) -> Table:
+    try:
+        with files.open_file(path) as file:
+            reader = parquet.ParquetFile(file)
+            about = reader.metadata
+            stated = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+            # Runs of one value are stated as next to nothing, so each cell counts as a byte.
+            _require_small(name, max(stated, about.num_rows * about.num_columns), options)
+            records = (
+                values
+                for batch in reader.iter_batches(_BATCH_ROWS, use_threads=False)
+                for values in zip(*map(_values, batch.columns), strict=True)
+            )
+            rows = (make_row(line, values) for line, values in enumerate(records, 1))
+            header = reader.schema_arrow.names
+            return Table([row for row in rows if row.cells], header, has_types=True)
+    except (arrow.ArrowException, OSError, ValueError) as error:
+        raise DataError(f"{name} cannot be read as Parquet ({error}); fetch it again.") from None
+
+
+def _values(column: Any) -> Any:
+    """As a Python float, a float32's 0.1 would read 0.10000000149."""
+    is_float = arrow.types.is_floating(column.type)
+    return column.to_numpy(zero_copy_only=False) if is_float else column.to_pylist()

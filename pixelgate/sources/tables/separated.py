@@ -1,0 +1,71 @@
+"""Reads CSV, its relatives with other separators, and plain lists."""
+
+from __future__ import annotations
+
+import collections
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+
+from pixelgate.sources.pictures.image_files import is_named_as_image
+from pixelgate.sources.tables.header import NamesImage, with_header
+from pixelgate.sources.tables.rows import Row, Table, make_row
+
+_SEPARATORS = ",;\t| "
+_NO_SEPARATOR = "\ufeff"  # Decoded text never holds it.
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_SAMPLE_ROWS = 2000
+
+
+def lines(text: str) -> Iterator[str]:
+    """Unlike StringIO, this makes no copy of four bytes a character."""
+    return (line[1] + "\n" for line in _LINE.finditer(text))
+
+
+def read_separated(name: str, text: str, names_image: NamesImage) -> Table:
+    # csv.Sniffer gave up on 4 of 119 sample tables, all with a title or another stray line, while
+    # trying each separator against the images' names found the right one in all of them.
+    separators = [*(each for each in _SEPARATORS if each in text), _NO_SEPARATOR]
+    for most_rows in (_SAMPLE_ROWS, None):  # The first rows may all be of images that are absent.
+        fits = {each: _fit(_table(name, text, each, most_rows), names_image) for each in separators}
+        best = max(fits, key=fits.__getitem__)
+        if fits[best]:
+            break
+    return _table(name, text, best, None)
+
+
+def _table(name: str, text: str, separator: str, most_rows: int | None) -> Table:
+    # The added empty line is the last row, unless a quote that is left open swallows it.
+    reader = csv.reader(
+        itertools.chain(lines(text), ["\n"]), delimiter=separator, skipinitialspace=True
+    )
+    rows: list[Row] = []
+    row, line, fault = Row(0, ()), 1, None
+    try:
+        for cells in itertools.islice(reader, most_rows):
+            row, line = make_row(line, cells), reader.line_num + 1
+            if row.cells:
+                rows.append(row)
+        if row.cells:
+            fault = f"line {row.line} opens a quote that is never closed"
+    except csv.Error as error:
+        fault = f"line {line} has a huge cell, or opens a quote that is never closed ({error})"
+    return Table(rows, fault=fault and f"{name} {fault}; mend that line.")
+
+
+def _fit(table: Table, names_image: NamesImage) -> tuple[int, ...]:
+    """The right separator is the one that leaves the most names of images in a column."""
+    table = with_header(table, names_image)
+    names: dict[int, dict[str, int]] = collections.defaultdict(dict)
+    for row in table.rows:
+        for column, cell in enumerate(row.cells):
+            if likeness := names_image(cell):
+                names[column][cell] = likeness
+    return max(
+        (
+            (any(map(is_named_as_image, cells)), sum(cells.values()), len(table.header) > 1)
+            for cells in names.values()
+        ),
+        default=(),
+    )
