@@ -15,6 +15,7 @@ from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.networks import user_files
 from pixelgate.training.options import TrainOptions
+from pixelgate.training.tasks import require_trainable
 from pixelgate.training.trainer import train_and_export
 
 
@@ -24,6 +25,8 @@ def run_fn(fn_args: Any) -> None:
     A killed run resumes only from a `checkpoint_dir`, since each attempt gets new output folders.
     """
     config = fn_args.custom_config or {}
+    schema = ImageSchema.load(fn_args.schema_path)
+    require_trainable(schema.task)
     moments = None
     if fn_args.transform_graph_path:
         record = next(tfrecord.read_records(tfrecord.find_record_files(fn_args.train_files)[0]))
@@ -31,7 +34,7 @@ def run_fn(fn_args: Any) -> None:
     train_and_export(
         fn_args.train_files,
         fn_args.eval_files,
-        ImageSchema.load(fn_args.schema_path),
+        schema,
         TrainOptions(**config.get("options", {})),
         model_dir=fn_args.serving_model_dir,
         log_dir=fn_args.model_run_dir,

@@ -22,6 +22,7 @@ from pixelgate.training.saved.model_files import require_utf8
 from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
 from pixelgate.training.serving.export import BY_POSITION, scale_of
 from pixelgate.training.serving.saved_model import SavedModel
+from pixelgate.training.tasks import require_trainable
 from pixelgate.training.tasks.base import Gallery, Specimen
 
 _PIXEL_BUDGET = 1 << 18  # A network's activations are a hundred times its input.
@@ -45,6 +46,7 @@ def evaluate_records(
     batch_size: int = EVAL_BATCH_SIZE,
     served_only: bool = False,
 ) -> Evaluation:
+    require_trainable(schema.task)
     saved = SavedModel(model)
     card, task = saved.card, saved.task
     to_model_targets = task.target_mapping(schema)

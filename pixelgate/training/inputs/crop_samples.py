@@ -39,4 +39,5 @@ def _random_crop(decoder: Decoder, parsed: Parsed, key: tf.Tensor, recipe: Recip
         height, width, _ = image.shape
         return draw_batch_crops(1, height, width, key, crop_size, recipe.flip).apply(image[None])[0]
     crop = draw_crop(decoder.size(parsed), key, crop_size, short_side, jitter, recipe.flip)
-    return cropped_image(decoder, parsed, crop, crop_size)
+    image, _ = cropped_image(decoder, parsed, crop)
+    return image

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
@@ -11,6 +12,8 @@ from pixelgate.core.files import Paths
 from pixelgate.core.threads import CORES
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.followers import follower_for
+from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import Scale
 
@@ -27,8 +30,12 @@ def eval_input_fn(
     short_side: int | None = None,
     normalization: Normalization | None = None,
     pixel_budget: int = PIXEL_BUDGET,
+    meta: bool = False,
 ) -> tf.data.Dataset:
-    """Batches of `(float32 [None, None, None, channels], int64 [None])`, never padded.
+    """Batches of `(float32 [None, None, None, channels], targets)`. No image is padded.
+
+    The targets are as `train_input_fn` gives them. A mask has the height and width of its image
+    in the batch, and so is rescaled with it by `short_side`.
 
     Args:
         records: TFRecord files, folders or globs.
@@ -37,11 +44,17 @@ def eval_input_fn(
         short_side: Rescales each image to this short side, keeping its aspect ratio.
         normalization: Each channel's mean and standard deviation, applied last.
         pixel_budget: The most pixels in a batch. A larger image comes alone.
+        meta: Adds a third element, a dict of the kept columns by their names.
     """
     batches = whole_images(
         RecordFiles(records, schema), schema, batch_size, Scale(short_side), pixel_budget
     )
-    finish = without_autograph(lambda images, labels, _: (normalize(images, normalization), labels))
+
+    @without_autograph
+    def finish(images: tf.Tensor, targets: Any, batch: tf.Tensor) -> tuple[Any, ...]:
+        pair = normalize(images, normalization), targets
+        return (*pair, kept_columns(Decoder(schema), batch)) if meta else pair
+
     return batches.map(finish).prefetch(1)
 
 
@@ -53,9 +66,10 @@ def whole_images(
     pixel_budget: int,
     every: int = 1,
 ) -> tf.data.Dataset:
-    """Batches of images in [0, 1], their labels and their serialized records."""
+    """Batches of images in [0, 1], their targets at that scale, and their serialized records."""
     require(batch_size > 0, "The batch size must be 1 or more.")
     decoder = Decoder(schema)
+    follower = follower_for(decoder)
     records = source.in_order().shard(every, 0)
 
     def capacity(size: tf.Tensor) -> tf.Tensor:
@@ -79,7 +93,7 @@ def whole_images(
         )
 
     @without_autograph
-    def decode(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def decode(batch: tf.Tensor) -> tuple[tf.Tensor, Any, tf.Tensor]:
         parsed = decoder.parse(batch)
         if is_at_scale:
             images = decoder.images(parsed)
@@ -89,7 +103,7 @@ def whole_images(
         images = tf.raw_ops.PlaceholderWithDefault(
             input=decoder.to_unit_range(images), shape=any_size
         )
-        return images, decoder.label(parsed), batch
+        return images, follower.in_whole_images(parsed, tf.shape(images)[1:3]), batch
 
     return batches.map(decode, CORES)
 

@@ -19,14 +19,26 @@ class Crop(NamedTuple):
     corner: tf.Tensor  # Top and left.
     side: tf.Tensor
     is_mirrored: tf.Tensor | None  # None where no crop is mirrored, which spares the graph a test.
+    image_size: tf.Tensor
+    output_side: int  # What the square is rescaled to.
 
     @property
     def box(self) -> tf.Tensor:
         """Top, left, height and width."""
         return tf.concat([self.corner, [self.side, self.side]], 0)
 
+    def as_decoded(self, decoded_side: tf.Tensor) -> Crop:
+        """The square that `Decoder.window` really gave, as `decoded_side` pixels a side.
+
+        At a half, a quarter or an eighth of its resolution, a JPEG is decoded in blocks of so many
+        pixels. The corner and the side are then rounded down to whole blocks.
+        """
+        blocks = tf.constant([1, 2, 4, 8])
+        block = tf.reduce_max(tf.where(blocks * decoded_side <= self.side, blocks, 1))
+        return self._replace(corner=self.corner // block * block, side=decoded_side * block)
+
     def mirror(self, pixels: tf.Tensor) -> tf.Tensor:
-        """Mirrors the HWC content of the box, if that was drawn."""
+        """Mirrors the content of the box, an image or a mask, if that was drawn."""
         if self.is_mirrored is None:
             return pixels
         return tf.cond(self.is_mirrored, lambda: tf.reverse(pixels, [1]), lambda: pixels)
@@ -47,35 +59,54 @@ def draw_crop(
 
     last_corner = size - side
     corner = tf.cast(corner_draws * tf.cast(last_corner + 1, tf.float32), tf.int32)
-    return Crop(tf.minimum(corner, last_corner), side, mirror_draw < 0.5 if flip else None)
+    is_mirrored = mirror_draw < 0.5 if flip else None
+    return Crop(tf.minimum(corner, last_corner), side, is_mirrored, size, crop_size)
 
 
 class BatchCrops(NamedTuple):
-    """For each image of a batch, the rows and the columns that make up its crop.
+    """A square of each image of a batch. They have one size, and are not rescaled.
 
     Padding, cropping and mirroring are all a choice of indices, so two gathers do the three.
     """
 
-    rows: tf.Tensor
-    columns: tf.Tensor
+    corner: tf.Tensor  # Each top and left, which may lie in the padding round the image.
+    side: int
+    is_mirrored: tf.Tensor | None
+    image_size: tuple[int, int]
+
+    @property
+    def image_count(self) -> int:
+        return self.corner.shape[0]
 
     def apply(self, images: tf.Tensor) -> tf.Tensor:
-        bands = tf.gather(images, self.rows, axis=1, batch_dims=1)
-        return tf.gather(bands, self.columns, axis=2, batch_dims=1)
+        """Pads by reflection."""
+        (rows, columns), (height, width) = self._indices(), self.image_size
+        bands = tf.gather(images, _reflected(rows, last=height - 1), axis=1, batch_dims=1)
+        return tf.gather(bands, _reflected(columns, last=width - 1), axis=2, batch_dims=1)
+
+    def is_padding(self) -> tf.Tensor:
+        """For each pixel of each crop, whether it lies outside the image."""
+        (rows, columns), (height, width) = self._indices(), self.image_size
+        is_outside_row = (rows < 0) | (rows >= height)
+        is_outside_column = (columns < 0) | (columns >= width)
+        return is_outside_row[:, :, None] | is_outside_column[:, None, :]
+
+    def _indices(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The rows and the columns of its image that make up each crop."""
+        rows, columns = tf.unstack(self.corner[..., None] + tf.range(self.side), axis=1)
+        if self.is_mirrored is not None:
+            columns = tf.where(self.is_mirrored[:, None], columns[:, ::-1], columns)
+        return rows, columns
 
 
 def draw_batch_crops(
     count: int, height: int, width: int, key: tf.Tensor, crop_size: int, flip: bool
 ) -> BatchCrops:
     """For `count` images of one size, which need no rescaling."""
-    mirror_draws, top_draws, left_draws = tf.unstack(
-        tf.random.stateless_uniform([3, count, 1], key)
-    )
-    rows = _span(top_draws, height, crop_size)
-    columns = _span(left_draws, width, crop_size)
-    if flip:
-        columns = tf.where(mirror_draws < 0.5, columns[:, ::-1], columns)
-    return BatchCrops(rows, columns)
+    mirror_draws, top_draws, left_draws = tf.unstack(tf.random.stateless_uniform([3, count], key))
+    tops, lefts = _starts(top_draws, height, crop_size), _starts(left_draws, width, crop_size)
+    is_mirrored = mirror_draws < 0.5 if flip else None
+    return BatchCrops(tf.stack([tops, lefts], 1), crop_size, is_mirrored, (height, width))
 
 
 def padding_for(side: int, crop_size: int) -> int:
@@ -83,12 +114,11 @@ def padding_for(side: int, crop_size: int) -> int:
     return min(_TINY_PADDING, side - 1) if side == crop_size <= TINY_SIDE else 0
 
 
-def _span(draws: tf.Tensor, side: int, crop_size: int) -> tf.Tensor:
-    """For each draw from [0, 1), the indices of a crop along one axis."""
+def _starts(draws: tf.Tensor, side: int, crop_size: int) -> tf.Tensor:
+    """For each draw from [0, 1), where a crop starts along one axis."""
     padding = padding_for(side, crop_size)
     possible_starts = side + 2 * padding - crop_size + 1
-    starts = tf.cast(draws * possible_starts, tf.int32) - padding
-    return _reflected(starts + tf.range(crop_size), last=side - 1)
+    return tf.cast(draws * possible_starts, tf.int32) - padding
 
 
 def _reflected(indices: tf.Tensor, last: int) -> tf.Tensor:

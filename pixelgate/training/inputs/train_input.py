@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import tensorflow as tf
 
 from pixelgate.core.errors import require
@@ -9,7 +11,9 @@ from pixelgate.core.files import Paths
 from pixelgate.core.threads import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.geometry import Crop, draw_batch_crops, draw_crop
+from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import resize
 
@@ -30,8 +34,13 @@ def train_input_fn(
     flip: bool = True,
     normalization: Normalization | None = None,
     epochs: int | None = None,
+    meta: bool = False,
 ) -> tf.data.Dataset:
-    """Batches of `(float32 [batch, crop, crop, channels], int64 [batch])`.
+    """Batches of `(float32 [batch, crop, crop, channels], targets)`.
+
+    Class ids are int64 `[batch]`, label lists float32 `[batch, classes]`, numbers float32 `[batch]`
+    and masks int32 `[batch, crop, crop]`. Boxes are a dict of `boxes` `[batch, n, 4]`, relative to
+    the crop, and `labels` `[batch, n]`, both padded with -1.
 
     Args:
         records: TFRecord files, folders or globs.
@@ -44,42 +53,44 @@ def train_input_fn(
         flip: Mirrors half of the crops.
         normalization: Each channel's mean and standard deviation, applied last.
         epochs: Passes over the data, less any last short batch. None repeats without end.
+        meta: Adds a third element, a dict of the kept columns by their names.
     """
     require(batch_size > 0 and crop_size > 0, "batch_size and crop_size must be 1 or more.")
     source, decoder = RecordFiles(records, schema), Decoder(schema)
+    follower = follower_for(decoder)
     # Shuffle while records are still small, and before repeating, so that epochs do not blur.
     shuffled = source.mixed(seed).shuffle(source.records_in(_SHUFFLE_BYTES), seed).repeat(epochs)
 
     def key(index: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(seed, tf.int64), index])
 
-    def finish(crops: tf.Tensor, parsed: Parsed, *batch: int) -> tuple[tf.Tensor, tf.Tensor]:
-        crops = tf.ensure_shape(crops, [*batch, crop_size, crop_size, schema.channels])
-        labels = tf.ensure_shape(decoder.label(parsed), batch)
-        return normalize(decoder.to_unit_range(crops), normalization), labels
+    def finish(crops: tf.Tensor, targets: Any, serialized: tf.Tensor) -> tuple[Any, ...]:
+        crops = tf.ensure_shape(crops, [*serialized.shape, crop_size, crop_size, schema.channels])
+        pair = normalize(decoder.to_unit_range(crops), normalization), targets
+        return (*pair, kept_columns(decoder, serialized)) if meta else pair
 
     @without_autograph
-    def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[Any, ...]:
         parsed = decoder.parse(record)
         size = decoder.size(parsed)
-        crop = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip)
-        return finish(cropped_image(decoder, parsed, crop, crop_size), parsed)
+        drawn = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip)
+        image, crop = cropped_image(decoder, parsed, drawn)
+        return finish(image, follower.in_crop(parsed, crop), record)
 
     @without_autograph
-    def crop_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def crop_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[Any, ...]:
         parsed = decoder.parse(batch)
         images = decoder.images(parsed)
         _, height, width, _ = images.shape
         crops = draw_batch_crops(batch_size, height, width, key(index), crop_size, flip)
-        return finish(crops.apply(images), parsed, batch_size)
+        return finish(crops.apply(images), follower.in_crops(parsed, crops), batch)
 
     if needs_no_rescale(schema, crop_size, short_side, scale_jitter):
         batches = (
             shuffled.batch(batch_size, drop_remainder=True).enumerate().map(crop_batch, _CALLS)
         )
     else:
-        crops = shuffled.enumerate().map(crop_one, _CALLS)
-        batches = crops.batch(batch_size, drop_remainder=True)
+        batches = follower.batch(shuffled.enumerate().map(crop_one, _CALLS), batch_size)
     options = tf.data.Options()
     options.threading.max_intra_op_parallelism = 1  # Whole images are already spread over cores.
     return batches.prefetch(1).with_options(options)
@@ -96,8 +107,9 @@ def needs_no_rescale(
     return crop_size <= own_short_side and (not short_side or short_side == own_short_side)
 
 
-def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop, crop_size: int) -> tf.Tensor:
-    """Decodes and resizes only the crop's square, not the whole image."""
+def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop) -> tuple[tf.Tensor, Crop]:
+    """Decodes and resizes only the crop's square. Also gives the crop that it really shows."""
+    crop_size = crop.output_side
     part = decoder.window(parsed, crop.box, shrink=tf.cast(crop.side / crop_size, tf.float32))
     # Up to twofold, bilinear sampling still sees every pixel, at a third of the cost.
     needs_antialias = tf.shape(part)[0] > 2 * crop_size
@@ -105,4 +117,4 @@ def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop, crop_size: int) 
     resized = tf.cond(
         needs_antialias, lambda: resize(part, size), lambda: resize(part, size, antialias=False)
     )
-    return crop.mirror(resized)
+    return crop.mirror(resized), crop.as_decoded(tf.shape(part)[0])

@@ -4,23 +4,42 @@ from __future__ import annotations
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.base import Task
 from pixelgate.training.tasks.classify import Classify
 
-TASKS: tuple[type[Task], ...] = (Classify,)
+TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Classify,)}
+
+_NOT_TRAINED: dict[str, str] = {
+    TaskName.MULTILABEL: "this version does not train or score models of several labels an image",
+    TaskName.REGRESS: "this version does not train or score models that predict a number",
+    TaskName.SEGMENT: "this version does not train or score models that predict masks",
+    TaskName.DETECT: "pixelgate does not train or score detectors",
+}
+
+
+def require_trainable(task: str) -> None:
+    """Raises DataError for a dataset's task that is not in TASKS."""
+    if task not in TASKS:
+        raise DataError(
+            f"The dataset's task is {task!r}, and {_NOT_TRAINED[task]}. Feed a model of your own "
+            "from the output of `pixelgate convert`, with `train_input_fn` and `eval_input_fn` of "
+            "pixelgate.training; examples/own_detector.py shows how. If each image has one class, "
+            "convert with --task classify."
+        )
 
 
 def task_of_dataset(schema: ImageSchema) -> Task:
     """A dataset with no target is told what classification would need."""
-    kind = next((each for each in TASKS if each.has_target_in(schema)), Classify)
-    return kind.for_dataset(schema)
+    require_trainable(schema.task)
+    return TASKS[schema.task].for_dataset(schema)
 
 
 def task_of_model(card: ModelCard) -> Task:
-    for kind in TASKS:
-        if kind.name == card.task:
-            return kind.for_model(card)
-    raise DataError(
-        f"The model's task is {card.task!r}, which this version does not know; upgrade pixelgate."
-    )
+    if card.task not in TASKS:
+        raise DataError(
+            f"The model's task is {card.task!r}, which this version does not know; upgrade "
+            "pixelgate."
+        )
+    return TASKS[card.task].for_model(card)

@@ -25,15 +25,11 @@ Head = Callable[[Tensor, Layer, Layer], Tensor]
 class Task(abc.ABC):
     """One kind of target. Whatever trains, scores or serves a model asks this about it."""
 
-    name: ClassVar[str]  # As a model's card records it.
+    name: ClassVar[str]  # A `TaskName`, as a schema gives it and a model's card records it.
     output_noun: ClassVar[str]  # What a message calls the network's outputs, in the plural.
     running_metric_name: ClassVar[str]
 
     # Where a task comes from.
-
-    @classmethod
-    @abc.abstractmethod
-    def has_target_in(cls, schema: ImageSchema) -> bool: ...
 
     @classmethod
     @abc.abstractmethod

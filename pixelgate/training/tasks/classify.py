@@ -34,10 +34,6 @@ class Classify(Task):
     classes: Sequence[str]
 
     @classmethod
-    def has_target_in(cls, schema: ImageSchema) -> bool:
-        return bool(schema.label.feature_kinds)
-
-    @classmethod
     def for_dataset(cls, schema: ImageSchema) -> Classify:
         _require_class_list(schema)
         count = len(schema.classes) if schema.has_labels else 0
