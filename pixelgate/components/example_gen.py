@@ -13,6 +13,7 @@ from tfx.dsl.components.base import (
     base_beam_executor,
     executor_spec,
 )
+from tfx.dsl.io import fileio
 from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
@@ -28,9 +29,12 @@ from pixelgate.components.common import (
 from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.core import files
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.sources.conversion import write_dataset
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources.conversion import preview, write_dataset
+from pixelgate.sources.layouts.folders import ImageFolder
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.training.tasks import require_trainable
 
 
 class Spec(types.ComponentSpec):
@@ -39,6 +43,7 @@ class Spec(types.ComponentSpec):
         "source": ExecutionParameter(type=str),
         "options": ExecutionParameter(type=str),
         "curated": ExecutionParameter(type=str, optional=True),
+        "for_training": ExecutionParameter(type=int, optional=True),
     }
     INPUTS: dict[str, Any] = {}
     OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
@@ -48,7 +53,20 @@ class Driver(CacheKeyDriver):
     def added(self, parameters: Parameters) -> dict[str, str]:
         source = files.absolute(parameters["source"])
         recognise(source)  # For its clear refusal of a missing source.
-        return {"fingerprint": fingerprint(source)}
+        fingerprints = {"fingerprint": fingerprint(source)}
+        masks = _options(parameters).masks
+        # A relative path lies in the source, and conversion has the words for a missing folder.
+        if masks and _is_absolute(masks) and files.is_folder(masks):
+            fingerprints["masks_fingerprint"] = fingerprint(masks)
+        return fingerprints
+
+
+def _options(parameters: Parameters) -> ConvertOptions:
+    return ConvertOptions(**json.loads(parameters["options"]))
+
+
+def _is_absolute(path: str) -> bool:
+    return files.is_url(path) or os.path.isabs(path)
 
 
 class ExecutorSpec(executor_spec.BeamExecutorSpec):
@@ -70,24 +88,47 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         text = exec_properties.get("curated")
         files.use_beam_options(self._beam_pipeline_args)
         files.remove(examples.uri)  # After a deleted store, TFX hands out old folders again.
-        manifest = write_dataset(
-            recognise(files.absolute(exec_properties["source"])),
-            files.absolute(examples.uri),
-            ConvertOptions(**json.loads(exec_properties["options"])),
-            ImageSchema.from_text(text) if text else None,
-            self._beam_pipeline_args,
-        )
+        fileio.makedirs(examples.uri)  # TFX removes it after an error, and fails if it is missing.
+        source = recognise(files.absolute(exec_properties["source"]))
+        options, curated = _options(exec_properties), ImageSchema.from_text(text) if text else None
+        for_training = exec_properties.get("for_training")
+        # Only a folder of images is previewed in much less time than it is converted.
+        if for_training and isinstance(source, ImageFolder) and not _stated_task(options, curated):
+            found = preview(source.path, options, beam_args=self._beam_pipeline_args)
+            require_trainable(found.manifest.task)
+        out = files.absolute(examples.uri)
+        manifest = write_dataset(source, out, options, curated, self._beam_pipeline_args)
+        if for_training:
+            require_trainable(manifest.task)
         examples.split_names = artifact_utils.encode_split_names(list(manifest.splits))
 
 
+def _stated_task(options: ConvertOptions, curated: ImageSchema | None) -> str | None:
+    """The task, where it is known without a look at the source."""
+    if options.masks or options.ignore_label is not None:
+        return TaskName.SEGMENT
+    return options.task or (curated.task if curated and curated.has_target else None)
+
+
+def _with_absolute_masks(options: ConvertOptions, source: Any) -> ConvertOptions:
+    """The step may run in another working folder. A path within the source stays relative."""
+    masks = options.masks
+    if not masks or _is_absolute(masks) or not os.path.isdir(masks):
+        return options
+    if isinstance(source, str) and os.path.isdir(os.path.join(source, masks)):
+        return options
+    return dataclasses.replace(options, masks=files.absolute(masks))
+
+
 class ImageExampleGen(base_beam_component.BaseBeamComponent):
-    """Converts CIFAR, an image folder or TFRecords, recognised when the component runs.
+    """Converts any source that `convert` does, which is recognised when the component runs.
 
     Args:
         source: A path, a URL or a RuntimeParameter.
         options: Storage, limits and the like.
         curated: A schema or its file, which gives the order of the classes. Records that it
             describes are split and sharded, but otherwise left as they are.
+        for_training: Refuses a task that pixelgate's Trainer would refuse, as soon as it is known.
 
     Outputs:
         examples: The splits train, eval and, if the source has all three, test.
@@ -98,13 +139,25 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
     DRIVER_CLASS = Driver
 
     def __init__(
-        self, source: Any, options: ConvertOptions | None = None, curated: Curated = None
+        self,
+        source: Any,
+        options: ConvertOptions | None = None,
+        curated: Curated = None,
+        *,
+        for_training: bool = False,
     ) -> None:
+        source = os.fspath(source) if isinstance(source, os.PathLike) else source
+        options = _with_absolute_masks(options or ConvertOptions(), source)
+        text = curated_text(curated)
+        task = _stated_task(options, ImageSchema.from_text(text) if text else None)
+        if for_training and task:
+            require_trainable(task)
         spec = Spec(
             version=__version__,
-            source=os.fspath(source) if isinstance(source, os.PathLike) else source,
-            options=json.dumps(dataclasses.asdict(options or ConvertOptions())),
-            curated=curated_text(curated),
+            source=source,
+            options=json.dumps(dataclasses.asdict(options)),
+            curated=text,
+            for_training=int(for_training),
             examples=types.Channel(type=standard_artifacts.Examples),
         )
         super().__init__(spec=spec)

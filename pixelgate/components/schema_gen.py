@@ -49,11 +49,21 @@ def _schema_text(examples: list[Any]) -> str:
     if len(written) == len(examples) and all(each == written[0] for each in written):
         return read_schema_text(datasets[0])
     # Only the source knows its ranges, and of a class that no record has.
+    _require_one_task(written)
     ranges, classes = _joint_ranges(written), _joint_classes(written)
     inferred = inspect_records(record_files(examples)).dependable_schema()
     if set(classes) < set(inferred.classes):  # Records without a schema have brought more.
         classes = inferred.classes
     return dataclasses.replace(inferred, classes=classes, **ranges).to_text()
+
+
+def _require_one_task(schemas: Sequence[ImageSchema]) -> None:
+    tasks = sorted({str(each.task) for each in schemas if each.has_target})
+    if len(tasks) > 1:
+        raise DataError(
+            f"The examples differ in their task: {listed(tasks)}. Convert them all with the same "
+            "--task."
+        )
 
 
 def _joint_ranges(schemas: Sequence[ImageSchema]) -> dict[str, Any]:
@@ -73,7 +83,7 @@ def _joint_ranges(schemas: Sequence[ImageSchema]) -> dict[str, Any]:
 
 def _joint_classes(schemas: Sequence[ImageSchema]) -> tuple[str, ...]:
     """All their classes, in an order that leaves every stored id its meaning."""
-    numbered = [each.classes for each in schemas if each.label_key]
+    numbered = [each.classes for each in schemas if each.label_key or each.target_field]
     longest = max(numbered, key=len, default=())
     for classes in numbered:
         if classes != longest[: len(classes)]:

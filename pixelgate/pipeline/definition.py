@@ -43,7 +43,7 @@ def create_pipeline(
     """ImageExampleGen, ImageSchemaGen, SchemaGate, Transform, Trainer, DenseEvaluator and Pusher.
 
     Args:
-        source: CIFAR, an image folder or TFRecords. It need not exist until the pipeline runs.
+        source: As for `convert`, with one class an image. It need not exist until the run.
         pipeline_root: Where the artifacts go.
         pipeline_name: The name in ML Metadata and in Kubeflow.
         serving_dir: Where blessed models are pushed. By default `serving` under the root.
@@ -59,7 +59,7 @@ def create_pipeline(
     root = files.absolute(pipeline_root)
     options = train_options or TrainOptions()
 
-    example_gen = ImageExampleGen(source, convert_options, curated=schema)
+    example_gen = ImageExampleGen(source, convert_options, curated=schema, for_training=True)
     examples = example_gen.outputs["examples"]
     schema_gen = ImageSchemaGen(examples, curated=schema)
     gate = SchemaGate(
