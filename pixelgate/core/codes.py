@@ -65,7 +65,11 @@ class Code(str, enum.Enum):
     REJECTED_FILES = "rejected-files"
     TOO_MANY_REJECTED = "too-many-rejected"
     UNLABELLED_IMAGES = "unlabelled-images"
+    UNLISTED_IMAGES = "unlisted-images"
     MISSING_FILES = "missing-files"
+    UNUSED_FILES = "unused-files"
+    UNUSED_FILE_NAMES = "unused-file-names"
+    UNUSED_ANNOTATIONS = "unused-annotations"
     UNUSED_TABLE = "unused-table"
     UNUSED_KEYS = "unused-keys"
     UNUSED_ARRAYS = "unused-arrays"
@@ -74,6 +78,9 @@ class Code(str, enum.Enum):
 
     # A source may have been read otherwise than was meant.
     SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
+    FOLDERS_NOT_CLASSES = "folders-not-classes"
+    MERGED_FOLDERS = "merged-folders"
+    MERGED_DATASETS = "merged-datasets"
     NO_CLASS_NAMES = "no-class-names"
     MERGED_LABELS = "merged-labels"
     SIMILAR_CLASSES = "similar-classes"

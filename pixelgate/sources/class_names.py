@@ -31,6 +31,7 @@ _FILE_NAME = re.compile(
         (class|label|category)[_ -]?(names?|list|map(ping)?|index|indices)
         | (id|idx|cat|class|label)_?(2|to)_?(id|idx|name|class|label)
     ) ([._ -].*)? \.(txt|pbtxt|json|ya?ml|csv)
+    | (class|label)\w*_map\.json
     | data(set)?\.ya?ml
     """,
     re.VERBOSE | re.IGNORECASE,

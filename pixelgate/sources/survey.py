@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +18,14 @@ class Entry(NamedTuple):
     name: str
     size: int
 
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
+    def base_name(self) -> str:
+        return self.name.rpartition("/")[2]
+
 
 class Survey:
     """Every file under `root` that is not junk, by its relative name. Nothing is decoded."""
@@ -24,6 +33,7 @@ class Survey:
     def __init__(self, root: str) -> None:
         self.root = root
         self._db = sqlite3.connect("")  # An empty name is a private file, deleted on close.
+        self._db.create_function("stem", 1, _stem, deterministic=True)
         self._db.executescript(
             """
             PRAGMA journal_mode = OFF;
@@ -32,7 +42,11 @@ class Survey:
             """
         )
         rows = map_by_size(self._row, files.walk(root), lambda _: 0)
-        self._db.executemany("INSERT INTO file VALUES (?, ?, ?, ?, ?)", rows)
+        try:
+            self._db.executemany("INSERT INTO file VALUES (?, ?, ?, ?, ?)", rows)
+        except BaseException:
+            self.close()
+            raise
 
     def _row(self, file: files.FileInfo) -> tuple[bytes, bytes, int, bool, bool]:
         is_junk = files.is_junk(file.name)
@@ -46,6 +60,9 @@ class Survey:
     def __len__(self) -> int:
         """Junk counts too."""
         return int(self._db.execute("SELECT count(*) FROM file").fetchone()[0])
+
+    def count_images(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM file WHERE is_image").fetchone()[0])
 
     def path(self, name: str) -> str:
         return files.join(self.root, name)
@@ -66,7 +83,20 @@ class Survey:
         found = self._entries("NOT is_image AND NOT is_junk")
         return (each for each in found if not suffixes or each.name.lower().endswith(suffixes))
 
+    def named_after_images(self, *suffixes: str) -> Iterator[Entry]:
+        """The other files, in any folder, that are named as a.txt or a.jpg.txt is after a.jpg."""
+        if not any(self.others(*suffixes)):
+            return iter(())
+        stems = "(SELECT stem(name) FROM file WHERE is_image)"
+        is_named_so = f"stem(name) IN {stems} OR stem(stem(name)) IN {stems}"
+        found = self._entries(f"NOT is_image AND NOT is_junk AND ({is_named_so})")
+        return (each for each in found if each.name.lower().endswith(suffixes))
+
     def _entries(self, condition: str, *values: bytes) -> Iterator[Entry]:
         query = f"SELECT rowid, name, size FROM file WHERE {condition} ORDER BY rowid"
         rows = self._db.execute(query, values)
         return (Entry(key, as_name(name), size) for key, name, size in rows)
+
+
+def _stem(name: bytes) -> bytes:
+    return posixpath.splitext(name.rpartition(b"/")[2])[0]

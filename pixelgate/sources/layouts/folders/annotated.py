@@ -1,0 +1,115 @@
+"""Chooses among the ways to read a folder as annotated images."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources.annotations.base import Annotations, Offer
+from pixelgate.sources.annotations.offers import find_offers
+from pixelgate.sources.layouts.folders.class_folders import ClassFolders
+from pixelgate.sources.layouts.folders.targets import Targets
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.survey import Survey
+
+_WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
+_PAGES = {TaskName.DETECT: "VOC, COCO or YOLO files", TaskName.SEGMENT: "--masks with their folder"}
+
+
+class Offers:
+    """All of a folder's offers. The best is the one to take, unless labels outrank it."""
+
+    def __init__(self, survey: Survey, options: ConvertOptions) -> None:
+        asked = _asked_task(options)
+        self.is_asked = asked in _WHAT or bool(options.annotated_on)
+        gives_labels = bool(options.label_column or options.label_pattern)
+        if self.is_asked and gives_labels:
+            raise DataError(
+                "--label-column and --label-pattern give labels, which do not fit masks or "
+                "boxes; leave them out, or keep a column with --keep-column."
+            )
+
+        def fits(offer: Offer) -> bool:
+            is_named = bool(offer.mask_folders) or not options.masks
+            return asked in (None, offer.task) and is_named and not gives_labels
+
+        found = find_offers(survey, options)
+        self._all = sorted(found, key=lambda each: (not fits(each), each.task != TaskName.DETECT))
+        self._best = next(filter(fits, self._all), None)
+        if asked in _WHAT and not self._best:
+            raise self._none_fits(asked, options)
+        self.mask_folders = {folder for each in found for folder in each.mask_folders}
+        self.used: set[str] = set()  # By any offer, so that no mask becomes an example.
+        self._read: dict[str, Annotations] = {}
+        for offer in self._all:
+            # The boxes and masks of one file use the same files. An error is due only if taken.
+            if offer is self._best and self.is_asked:
+                self._load(offer)
+            elif offer.origin not in self._read:
+                with contextlib.suppress(DataError):
+                    self._load(offer)
+
+    def _load(self, offer: Offer) -> Annotations:
+        found = self._read[offer.origin] = offer.read()
+        self.used.update(found.used)
+        return found
+
+    def _none_fits(self, task: TaskName, options: ConvertOptions) -> DataError:
+        flag = f"--masks {options.masks}" if options.masks else f"--task {task}"
+        if not (options.masks or options.task):
+            flag = "--ignore-label"
+        others = "".join(f" It has {each.layout}, for --task {each.task}." for each in self._all)
+        return DataError(
+            f"{flag} does not fit the source, since no {_WHAT[task]} were found for its images; "
+            f"leave it out, or give {_PAGES[task]}.{others}"
+        )
+
+    @property
+    def has_choice(self) -> bool:
+        return self._best is not None
+
+    def take(self, folders: ClassFolders) -> tuple[Annotations, Targets]:
+        offer = self._best
+        assert offer is not None
+        found = self._read.get(offer.origin) or self._load(offer)
+        return found, Targets(
+            layout=offer.layout,
+            of=lambda image: found.targets.get(image.name),
+            problems=found.problems,
+            classes=found.classes,
+            warnings=[*found.warnings, *self.declined(offer), *_unused_folders(folders)],
+        )
+
+    def declined(self, taken: Offer | None = None) -> Iterator[Finding]:
+        first_of_task: dict[TaskName, Offer] = {}
+        for offer in self._all:
+            first = first_of_task.setdefault(offer.task, offer)
+            if offer is not taken:
+                fix = f"give --task {offer.task}"
+                if first is not offer:
+                    fix += f", and take the {first.layout} ({first.origin}) out of the source"
+                yield Finding(
+                    Code.UNUSED_ANNOTATIONS,
+                    f"The {offer.layout} ({offer.origin}) were not used.",
+                    f"to use them, {fix}.",
+                )
+
+
+def _asked_task(options: ConvertOptions) -> TaskName | None:
+    if options.masks or options.ignore_label is not None:
+        return TaskName.SEGMENT
+    return TaskName(options.task) if options.task else None
+
+
+def _unused_folders(folders: ClassFolders) -> Iterator[Finding]:
+    if folders.are_real:
+        yield Finding(
+            Code.FOLDERS_NOT_CLASSES,
+            f"The folders {listed(sorted(folders.names))} are not taken as classes, since the "
+            "images have annotations.",
+            "if they are classes, give --task classify.",
+            len(folders.names),
+        )

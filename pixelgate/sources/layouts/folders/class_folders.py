@@ -1,0 +1,101 @@
+"""Judges how far a tree's folders can be trusted as classes."""
+
+from __future__ import annotations
+
+import collections
+import posixpath
+import re
+from collections.abc import Iterator
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, listed
+from pixelgate.sources import splits
+from pixelgate.sources.layouts.folders import names
+from pixelgate.sources.layouts.folders.tree import Branch, Tree
+
+
+class ClassFolders:
+    """The classes that the folders give, where nothing outranks them."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        several = [branch for branch in tree.branches if len(branch.class_names) > 1]
+        telling = [each for each in several if not all(map(names.is_container, each.class_names))]
+        self._with_classes = telling or several
+        # The classes of the splits that have several.
+        self.names = {name for branch in self._with_classes for name in branch.class_names}
+        self.are_containers = bool(several) and not telling
+        self.are_serial = names.are_serial(self.names)
+        self.are_real = bool(telling) and not self.are_serial
+        # The branches whose folders are classes, even if one lone folder is all that they have.
+        self.branches = {branch for branch in tree.branches if branch.class_names & self.names}
+        self.by_folder = {
+            folder: name
+            for branch in tree.branches
+            if branch in self.branches or self._has_lone_class(branch)
+            for folder, name in branch.classes.items()
+            if name is not None
+        }
+
+    def _has_lone_class(self, branch: Branch) -> bool:
+        """Not so test/unknown/, val/images/ and train/train/."""
+        if branch.split == "test" and self.names:
+            return False
+        return not any(
+            names.is_container(name) or (branch.split and splits.mentioned_in(name) == branch.split)
+            for name in branch.class_names
+        )
+
+    @property
+    def recur_in_splits(self) -> bool:
+        """Whether the splits have classes in common. Cities, videos and patients do not recur."""
+        counts = collections.Counter(name for each in self.branches for name in each.class_names)
+        return any(count > 1 for count in counts.values())
+
+    @property
+    def outrank_annotations(self) -> bool:
+        """Not folders that differ only by a number, such as VOC2007 and VOC2012."""
+        words = {re.sub(r"\d+", "", name) for name in self.names}
+        is_steady = len(self.branches) == 1 or self.recur_in_splits
+        return self.are_real and len(words) > 1 and is_steady
+
+    def warnings(self, are_confirmed: bool) -> list[Finding]:
+        """`are_confirmed` says that a table has the same classes."""
+        doubts = () if are_confirmed else self._doubtful_names()
+        return [*self._tree.class_warnings, *doubts, *self._deeper_folders()]
+
+    def _doubtful_names(self) -> Iterator[Finding]:
+        is_bare_serial = (
+            self.are_serial and min(map(len, self.names)) > 2 and not self.recur_in_splits
+        )
+        # The tree has a warning of its own for a split among classes.
+        containers = (name for name in self.names if splits.named_by(name) in (None, "train"))
+        doubtful = sorted(self.names if is_bare_serial else filter(names.is_container, containers))
+        if doubtful:
+            yield Finding(
+                Code.DOUBTFUL_CLASSES,
+                f"The folders {listed(doubtful)} became classes, though they are named like "
+                "parts of a dataset or kinds of file.",
+                "if they are no classes, add a table of labels, or give --label-pattern for "
+                "labels in the paths, or --masks for a folder of masks.",
+                len(doubtful),
+            )
+
+    def _deeper_folders(self) -> Iterator[Finding]:
+        """Of animal/cat/ and animal/dog/, but not of cat/2019/ and cat/2020/."""
+        inside = collections.defaultdict(list)
+        for folder, name in self.by_folder.items():
+            last = posixpath.basename(folder)
+            is_numbered = any(character.isdigit() for character in last)
+            if names.class_key(last) != names.class_key(name) and not is_numbered:
+                inside[self._tree.branch_of[folder], name].append(folder)
+        merged = [folder for own in inside.values() if len(own) > 1 for folder in own]
+        if merged:
+            yield Finding(
+                Code.MERGED_FOLDERS,
+                f"Folders inside the classes, such as {names.shown(merged, 3)}, are neither "
+                "classes nor splits of their own.",
+                f"to make classes of the innermost folders, give --label-pattern "
+                f"{names.INNERMOST_FOLDER}.",
+                len(merged),
+            )

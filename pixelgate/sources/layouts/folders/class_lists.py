@@ -1,0 +1,91 @@
+"""Names numbered labels from a class list beside them, such as classes.txt."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from pixelgate.core.errors import Finding
+from pixelgate.schemas.fields.label import sorted_classes
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
+from pixelgate.sources.job import Job
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.survey import Survey
+from pixelgate.sources.tables.facts import Facts
+from pixelgate.sources.targets import labels
+from pixelgate.sources.targets.labels import Label
+
+
+class Named(NamedTuple):
+    labels: Mapping[int, Label]
+    classes: Sequence[str]
+    files: Sequence[str]
+    warnings: Sequence[Finding]
+
+
+class ClassLists:
+    def __init__(self, survey: Survey, used: Collection[str], job: Job) -> None:
+        found = (
+            read_class_names(survey.root, file.name, job.options.encoding)
+            for file in survey.others()
+            if is_class_list(file.name) and file.name not in used
+        )
+        self.lists = [each for each in found if each]
+        self._curated = set(job.curated.classes if job.curated else ())
+
+    def by_id(self, found: Collection[Label]) -> dict[str, str]:
+        """The name of each id among some labels. Is empty unless all fit without doubt."""
+        ids = _names_in(found)
+        fitting = self._fitting(ids)
+        return {id_: fitting[0][1][int(id_)] for id_ in ids} if fitting else {}
+
+    def name(self, facts: Facts, options: ConvertOptions) -> Named | None:
+        """Labels that are names already stay as they are, and so do those of a curated schema."""
+        found = set(facts.labels.values())
+        if TaskName.REGRESS in (options.task, facts.task) or found & self._curated:
+            return None
+        separator = labels.separator_in(found) if options.task == TaskName.MULTILABEL else None
+        parts = {label: labels.as_tuple(label, separator) for label in found}
+        ids = _names_in(parts.values())
+        if not (fitting := self._fitting(ids)):
+            return Named(facts.labels, facts.classes, self.agreeing_with(ids), ())
+        source, name_of = fitting[0]
+        renamed: dict[Label, Label] = {
+            label: name_of[int(label)]
+            if isinstance(label, str) and not separator
+            else tuple(sorted(name_of[int(id_)] for id_ in own))
+            for label, own in parts.items()
+        }
+        return Named(
+            {key: renamed[label] for key, label in facts.labels.items()},
+            list(name_of.values()),
+            [each.file for each, _ in fitting],
+            source.warnings,
+        )
+
+    def agreeing_with(self, classes: Collection[str]) -> list[str]:
+        """The lists that say nothing new of these classes or their order."""
+        in_order = list(sorted_classes(set(classes)))
+        return [each.file for each in self.lists if list(each.by_id.values()) == in_order]
+
+    def _fitting(self, ids: Collection[str]) -> list[tuple[ClassNames, dict[int, str]]]:
+        """The lists that name all these ids, if they do so alike."""
+        if not (ids and all(id_.isascii() and id_.isdecimal() and len(id_) < 10 for id_ in ids)):
+            return []
+        numbers = set(map(int, ids))
+        fitting = [(each, by_id) for each in self.lists if (by_id := _numbering(each, numbers))]
+        return fitting if all(by_id == fitting[0][1] for _, by_id in fitting) else []
+
+
+def _names_in(found: Collection[Label]) -> set[str]:
+    return {name for label in found for name in labels.as_tuple(label, None)}
+
+
+def _numbering(names: ClassNames, ids: set[int]) -> dict[int, str]:
+    """A plain list counts from 0 if an image has that id, and from 1 if one has its length."""
+    by_id = names.by_id
+    if not names.is_numbered and 0 not in ids:
+        is_from_one = max(ids) == max(by_id) + 1
+        by_id = {id_ + 1: name for id_, name in by_id.items()} if is_from_one else {}
+    return by_id if ids <= by_id.keys() else {}

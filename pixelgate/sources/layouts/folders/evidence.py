@@ -1,0 +1,118 @@
+"""Gathers what a folder says of its images' targets and splits, and asks each source in order."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection
+
+from pixelgate.core.errors import Finding
+from pixelgate.sources import splits
+from pixelgate.sources.annotations.base import Annotations
+from pixelgate.sources.job import Job
+from pixelgate.sources.layouts.folders import labelling, names
+from pixelgate.sources.layouts.folders.annotated import Offers
+from pixelgate.sources.layouts.folders.class_folders import ClassFolders
+from pixelgate.sources.layouts.folders.class_lists import ClassLists
+from pixelgate.sources.layouts.folders.images import Images
+from pixelgate.sources.layouts.folders.splitting import PathSplits, Splitting
+from pixelgate.sources.layouts.folders.targets import Targets
+from pixelgate.sources.layouts.folders.tree import find_tree
+from pixelgate.sources.layouts.folders.unused_files import find_unused
+from pixelgate.sources.options import COLUMN_OPTIONS
+from pixelgate.sources.survey import Survey
+from pixelgate.sources.tables.facts import Facts, Image, may_be_table, read_facts
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    images: Images
+    targets: Targets
+    splitting: Splitting
+    facts: Facts
+    annotations: Annotations | None
+    unused_files: list[str]
+    warnings: list[Finding]
+
+
+def weigh(survey: Survey, job: Job) -> Verdict:
+    return _Evidence(survey, job).verdict()
+
+
+class _Evidence:
+    def __init__(self, survey: Survey, job: Job) -> None:
+        self._survey, self._job, self._options = survey, job, job.options
+        self._offers = Offers(survey, job.options)
+        self._images = Images(survey, self._offers.mask_folders, self._offers.used)
+        self._class_lists = ClassLists(survey, self._offers.used, job)
+        self._companions = {
+            file.name
+            for file in survey.named_after_images(".txt", ".json", ".xml", ".caption")
+            if not names.is_plain_split(file.base_name.partition(".")[0])
+        }
+        self._tables = self._possible_tables()
+        has_other_labels = self._offers.has_choice or self._tables or job.options.label_pattern
+        self._tree = find_tree(self._images.folders(), bool(has_other_labels))
+        self._folders = ClassFolders(self._tree)
+        self._paths = PathSplits(self._images, self._tree)
+
+    def _possible_tables(self) -> list[str]:
+        # A list with a name for every image may be their labels.
+        count = self._survey.count_images()
+        of_classes = {each.file for each in self._class_lists.lists if len(each.by_id) < count}
+        return [
+            name
+            for _, name, _ in self._survey.others()
+            if may_be_table(name) and name not in self._companions and name not in of_classes
+        ]
+
+    def verdict(self) -> Verdict:
+        annotations, targets, facts = self._annotated() or self._labelled()
+        splitting = Splitting(
+            self._images, self._tree, self._paths, annotations, facts, self._options
+        )
+        unused = find_unused(
+            self._survey,
+            {*self._offers.used, *facts.used, *targets.used},
+            self._companions,
+            {each.file for each in self._class_lists.lists},
+        )
+        warnings = [*targets.warnings, *facts.warnings, *unused.warnings]
+        return Verdict(self._images, targets, splitting, facts, annotations, unused.names, warnings)
+
+    def _annotated(self) -> tuple[Annotations, Targets, Facts] | None:
+        """Without a flag that asks for them, annotations yield to class folders and to labels."""
+        offers = self._offers
+        if not offers.has_choice or (self._folders.outrank_annotations and not offers.is_asked):
+            return None
+        facts = self._facts(offers.used, wants_labels=not offers.is_asked)
+        if facts.labels:
+            return None
+        annotations, targets = offers.take(self._folders)
+        warnings = [*targets.warnings, *labelling.unused_labels(facts.refusal)]
+        return annotations, dataclasses.replace(targets, warnings=warnings), facts
+
+    def _labelled(self) -> tuple[None, Targets, Facts]:
+        # The lists of splits that go with annotations hold for labels too.
+        annotation_files = {
+            name
+            for name in self._offers.used
+            if not (name.endswith(".txt") and splits.named_by(name.rpartition("/")[2][:-4]))
+        }
+        pattern = self._options.label_pattern
+        facts = self._facts(annotation_files, wants_labels=not pattern)
+        if pattern:
+            targets = labelling.by_pattern(self._images, pattern)
+        else:
+            targets = labelling.Labelling(
+                self._images, self._tree, self._folders, facts, self._class_lists, self._options
+            ).targets()
+        warnings = [*targets.warnings, *self._offers.declined()]
+        return None, dataclasses.replace(targets, warnings=warnings), facts
+
+    def _facts(self, used: Collection[str], wants_labels: bool) -> Facts:
+        tables = [name for name in self._tables if name not in used]
+        if not (tables or any(getattr(self._options, name) for name in COLUMN_OPTIONS)):
+            return Facts()
+        images = (Image(each.key, each.name, self._paths.of(each)) for each in self._images)
+        classes = self._folders.names.union(self._job.curated.classes if self._job.curated else ())
+        return read_facts(self._survey.root, tables, images, self._options, classes, wants_labels)

@@ -1,0 +1,61 @@
+"""What a folder's name tells of its purpose."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from pixelgate.core.errors import listed
+from pixelgate.sources import splits
+from pixelgate.sources.tables.spelling import meaning
+from pixelgate.sources.text import tidy
+
+INNERMOST_FOLDER = "'([^/]+)/[^/]+$'"  # A --label-pattern, quoted for a shell.
+
+_PLAIN_SPLIT = re.compile(
+    r"(split-)?(train(ing)?|val(id(ation)?)?|eval|test(ing)?)([_ -]?(images|imgs|set|data))?"
+)
+_ROLE = re.compile(
+    r"(jpeg|png)?images?|imgs?|data(set)?|files|inputs?|masks|labels|annotations?|gt"
+    r"|ground(truth)?|thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?|meta(data)?"
+    r"|samples?|examples|docs|figures|assets"
+)
+# These may go with a role, as in "seg_pred" and "raw_images". Alone, each may be a class.
+_QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|jpe?g|png|[a-z]|\d+")
+_PART = re.compile(
+    r"(^| )(part|batch|fold|chunk|shard|split|(sub)?set|folder|dir|dis[ck]|archive|zip|upload"
+    r"|images|imgs|data|train|val|test) (\d+|[a-z])( of \d+)?$"
+)
+_SERIAL = re.compile(r"0\d+|(19|20)\d\d([-_.]?\d\d){0,2}")
+
+
+def is_plain_split(name: str) -> bool:
+    """Whether a name is a split on its own evidence. "dev" and "test1" need a train beside them."""
+    return bool(_PLAIN_SPLIT.fullmatch(name.strip().lower()))
+
+
+def is_role(name: str) -> bool:
+    """Whether a name says what the files are for, as "images" does, and not what they show."""
+    others = [word for word in splits.decoration_of(name) if not _QUALIFIER.fullmatch(word)]
+    return bool(others) and all(map(_ROLE.fullmatch, others))
+
+
+def is_container(name: str) -> bool:
+    """A role, or a numbered part such as "batch1"."""
+    return is_role(name) or bool(_PART.search(" ".join(splits.words_of(name))))
+
+
+def are_serial(names: Iterable[str]) -> bool:
+    """Whether folders are dates or padded numbers, which may be classes or mere parts."""
+    numbers = list(names)
+    are_numbers = all(re.fullmatch(r"[-_.\d]+", name) for name in numbers)
+    return are_numbers and any(map(_SERIAL.fullmatch, numbers))
+
+
+def class_key(name: str) -> object:
+    """What the spellings of one class have in common, such as "Cat" and "cat", or "1" and "01"."""
+    return meaning(name.casefold())
+
+
+def shown(folders: Iterable[str], most: int = 5) -> str:
+    return listed((f"{tidy(each)}/" if each else "the top folder" for each in folders), most)

@@ -1,0 +1,56 @@
+"""Tells whether the folders that lie side by side are splits."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Set
+
+from pixelgate.sources import splits
+from pixelgate.sources.layouts.folders import names
+
+_Siblings = Mapping[str, Set[str]]  # Each folder's name, with the names of the folders in it.
+
+
+def splits_among(siblings: _Siblings, has_other_labels: bool) -> dict[str, str]:
+    """The split of each folder that is one. A folder "train" among buses and cars is a class.
+
+    `has_other_labels` says that the source may not need these folders as classes.
+    """
+    named = _named(siblings)
+    found = set(named.values())
+    rivals = [name for name in siblings if name not in named and not names.is_role(name)]
+    has_classes = any(len(siblings[name]) > 1 for name in named)
+    if not rivals:
+        return named
+    if has_classes:
+        return named if len(named) > 1 else {}
+    is_likely = len(found) > 1 and ("eval" in found or has_other_labels)
+    return named if is_likely and len(named) > len(rivals) else {}
+
+
+def _named(siblings: _Siblings) -> dict[str, str]:
+    named = {name: split for name in siblings if (split := splits.named_by(name))}
+    named = {**_paired(siblings), **named}
+    found = set(named.values())
+    has_classes = any(len(siblings[name]) > 1 for name in named)
+    if "train" in found and (len(found) > 1 or (has_classes and len(siblings) > 1)):
+        return {name: named[name] for name in siblings if name in named}
+    return {name: split for name, split in named.items() if names.is_plain_split(name)}
+
+
+def _paired(siblings: _Siblings) -> dict[str, str]:
+    """Names such as "cars_train", where another split has the same words or the same classes."""
+    mentioned = {
+        name: split
+        for name in siblings
+        if len(splits.all_mentioned_in(name)) == 1 and (split := splits.mentioned_in(name))
+    }
+    trains = [name for name, split in mentioned.items() if split == "train"]
+    others = [name for name, split in mentioned.items() if split != "train"]
+    decorations = {name: splits.decoration_of(name) for name in mentioned}
+    return {
+        name: mentioned[name]
+        for train, other in itertools.product(trains, others)
+        if decorations[train] == decorations[other] or len(siblings[train] & siblings[other]) > 1
+        for name in (train, other)
+    }
