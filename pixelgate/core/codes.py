@@ -75,6 +75,8 @@ class Code(str, enum.Enum):
     UNUSED_ARRAYS = "unused-arrays"
     UNUSED_VALUE_RANGE = "unused-value-range"
     BAD_BOXES = "bad-boxes"
+    UNUSED_MASKS = "unused-masks"
+    UNUSED_IGNORE_LABEL = "unused-ignore-label"
 
     # A source may have been read otherwise than was meant.
     SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
@@ -90,6 +92,8 @@ class Code(str, enum.Enum):
     UNRECORDED_VALUE_RANGE = "unrecorded-value-range"
     MIXED_VALUE_RANGES = "mixed-value-ranges"
     DOUBTFUL_CLASSES = "doubtful-classes"
+    GUESSED_MASK_VALUES = "guessed-mask-values"
+    THRESHOLDED_MASKS = "thresholded-masks"
     CLIPPED_BOXES = "clipped-boxes"
     RESCALED_BOXES = "rescaled-boxes"
     ASSUMED_ROTATION = "assumed-rotation"

@@ -34,18 +34,28 @@ def is_image(path: str, size: int) -> bool:
 
 def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, payloads.Payload]:
     """The file's content and its payload. Raises DamagedImageError."""
+    content = read_file(path, size, options)
+    return content, from_content(content, options)
+
+
+def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
     if size == files.UNREADABLE:
         raise DamagedImageError("is a link to nothing, or not a plain file")
     _require_small_enough(size, options)
     try:
-        content = files.read(path)
+        return files.read(path)
     except (PermissionError, FileNotFoundError) as error:
         raise DamagedImageError(f"cannot be read ({error.strerror})") from None
-    return content, from_content(content, options)
 
 
 def from_content(content: bytes, options: ConvertOptions) -> payloads.Payload:
     """The payload of what should be an image file's bytes. Raises DamagedImageError."""
+    require_image_content(content, options)
+    return payloads.from_file(content, options)
+
+
+def require_image_content(content: bytes, options: ConvertOptions) -> None:
+    """Names what is often found in place of an image."""
     _require_small_enough(len(content), options)
     if not content:
         raise DamagedImageError("is empty")
@@ -53,7 +63,6 @@ def from_content(content: bytes, options: ConvertOptions) -> payloads.Payload:
         raise DamagedImageError("is an HTML or XML page, perhaps the error of a failed download")
     if content.startswith(encoded.GIT_LFS_POINTER):
         raise DamagedImageError("is a Git LFS pointer; run `git lfs pull`")
-    return payloads.from_file(content, options)
 
 
 def _require_small_enough(size: int, options: ConvertOptions) -> None:

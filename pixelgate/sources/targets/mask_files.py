@@ -1,14 +1,31 @@
-"""The forms in which a source can give a mask."""
+"""The forms in which a source can give a mask, and the values that are found in one."""
 
 from __future__ import annotations
 
 import dataclasses
 
 import numpy as np
+from PIL import Image
 
+from pixelgate.core.errors import DataError
+from pixelgate.schemas.fields.mask import MAX_MASK_CLASSES
 from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats.samples import deep_samples, has_deep_colour
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures import image_files
+from pixelgate.sources.pictures.appearance import turn_of
+from pixelgate.sources.pictures.frame import NO_TURN
 from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue
+from pixelgate.sources.text import tidy
+
+_MOST_VALUES = MAX_MASK_CLASSES + 1  # One more means "ignore".
+# Six levels a channel leave at most 216 colours, and hide most of the noise of compression.
+_COARSE_LEVELS = [level * 6 // 256 * 51 for level in range(256)]
+
+
+class _TooManyValuesError(DamagedImageError):
+    """The fault of a whole dataset, and not of one file."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,8 +35,10 @@ class MaskArray(Mask):
     array: np.ndarray
 
     def pixels(self, options: ConvertOptions) -> MaskPixels:
-        indices = self.array.astype(np.uint8)
-        return MaskPixels(indices, {int(each): MaskValue(int(each)) for each in np.unique(indices)})
+        try:
+            return _with_thin_values_marked(_of_numbers(self.array))
+        except DamagedImageError as error:
+            raise _fault(error) from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,5 +48,140 @@ class MaskContent(Mask):
     content: bytes
 
     def pixels(self, options: ConvertOptions) -> MaskPixels:
-        with encoded.opened(self.content) as image:
-            return MaskArray(np.asarray(image)).pixels(options)
+        try:
+            return _of_content(self.content, options)
+        except DamagedImageError as error:
+            raise _fault(error) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskFile(Mask):
+    path: str
+    size: int
+    name: str  # What messages call it.
+
+    def pixels(self, options: ConvertOptions) -> MaskPixels:
+        try:
+            return _of_content(image_files.read_file(self.path, self.size, options), options)
+        except DamagedImageError as error:
+            raise _fault(error, self.name) from None
+
+
+def _is_lossy(content: bytes) -> bool:
+    image_format = encoded.sniff_format(content)
+    if image_format == "webp":
+        return b"VP8L" not in content
+    return image_format in ("jpeg", "avif", "heic")
+
+
+def _fault(error: DamagedImageError, name: str = "") -> Exception:
+    if isinstance(error, _TooManyValuesError):
+        return DataError(
+            f"{f'The mask {tidy(name)}' if name else 'A mask'} has more than {_MOST_VALUES} "
+            f"different values, but a mask holds at most {MAX_MASK_CLASSES} classes. Merge some "
+            "classes or, if antialiasing or smooth resizing blended them, export the masks again "
+            "without it."
+        )
+    return DamagedImageError(f"has a mask{f', {tidy(name)},' if name else ''} that {error}")
+
+
+def _of_content(content: bytes, options: ConvertOptions) -> MaskPixels:
+    image_files.require_image_content(content, options)
+    header = encoded.read_header(content)
+    encoded.require_within(*header.shape[:2], options.max_pixels)
+    encoded.is_proven_sound(content, header)
+    with encoded.opened(content) as image:
+        if has_deep_colour(image, content):
+            raise DamagedImageError("has 16-bit colour; save it as grey, or as 8-bit colour")
+        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
+            raise DamagedImageError("has several pages; save one page with a value for each class")
+        is_upright = turn_of(image) != NO_TURN
+        image.load()
+        turn = turn_of(image)  # Once more, since Pillow turns a TIFF itself while loading.
+        indices, values, _ = _with_thin_values_marked(
+            _of_lossy(image) if _is_lossy(content) else _of_image(image)
+        )
+    return MaskPixels(turn.of_pixels(indices), values, is_upright)
+
+
+def _of_image(image: Image.Image) -> MaskPixels:
+    if image.mode in ("P", "PA"):
+        return _of_palette(image)
+    if samples := deep_samples(image):
+        return _of_numbers(samples.pixels[..., 0])
+    if image.mode in ("1", "L"):
+        return _of_numbers(np.asarray(image.convert("L")))
+    if image.mode in ("LA", "RGBA"):
+        return _of_transparent(image.convert("RGBA"))
+    return _of_colours(image.convert("RGB"))
+
+
+def _of_lossy(image: Image.Image) -> MaskPixels:
+    indices, values, _ = _of_colours(image.convert("RGB").point(_COARSE_LEVELS * 3))
+    return MaskPixels(indices, {at: value._replace(is_lossy=True) for at, value in values.items()})
+
+
+def _of_numbers(numbers: np.ndarray) -> MaskPixels:
+    if numbers.dtype.kind == "f" and (numbers % 1 != 0).any():
+        raise DamagedImageError("holds numbers that are not whole, and so are no class ids")
+    if numbers.dtype == np.uint8 or 0 <= numbers.min() <= numbers.max() <= 255:
+        indices = numbers.astype(np.uint8, copy=False)
+        return MaskPixels(indices, {index: MaskValue(index) for index in _occurring(indices)})
+    # Every value begins a run, and runs are few, so there is little to sort.
+    flat = numbers.ravel()
+    distinct = np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+    if len(distinct) > _MOST_VALUES:
+        raise _TooManyValuesError
+    values = {index: MaskValue(int(number)) for index, number in enumerate(distinct)}
+    return MaskPixels(np.searchsorted(distinct, numbers).astype(np.uint8), values)
+
+
+def _of_palette(image: Image.Image) -> MaskPixels:
+    indices = np.atleast_3d(np.asarray(image))[..., 0]
+    palette = bytes(image.getpalette() or ()).ljust(3 * 256, b"\0")
+    colours = list(zip(palette[::3], palette[1::3], palette[2::3], strict=True))
+    return MaskPixels(indices, {at: MaskValue(at, colours[at]) for at in _occurring(indices)})
+
+
+def _of_colours(image: Image.Image) -> MaskPixels:
+    if image.getcolors(_MOST_VALUES) is None:
+        raise _TooManyValuesError
+    packed = np.asarray(image.convert("RGBX")).view(">u4")[..., 0] >> 8
+    indices, values, _ = _of_numbers(packed)
+    colours = {}
+    for index, value in values.items():
+        red, green, blue = (value.number or 0).to_bytes(3, "big")
+        colours[index] = MaskValue(colour=(red, green, blue))
+    return MaskPixels(indices, colours)
+
+
+def _of_transparent(image: Image.Image) -> MaskPixels:
+    """What is transparent counts as black, unless the transparency is all that the file holds."""
+    colours, alpha = np.array(image.convert("RGB")), np.asarray(image.getchannel("A"))
+    if alpha.min() < 255 and (colours.max() == 0 or colours.min() == 255):
+        return _of_numbers(alpha)
+    if alpha.min() == 0 < alpha.max():
+        if not colours[alpha > 0].any(axis=-1).all():
+            raise DamagedImageError("has both black and transparent pixels; give one a colour")
+        colours[alpha == 0] = 0
+    return _of_colours(Image.fromarray(colours))
+
+
+def _with_thin_values_marked(pixels: MaskPixels) -> MaskPixels:
+    """A value is thin if it nowhere fills three pixels by three, as a blend of two classes."""
+    indices, values, _ = pixels
+    if len(values) <= 2 or min(indices.shape) < 3:
+        return pixels
+    middle = indices[:, 1:-1]
+    across = (indices[:, :-2] == middle) & (indices[:, 2:] == middle)
+    centre = middle[1:-1]
+    down = (middle[:-2] == centre) & (middle[2:] == centre)
+    solid = _occurring(centre, across[:-2] & across[1:-1] & across[2:] & down)
+    marked = {index: value._replace(is_thin=index not in solid) for index, value in values.items()}
+    return MaskPixels(indices, marked)
+
+
+def _occurring(indices: np.ndarray, where: np.ndarray | None = None) -> set[int]:
+    """Pillow counts bytes many times faster than NumPy does."""
+    counts = Image.fromarray(indices).histogram(None if where is None else Image.fromarray(where))
+    return {index for index, count in enumerate(counts) if count}

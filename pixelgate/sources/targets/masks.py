@@ -22,6 +22,8 @@ class MaskValue(NamedTuple):
 
     number: int | None = None
     colour: tuple[int, int, int] | None = None
+    is_thin: bool = False  # In this mask it fills no patch, and so may be a blend of two classes.
+    is_lossy: bool = False  # It is from a JPEG or the like, and was rounded.
 
 
 class MaskPixels(NamedTuple):

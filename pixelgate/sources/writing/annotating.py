@@ -11,7 +11,7 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.escaping import one_line
 from pixelgate.sources.options import STORED, UPRIGHT
 from pixelgate.sources.targets.annotation import Placed
-from pixelgate.sources.targets.legend import Sighting
+from pixelgate.sources.targets.mask_marks import Sighting
 from pixelgate.sources.targets.masks import MaskValue
 from pixelgate.sources.text import tidy
 from pixelgate.sources.writing.catalog import Catalog

@@ -120,7 +120,8 @@ def _values(catalog: Catalog, outline: Outline, job: Job) -> Plan:
 
 def _masks(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     view, warnings = annotating.assumed_view(catalog, outline.usual_view)
-    meanings = outline.legend.settle(annotating.mask_values(catalog), job.options)
+    curated = job.curated.classes if job.curated and not outline.curated_describes_source else ()
+    meanings = outline.legend.or_else(curated).settle(annotating.mask_values(catalog), job.options)
     classes = _in_order((), dataclasses.replace(outline, classes=meanings.classes), job)
     if len(classes) > MAX_MASK_CLASSES:
         raise DataError(
