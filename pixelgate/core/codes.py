@@ -77,6 +77,9 @@ class Code(str, enum.Enum):
     BAD_BOXES = "bad-boxes"
     UNUSED_MASKS = "unused-masks"
     UNUSED_IGNORE_LABEL = "unused-ignore-label"
+    REDUCED_TO_BOXES = "reduced-to-boxes"
+    IGNORED_REGIONS = "ignored-regions"
+    UNUSED_COCO_FILES = "unused-coco-files"
 
     # A source may have been read otherwise than was meant.
     SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
@@ -96,6 +99,8 @@ class Code(str, enum.Enum):
     THRESHOLDED_MASKS = "thresholded-masks"
     CLIPPED_BOXES = "clipped-boxes"
     RESCALED_BOXES = "rescaled-boxes"
+    RELATIVE_BOXES = "relative-boxes"
+    ASSUMED_BACKGROUND = "assumed-background"
     ASSUMED_ROTATION = "assumed-rotation"
     ASSUMED_SHAPE = "assumed-shape"
 

@@ -1,0 +1,224 @@
+"""Reads COCO's JSON files as boxes or as masks."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
+from pixelgate.sources.annotations import box_files, drawn_masks
+from pixelgate.sources.annotations.base import Annotations, Offer
+from pixelgate.sources.annotations.coco_files import (
+    CocoFile,
+    Holds,
+    Image,
+    Instance,
+    id_order,
+    looks_like_coco,
+)
+from pixelgate.sources.annotations.drawn_masks import DrawnMask, Region
+from pixelgate.sources.annotations.gathering import Gathering, Said
+from pixelgate.sources.options import STORED, ConvertOptions
+from pixelgate.sources.survey import Survey
+from pixelgate.sources.targets.boxes import Box, Boxes
+from pixelgate.sources.text import tidy
+
+
+def find_coco(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
+    is_likely = functools.partial(looks_like_coco, survey)
+    found = [
+        file
+        for entries in box_files.by_folder(survey.others(".json")).values()
+        if box_files.has_any(entries, is_likely)
+        for entry in filter(is_likely, entries)
+        if (file := CocoFile(survey.root, entry, options)).holds
+    ]
+    chosen = _choose(found)
+    others = [file for file in found if file not in chosen]
+    panoptic = [file.name[:-5] for file in others if file.holds == Holds.PANOPTIC]
+    layouts = {TaskName.DETECT: "COCO boxes"} if chosen else {}
+    if any(file.holds == Holds.SHAPES for file in chosen):
+        layouts[TaskName.SEGMENT] = "COCO masks"
+    for task, layout in layouts.items():
+        yield Offer(
+            task=task,
+            layout=layout,
+            origin=box_files.origin_of(file.name for file in chosen),
+            read=functools.partial(_read, survey, chosen, others, task),
+            mask_folders=panoptic,
+        )
+
+
+def _choose(found: Sequence[CocoFile]) -> list[CocoFile]:
+    """Files of keypoints or of "stuff" have boxes too, for the very images of the instances."""
+
+    def is_named(file: CocoFile, word: str) -> bool:
+        return word in posixpath.basename(file.name).lower()
+
+    def place(file: CocoFile) -> tuple[str, str | None]:
+        return posixpath.dirname(file.name), splits.mentioned_in(file.name)
+
+    chosen = [file for file in found if file.holds in (Holds.BOXES, Holds.SHAPES)]
+    chosen = [file for file in chosen if not is_named(file, "keypoints")] or chosen
+    taken = {place(file) for file in chosen if is_named(file, "instances")}
+    return [file for file in chosen if is_named(file, "instances") or place(file) not in taken]
+
+
+class _Content(NamedTuple):
+    """One file, read whole."""
+
+    origin: str
+    images: list[Image]
+    instances: dict[str, list[Instance]]  # By the id of their image.
+    names: dict[str, str]  # Of the categories, by id.
+    in_pixels: bool
+
+
+def _read(
+    survey: Survey, chosen: Sequence[CocoFile], others: Sequence[CocoFile], task: TaskName
+) -> Annotations:
+    gathering = Gathering(survey)
+    gathering.used.update(file.name for file in (*chosen, *others))
+    gathering.warnings += _not_read([file for file in others if file.holds != Holds.NOTHING])
+    with_masks = task == TaskName.SEGMENT
+    contents = [_content(file, with_masks, gathering.warnings) for file in chosen]
+    by_id = sorted((id_order(id_), at, name) for each in contents
+                   for at, (id_, name) in enumerate(each.names.items()))  # fmt: skip
+    classes = list(dict.fromkeys(name for _, _, name in by_id))
+    legend = drawn_masks.legend_of(classes if with_masks else ())
+    numbers = {name: number for number, name in legend.names.items()}
+    for file, content in zip(chosen, contents, strict=True):
+        members = []
+        uses = collections.Counter(image.id for image in set(content.images))
+        for image in content.images:
+            found = gathering.lookup.named(image.reference, file.name)
+            said: Said
+            if uses[image.id] > 1:
+                said = f"shares its id {image.id} with another image in {content.origin}"
+            elif with_masks:
+                said = _mask(content, image, numbers, survey.path("".join(found.images[:1])))
+            else:
+                said = _boxes(content, image)
+            gathering.add(found, said, f"{tidy(image.reference)!r} in {content.origin}")
+            members += found.images
+        if split := _split_of(file, members):
+            gathering.add_split(split, members, file.name)
+    if with_masks:
+        return gathering.annotations(legend=legend)
+    return gathering.annotations(classes=classes)
+
+
+def _split_of(file: CocoFile, images: Collection[str]) -> str | None:
+    """A file of several splits, such as trainval.json, leaves the matter to the images' folders."""
+    if len(splits.all_mentioned_in(file.name)) > 1:
+        return None
+    folders = {posixpath.dirname(image) for image in images}
+    spans_splits = len({splits.mentioned_in(folder) for folder in folders} - {None}) > 1
+    is_named = splits.mentioned_in(posixpath.basename(file.name))
+    return None if spans_splits and not is_named else splits.mentioned_in(file.name)
+
+
+def _content(file: CocoFile, with_masks: bool, warnings: list[Finding]) -> _Content:
+    images = list(file.images())
+    if not any(image.reference for image in images):
+        raise DataError(f'{tidy(file.name)} has no "images" with a "file_name"; add them.')
+    instances = collections.defaultdict(list)
+    for instance in file.instances(with_masks):
+        instances[instance.image_id].append(instance)
+    everything = [instance for some in instances.values() for instance in some]
+    names = _class_names(file, {instance.category_id for instance in everything}, warnings)
+    corners = (value for each in everything for value in each.corners or ())
+    in_pixels = not box_files.are_fractions(corners)
+    content = _Content(tidy(file.name), images, dict(instances), names, in_pixels)
+    warnings += _doubts(content, everything, with_masks)
+    return content
+
+
+def _class_names(file: CocoFile, used: set[str], warnings: list[Finding]) -> dict[str, str]:
+    categories, origin = file.categories(), tidy(file.name)
+    if not categories:
+        message = "It names no categories, so their ids are the classes' names."
+        warnings.append(Finding(Code.NO_CLASS_NAMES, message, 'add "categories".', file=origin))
+        return {id_: id_ for id_ in sorted(used - {""})}
+    parents = {each.parent for each in categories}
+    names: dict[str, str] = {}
+    for each in categories:
+        # Roboflow lists the heading of all the classes as the first of them.
+        is_heading = each.id == "0" and each.parent == "none" and each.name in parents
+        if each.id not in used and (is_heading or box_files.is_background(each.name)):
+            continue
+        if names.setdefault(each.id, each.name) != each.name:
+            raise DataError(
+                f"{origin} gives the id {each.id} to the categories {names[each.id]!r} and "
+                f"{each.name!r}; give each its own."
+            )
+    if twins := [name for name, count in collections.Counter(names.values()).items() if count > 1]:
+        message = f"Categories that share a name were made one class: {listed(twins)}."
+        fix = "if they are different things, rename them."
+        warnings.append(Finding(Code.MERGED_LABELS, message, fix, len(twins), origin))
+    return names
+
+
+def _boxes(content: _Content, image: Image) -> Boxes:
+    boxes, unreadable = [], []
+    for each in content.instances.get(image.id, ()):
+        name = content.names.get(each.category_id)
+        if name and each.corners:
+            boxes.append(Box(name, *each.corners, is_crowd=each.is_crowd))
+        else:
+            fault = "no bbox of four numbers" if name else f"no known category ({each.category_id})"
+            unreadable.append(f"Annotation {each.id} of {content.origin} has {fault}.")
+    return Boxes(boxes, content.origin, content.in_pixels, image.size, unreadable)
+
+
+def _mask(content: _Content, image: Image, numbers: Mapping[str, int], path: str) -> Said:
+    regions = []
+    for each in content.instances.get(image.id, ()):
+        if each.shape:
+            regions.append(Region(content.names.get(each.category_id), each.shape))
+        elif each.corners:
+            regions.append(Region(None, drawn_masks.rectangle(*each.corners)))
+        else:
+            return f"has the annotation {each.id} in {content.origin}, with no shape and no box"
+    canvas = image.size or path
+    return DrawnMask(regions, numbers, content.origin, content.in_pixels, canvas, STORED)
+
+
+def _doubts(content: _Content, instances: list[Instance], with_masks: bool) -> Iterator[Finding]:
+    known = {image.id for image in content.images}
+    if strays := [each.image_id for each in instances if each.image_id not in known]:
+        message = (
+            f"{len(strays):,} annotations are of images that the file does not list, and were not "
+            f"used: those with the image_id {listed(dict.fromkeys(strays))}."
+        )
+        fix = 'add the images to "images".'
+        yield Finding(Code.MISSING_FILES, message, fix, len(strays), content.origin)
+    if not content.in_pixels:
+        yield box_files.relative_boxes(content.origin)
+    vague = [
+        each.id for each in instances if not (each.shape and each.category_id in content.names)
+    ]
+    if with_masks and vague:
+        message = (
+            f"{len(vague):,} annotations have no sound segmentation or no known category, so their "
+            f"pixels are marked to be ignored: those with the id {listed(vague)}."
+        )
+        fix = "mend them, or read the boxes with --task detect."
+        yield Finding(Code.IGNORED_REGIONS, message, fix, len(vague), content.origin)
+
+
+def _not_read(files: Sequence[CocoFile]) -> Iterator[Finding]:
+    if files:
+        yield Finding(
+            Code.UNUSED_COCO_FILES,
+            f"These COCO files were not read: {listed((tidy(each.name) for each in files), 8)}. "
+            "Captions, keypoints and panoptic segments never are.",
+            "to read the boxes or masks of one of them, move the other COCO files away.",
+            len(files),
+        )

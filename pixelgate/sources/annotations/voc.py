@@ -1,0 +1,193 @@
+"""Reads Pascal VOC's boxes: an XML file for each image, and the splits of ImageSets."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from pixelgate.core.errors import DataError, Finding, merge_findings
+from pixelgate.core.lazy import lazy_module
+from pixelgate.core.threads import map_by_size
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
+from pixelgate.sources.annotations import box_files
+from pixelgate.sources.annotations.base import Annotations, Offer
+from pixelgate.sources.annotations.box_files import BadFileError
+from pixelgate.sources.annotations.gathering import Gathering
+from pixelgate.sources.annotations.image_lookup import Found
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.survey import Entry, Survey
+from pixelgate.sources.targets.boxes import Box, Boxes
+from pixelgate.sources.text import decode, tidy
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+safe_xml = lazy_module("defusedxml.ElementTree")
+xml_errors = lazy_module("defusedxml.common")
+
+_ROOT = re.compile(r"\s*(<[?!][^>]*>\s*)*<(!DOCTYPE\s+)?annotation[\s>\[]", re.IGNORECASE)
+_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
+_IN_IMAGE_SETS = re.compile(r"(?P<root>(.*/)?)ImageSets/(?P<task>(.*/)?)[^/]*", re.IGNORECASE)
+_CORNERS = ("ymin", "xmin", "ymax", "xmax")
+
+
+class _Document(NamedTuple):
+    file: str
+    said: Boxes | str  # A problem completes "The file ...".
+    stated_image: str = ""
+    warnings: Sequence[Finding] = ()
+
+
+def find_voc(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
+    def is_voc(entry: Entry) -> bool:
+        return bool(_ROOT.match(box_files.head(survey, entry)))
+
+    likely = box_files.by_folder(each for each in survey.others() if _is_named_so(each.name))
+    folders = {folder: some for folder, some in likely.items() if box_files.has_any(some, is_voc)}
+    if folders:
+        entries = [entry for some in folders.values() for entry in some]
+        yield Offer(
+            task=TaskName.DETECT,
+            layout="VOC boxes",
+            origin=box_files.origin_of(f"{folder or '.'}/*.xml" for folder in folders),
+            read=functools.partial(_read, survey, entries, options),
+        )
+
+
+def _is_named_so(name: str) -> bool:
+    folder, base = posixpath.split(name.lower())
+    return base.endswith(".xml") or ("." not in base and "annot" in folder)
+
+
+def _read(survey: Survey, entries: Sequence[Entry], options: ConvertOptions) -> Annotations:
+    gathering = Gathering(survey)
+    read_one = functools.partial(_read_document, survey, options)
+    documents = list(map_by_size(read_one, entries, lambda entry: entry.size))
+    boxes = [box for each in documents if isinstance(each.said, Boxes) for box in each.said.boxes]
+    names = {box.name for box in boxes}
+    in_pixels = not box_files.are_fractions(value for box in boxes for value in box.corners)
+    for document in documents:
+        found, said = _image_of(document, gathering), document.said
+        if isinstance(said, Boxes):
+            said = dataclasses.replace(said, in_pixels=in_pixels)
+        elif not found.images:
+            continue  # Some other XML, which the layout names.
+        gathering.add(found, said, tidy(document.file))
+        gathering.used.add(document.file)
+    gathering.warnings += merge_findings(doubt for each in documents for doubt in each.warnings)
+    if not in_pixels:
+        gathering.warnings.append(box_files.relative_boxes(tidy(documents[0].file)))
+    _add_image_sets(gathering, survey, options)
+    for listing in box_files.class_lists(survey, options):
+        if names <= set(listing.by_id.values()):
+            gathering.used.add(listing.file)
+            classes = box_files.without_background(listing.by_id.values(), names)
+            return gathering.annotations(classes=classes)
+    return gathering.annotations()
+
+
+def _image_of(document: _Document, gathering: Gathering) -> Found:
+    """The name inside a file goes stale when images are renamed, so the file's own comes first."""
+    own = gathering.lookup.beside(document.file)
+    if len(own.images) == 1:
+        return own
+    stated = gathering.lookup.named(document.stated_image, f"{posixpath.dirname(document.file)}/")
+    if not own.images:
+        return Found(stated.images)
+    return own._replace(images=[each for each in own.images if each in stated.images] or own.images)
+
+
+def _read_document(survey: Survey, options: ConvertOptions, entry: Entry) -> _Document:
+    origin = tidy(entry.name)
+    try:
+        root, doubts = _parse(box_files.read_small(survey, entry), origin, options)
+    except BadFileError as error:
+        return _Document(entry.name, f"has its boxes in {origin}, which {error}")
+    boxes, unreadable = [], []
+    # A <part>, such as a person's hand, has a box too, but lies inside its object.
+    objects = root.findall("object") + root.findall("objects/object")
+    for number, element in enumerate(objects, 1):
+        try:
+            boxes += _boxes(element)
+        except ValueError as error:
+            unreadable.append(f"Object {number} of {origin} {error}.")
+    size = box_files.as_size(_number(root, "size/height"), _number(root, "size/width"))
+    said = Boxes(boxes, origin, in_pixels=True, size=size, unreadable=unreadable)
+    is_ascii = all(box.name.isascii() for box in boxes)  # Often only a <path> is not.
+    return _Document(entry.name, said, _text(root, "filename"), () if is_ascii else doubts)
+
+
+def _parse(content: bytes, name: str, options: ConvertOptions) -> tuple[Element, list[Finding]]:
+    """The text is decoded first, since the XML parser knows no encoding such as GBK."""
+    encoding = options.encoding
+    if declared := _DECLARED_ENCODING.match(content):
+        with contextlib.suppress(LookupError, ValueError):
+            "a".encode(declared[1].decode())
+            encoding = encoding or declared[1].decode()
+    try:
+        text = decode(content, name, encoding)
+        root = safe_xml.fromstring(text.content.strip())
+    except DataError:
+        raise BadFileError(f"is not {encoding} text; give its encoding with --encoding") from None
+    except xml_errors.DefusedXmlException:
+        raise BadFileError("declares XML entities; these are never expanded") from None
+    except safe_xml.ParseError as error:
+        raise BadFileError(f"is not well-formed XML ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise BadFileError(f"starts with <{root.tag}>, and not with VOC's <annotation>")
+    return root, [] if declared else text.warnings
+
+
+def _boxes(element: Element) -> list[Box]:
+    """Raises ValueError, whose message completes "The object ..."."""
+    name, outlines = _text(element, "name"), element.findall("bndbox")
+    if not (name and outlines):
+        raise ValueError(f"has no {'<bndbox>' if name else '<name>'}")
+    difficult = _text(element, "difficult").lower() in ("1", "true")
+    boxes = []
+    for outline in outlines:
+        top, left, bottom, right = (_number(outline, corner) for corner in _CORNERS)
+        boxes.append(Box(name, top, left, bottom, right, difficult=difficult))
+    return boxes
+
+
+def _text(element: Element, path: str) -> str:
+    return tidy(element.findtext(path) or "")
+
+
+def _number(element: Element, path: str) -> float:
+    return box_files.as_number(element.findtext(path))
+
+
+def _add_image_sets(gathering: Gathering, survey: Survey, options: ConvertOptions) -> None:
+    """ImageSets/Main gives the splits. The other lists are by class, or for other tasks."""
+    found = [(each, _IN_IMAGE_SETS.fullmatch(each.name)) for each in survey.others(".txt")]
+    sets = [(entry, place) for entry, place in found if place and entry.size >= 0]
+    lists = [
+        (entry, place["root"], split)
+        for entry, place in sets
+        if place["task"].lower() in ("main/", "")
+        and (split := splits.named_by(posixpath.basename(entry.name)[:-4]))
+    ]
+    roots = {root for _, root, _ in lists}
+    gathering.used.update(entry.name for entry, place in sets if place["root"] in roots)
+    # trainval.txt comes last, and gives train the images that no other list has.
+    for entry, root, split in sorted(lists, key=lambda each: _is_union(each[0])):
+        text = box_files.read_list(survey, entry, options)
+        images = gathering.listed_in(text, entry.name, context=root)
+        if _is_union(entry):
+            images -= gathering.in_split("train") | gathering.in_split("eval")
+        gathering.add_split(split, images, entry.name)
+    gathering.skip_unlisted()
+
+
+def _is_union(entry: Entry) -> bool:
+    return splits.all_mentioned_in(posixpath.basename(entry.name)) == {"train", "eval"}

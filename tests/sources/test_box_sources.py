@@ -1,0 +1,120 @@
+"""What holds for boxes of any format, and the tables of boxes."""
+
+import io
+
+import numpy as np
+import pytest
+from google.protobuf import descriptor_pb2, message_factory, text_format
+from PIL import Image, ImageOps
+
+from tests.sources.annotated import coco, converted, near, offers, read, stated, voc, warned
+from tests.support import encode
+
+CAT, DOG = ("cat", 4, 2, 12, 8), ("dog", 10, 5, 30, 15)
+
+
+def bright_box(image):
+    ys, xs = np.nonzero(np.asarray(image.convert("L")) > 127)
+    return xs.min(), ys.min(), xs.max() + 1, ys.max() + 1
+
+
+@pytest.mark.parametrize("max_size", [None, 45])
+@pytest.mark.parametrize(
+    ("kind", "view"),
+    [("voc", "stored"), ("voc", "upright"), ("coco", "stored"), ("yolo", "upright")],
+)
+def test_boxes_stay_on_their_shapes(tmp_path, kind, view, max_size):
+    chance, contents, listed = np.random.default_rng(0), {}, {}
+    for orientation in range(1, 9):
+        pixels, exif = np.zeros((60, 90), np.uint8), Image.Exif()
+        y, x = chance.integers(2, 12, 2)
+        pixels[y : y + 14, x : x + 24], exif[0x0112] = 255, orientation
+        name = f"{orientation}.jpg"
+        contents[name] = encode(Image.fromarray(pixels), "jpeg", exif=exif, quality=95)
+        seen = Image.open(io.BytesIO(contents[name]))
+        seen = ImageOps.exif_transpose(seen) if view == "upright" else seen
+        left, top, right, bottom = map(int, bright_box(seen))
+        width, height = right - left, bottom - top
+        if kind == "voc":
+            contents[f"{orientation}.xml"] = voc(("a", left, top, right, bottom), size=seen.size)
+        elif kind == "yolo":
+            box = np.divide([left + width / 2, top + height / 2, width, height], seen.size * 2)
+            contents[f"{orientation}.txt"] = " ".join(map(str, [0, *box]))
+        else:
+            listed[name] = [{"bbox": [left, top, width, height]}]
+            contents["a.json"] = coco(listed, size=seen.size)
+    _, found = converted(tmp_path, contents, max_size=max_size, storage="encoded")
+    assert len(found) == 8
+    for record in found.values():
+        image = Image.open(io.BytesIO(record["image"]))
+        assert max(image.size) == (max_size or 90)
+        in_pixels = [tuple(np.multiply(box, image.size * 2)) for box in record["boxes"]]
+        assert in_pixels == near([bright_box(image)], 1 if max_size else 0.01)
+
+
+def test_the_label_map_parses(tmp_path):
+    names = ['12" pipe', "it's", "a\\b", "Müller 猫"]
+    converted(tmp_path, {"a.jpg": None, "a.json": coco({"a.jpg": [{}]}, names)})
+    description = """name: "test_label_map.proto" package: "test"
+        message_type {name: "Map"
+            field {name: "item" number: 1 label: LABEL_REPEATED type_name: ".test.Item"}}
+        message_type {name: "Item"
+            field {name: "name" number: 1 label: LABEL_OPTIONAL type: TYPE_STRING}
+            field {name: "id" number: 2 label: LABEL_OPTIONAL type: TYPE_INT32}}"""
+    file = text_format.Parse(description, descriptor_pb2.FileDescriptorProto())
+    label_map = message_factory.GetMessages([file])["test.Map"]()
+    text_format.Parse((tmp_path / "out/label_map.pbtxt").read_text("utf-8"), label_map)
+    assert [(item.id, item.name) for item in label_map.item] == list(enumerate(names, 1))
+
+
+def test_tables_of_the_object_detection_tutorials(tmp_path):
+    header = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
+    _, found = converted(
+        tmp_path,
+        {
+            **dict.fromkeys(["images/a.jpg", "images/b.jpg", "images/c.jpg"]),
+            "train_labels.csv": header + "a.jpg,40,20,cat,4,2,12,8\nb.jpg,40,20,,,,,\n"
+            "a.jpg,40,20,dog,10,5,30,15\n",
+            "val_labels.csv": header + "c.jpg,80,40,dog,20,10,60,30\n",
+        },
+    )
+    assert {name: (each["split"], each["names"]) for name, each in found.items()} == {
+        "images/a.jpg": ("train", ["cat", "dog"]),
+        "images/b.jpg": ("train", []),
+        "images/c.jpg": ("eval", ["dog"]),
+    }
+    assert found["images/a.jpg"]["boxes"] == near([(0.1, 0.1, 0.3, 0.4), (0.25, 0.25, 0.75, 0.75)])
+    assert found["images/c.jpg"]["boxes"] == near([(0.25, 0.25, 0.75, 0.75)])
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "code"),
+    [
+        ("image_id;x_min;y_min;x_max;y_max;Class Name\na;4,0;2;12;8;cat", "cat", None),
+        ("path,name,x1,y1,x2,y2,width,height\nC:\\a.jpg,cat,4,2,12,8,8,6", "cat", None),
+        ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/1,.1,.3,.1,.4", "/m/1", "relative-boxes"),
+        ("image,xmin,ymin,xmax,ymax\na.jpg,4,2,12,8", "object", "no-class-names"),
+    ],
+)
+def test_spellings_of_a_table(tmp_path, table, name, code):
+    manifest, found = converted(tmp_path, {"a.jpg": None, "boxes.csv": table})
+    assert (found["a.jpg"]["names"], found["a.jpg"]["boxes"]) == (
+        [name],
+        near([(0.1, 0.1, 0.3, 0.4)]),
+    )
+    assert [each.code for each in manifest.warnings] == [code] * bool(code)
+
+
+def test_a_column_of_splits(tmp_path):
+    rows = "a.jpg,cat,4,2,12,8,train\nb.jpg,dog,10,5,30,15,valid\nlost.jpg,cat,1,1,2,2,test"
+    table = f"file,label,xmin,ymin,xmax,ymax,split\n{rows}"
+    found = read(tmp_path, {"a.jpg": None, "b.jpg": None, "boxes.csv": table})
+    assert stated(found) == {"a.jpg": [CAT], "b.jpg": [DOG]}
+    assert found.splits == {"a.jpg": "train", "b.jpg": "eval"}
+    assert "lost.jpg" in warned(found, "missing-files")
+
+
+def test_a_table_yields_to_other_formats(tmp_path):
+    table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8"
+    found = offers(tmp_path, {"a.jpg": None, "a.xml": voc(CAT), "boxes.csv": table})
+    assert [each.layout for each in found] == ["VOC boxes"]
