@@ -55,18 +55,13 @@ class Driver(CacheKeyDriver):
         recognise(source)  # For its clear refusal of a missing source.
         fingerprints = {"fingerprint": fingerprint(source)}
         masks = _options(parameters).masks
-        # A relative path lies in the source, and conversion has the words for a missing folder.
-        if masks and _is_absolute(masks) and files.is_folder(masks):
+        if masks and files.is_folder(masks):  # Anything else is looked for within the source.
             fingerprints["masks_fingerprint"] = fingerprint(masks)
         return fingerprints
 
 
 def _options(parameters: Parameters) -> ConvertOptions:
     return ConvertOptions(**json.loads(parameters["options"]))
-
-
-def _is_absolute(path: str) -> bool:
-    return files.is_url(path) or os.path.isabs(path)
 
 
 class ExecutorSpec(executor_spec.BeamExecutorSpec):
@@ -105,19 +100,16 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
 def _stated_task(options: ConvertOptions, curated: ImageSchema | None) -> str | None:
     """The task, where it is known without a look at the source."""
-    if options.masks or options.ignore_label is not None:
+    if options.masks:
         return TaskName.SEGMENT
     return options.task or (curated.task if curated and curated.has_target else None)
 
 
-def _with_absolute_masks(options: ConvertOptions, source: Any) -> ConvertOptions:
+def _with_absolute_masks(options: ConvertOptions) -> ConvertOptions:
     """The step may run in another working folder. A path within the source stays relative."""
-    masks = options.masks
-    if not masks or _is_absolute(masks) or not os.path.isdir(masks):
-        return options
-    if isinstance(source, str) and os.path.isdir(os.path.join(source, masks)):
-        return options
-    return dataclasses.replace(options, masks=files.absolute(masks))
+    if options.masks and os.path.isdir(options.masks):
+        return dataclasses.replace(options, masks=files.absolute(options.masks))
+    return options
 
 
 class ImageExampleGen(base_beam_component.BaseBeamComponent):
@@ -146,15 +138,14 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
         *,
         for_training: bool = False,
     ) -> None:
-        source = os.fspath(source) if isinstance(source, os.PathLike) else source
-        options = _with_absolute_masks(options or ConvertOptions(), source)
+        options = _with_absolute_masks(options or ConvertOptions())
         text = curated_text(curated)
         task = _stated_task(options, ImageSchema.from_text(text) if text else None)
         if for_training and task:
             require_trainable(task)
         spec = Spec(
             version=__version__,
-            source=source,
+            source=os.fspath(source) if isinstance(source, os.PathLike) else source,
             options=json.dumps(dataclasses.asdict(options)),
             curated=text,
             for_training=int(for_training),
