@@ -71,6 +71,8 @@ class Code(str, enum.Enum):
     UNUSED_FILE_NAMES = "unused-file-names"
     UNUSED_ANNOTATIONS = "unused-annotations"
     UNUSED_TABLE = "unused-table"
+    UNUSED_COLUMNS = "unused-columns"
+    UNUSED_SPLITS = "unused-splits"
     UNUSED_KEYS = "unused-keys"
     UNUSED_ARRAYS = "unused-arrays"
     UNUSED_VALUE_RANGE = "unused-value-range"
@@ -110,6 +112,7 @@ class Code(str, enum.Enum):
     CLASS_MISSING_FROM_TRAIN = "class-missing-from-train"
     CLASS_MISSING_FROM_EVAL = "class-missing-from-eval"
     GROUP_ACROSS_SPLITS = "group-across-splits"
+    UNGROUPED_IMAGES = "ungrouped-images"
     TOO_FEW_GROUPS = "too-few-groups"
     CLASS_IMBALANCE = "class-imbalance"
 

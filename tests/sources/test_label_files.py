@@ -1,4 +1,3 @@
-import contextlib
 import hashlib
 import itertools
 import json
@@ -8,7 +7,7 @@ import pytest
 
 from pixelgate import DataError
 from pixelgate.sources import ConvertOptions, convert
-from pixelgate.sources.tables import label_files
+from tests.sources.tables_support import facts_of, lines
 from tests.support import by_name, labels_of, make_folder, mutations
 
 EXPECTED = {"001.jpg": "café", "002.jpg": "dog, big", "003.png": "café"}
@@ -116,36 +115,18 @@ def test_a_chosen_column_and_rows_without_files(tmp_path):
 
 @pytest.mark.parametrize(("name", "form"), [("t.csv", "pandas"), ("t.jsonl", "json lines")])
 def test_mutated_tables_are_read_or_refused(tmp_path, name, form):
-    images = [label_files.Image(key, image, "train") for key, image in enumerate(EXPECTED)]
     labelled = 0
     for content in mutations(SAVED_AS[form].encode(), 200):
-        (tmp_path / name).write_bytes(content)
-        finder = label_files.LabelFinder(images, None)
-        with contextlib.suppress(DataError):
-            finder.read(str(tmp_path), name)
-        labelled += len(finder.labels) == 3
+        labelled += len(facts_of(tmp_path, EXPECTED, {name: content}).labels) == 3
     assert 0 < labelled < 200
 
 
 def found(tmp_path, images, tables, label_column=None, **options):
-    """The label of each image and the warnings, without the cost of real images."""
-    make_folder(tmp_path, tables)
-    splits = {"test": "test", "val": "eval"}
-    finder = label_files.LabelFinder(
-        (
-            label_files.Image(key, name, splits.get(name.split("/")[0], "train"))
-            for key, name in enumerate(images)
-        ),
-        label_column,
-        **options,
-    )
-    finder.read(str(tmp_path), *tables)
-    labels = {images[key]: label for key, label in finder.labels.items()}
-    return labels, [(each.code, each.file) for each in finder.warnings]
-
-
-def lines(*rows):
-    return "".join(f"{row}\n" for row in rows)
+    """The label of each image and the warnings, as a source that needs its tables gets them."""
+    facts = facts_of(tmp_path, images, tables, label_column=label_column, **options)
+    if facts.refusal:
+        raise facts.refusal
+    return facts.labels, [(each.code, each.file) for each in facts.label_warnings + facts.warnings]
 
 
 NUMBERS = [5 * row % 12 for row in range(12)]  # The images' numbers, in the order of the rows.
@@ -273,6 +254,7 @@ def test_work_is_linear_where_names_repeat(tmp_path, path):
         assert labels == {name: f"c{n % 3}" for n, name in enumerate(images)}
         return next(counter)
 
+    calls(400)  # Fills the caches, which would otherwise favour the second call.
     assert calls(400) < 4.2 * calls(100)
 
 
@@ -315,8 +297,9 @@ def test_lone_surrogates_outside_the_labels_do_no_harm(tmp_path):
         ("2 \uff12 2E+00", "", "2 2 2", True),
         ("0.5 1.0 1.5", "", "0.5 1.0 1.5", False),
         ("1.1 1.10", "", "1.1 1.1", True),
-        ("1 1,0 1,2", "", "1 1,0 1,2", False),
-        ("1e3 1000 nan", "", "1e3 1000 nan", False),
+        ("1 2 1,0 1,2", "", "1 2 1,0 1,2", False),
+        ("1 2,0 1,25 0,05", "", "1 2.0 1.25 0.05", False),
+        ("1e3 1000 nan", "", "1e3 1000", False),
         ("0 1.0", "00000 00001", "00000 00001", False),
         ("1.0 2.0", "1.0 2.0", "1.0 2.0", False),
         ("01 1", "01 1", "01 1", False),

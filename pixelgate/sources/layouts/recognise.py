@@ -12,7 +12,7 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import archives, cifar, folders, foreign
 from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, Source
 from pixelgate.sources.pictures import image_files
-from pixelgate.sources.tables import label_files
+from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.writing.outline import Written
 
 __all__ = ["NoSourceError", "fingerprint", "recognise"]
@@ -102,7 +102,7 @@ def _look_into(folder: str, shown: str) -> Contents:
             continue
         if image_files.is_image(path, file.size):
             images += 1
-        elif file.size != files.UNREADABLE and not label_files.may_hold_labels(file.name):
+        elif file.size != files.UNREADABLE and not may_be_table(file.name):
             others.append(path)
         if images >= _ENOUGH_IMAGES:
             break

@@ -1,169 +1,152 @@
-"""Chooses the column of a table that names the images, and the one that labels them."""
+"""Tells what each column of a table holds, from its heading and its cells."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
+import enum
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
 from pixelgate.sources.pictures.image_files import is_named_as_image
-from pixelgate.sources.tables.header import LABEL_HEADINGS, Role, plain, role_of
-from pixelgate.sources.tables.matching import ImageIndex, name_key, prefer
+from pixelgate.sources.tables.file_column import URL
+from pixelgate.sources.tables.header import Role, plain, role_of
+from pixelgate.sources.tables.lists import as_lists, truth_of
 from pixelgate.sources.tables.rows import Table
+from pixelgate.sources.tables.spelling import with_decimal_points
+from pixelgate.sources.targets import labels
 
-_DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each row its own value.
-_FEW_ROWS = 10  # So few may well have a class each.
 _CHECKSUM = re.compile(r"\\?(\w+:)?[0-9a-f]{32,128}", re.IGNORECASE)
-_URL = re.compile(r"https?://", re.IGNORECASE)
 _MEASURE = re.compile(r"\d[\d.,:/x× TZ+-]*([KMG]i?B?|B|bytes|px)?", re.IGNORECASE)
+# These three are matched against `plain` headings.
+_CORNER = re.compile(r"(roi|b?box)?([xy](min|max|[0-4]|center)|(min|max)[xy])|b?box[xywh]")
+_GROUP = re.compile(
+    "(patient|subject|participant|lesion|case|study|series|exam|slide|video|clip|sequence|session"
+    "|user)(id|uid|no|number)?|(group|product)id"
+)
+_CAPTION = re.compile(r"(caption|text|prompt|description|sentence|comment|note|question)s?\d*")
 
 
-@dataclasses.dataclass(frozen=True)
-class FileColumn:
-    """A column some of whose cells name images, if only by chance."""
+class Holds(enum.Enum):
+    LABELS = enum.auto()  # Classes, lists of them, or numbers.
+    YES_OR_NO = enum.auto()  # Two classes, or one of several one-hot columns.
+    GROUPS = enum.auto()  # Those of a patient or a product, which recur.
+    RECURRING_IDS = enum.auto()  # Of groups or of classes.
+    OTHER_FACTS = enum.auto()  # Worth keeping, but no labels.
+    BOOKKEEPING = enum.auto()  # Sizes, ids and addresses, which nobody misses.
 
+
+class Column(NamedTuple):
     number: int
-    role: Role
-    cells: int  # How many cells name an image.
-    distinct: int  # How many of those differ.
-    has_extensions: bool  # Whether they are written as "7.png", which no count or size is.
+    title: str
+    holds: Holds
+    content: str  # In words, such as "captions", where it holds no labels.
+    are_numbers: bool
+    distinct: int
+
+    @property
+    def may_label(self) -> bool:
+        return self.holds in (Holds.LABELS, Holds.YES_OR_NO)
 
 
-def file_columns(table: Table, images: ImageIndex, label_column: str | None) -> list[FileColumn]:
-    """The columns with the best claim to name the images. Several make the table ambiguous."""
-    columns = [
-        column
-        for column in _columns_naming_images(table, images)
-        if column.has_extensions or not _is_about_the_image(table, column, label_column)
-    ]
-    columns = _without_chance_urls(table, columns, images)
-    columns = prefer(columns, lambda column: column.has_extensions)
-    columns = prefer(columns, lambda column: column.role is Role.FILE)
-    columns = prefer(columns, lambda column: column.distinct > _DISTINCT_SHARE * column.cells)
-    # Row numbers may well name a few more images than the real column, whose files can be missing.
-    most = max((column.distinct for column in columns), default=0)
-    columns = prefer(columns, lambda column: column.distinct > most / 2)
-    columns = prefer(columns, lambda column: column.role is not Role.ROW_NUMBER)
-    if len({tuple(name_key(row.cell(each.number)) for row in table.rows) for each in columns}) == 1:
-        # They agree, as a name and a path do, and the longest says the most.
-        return [max(columns, key=lambda column: sum(map(len, table.column(column.number))))]
+def describe(table: Table, file_column: int, is_list_of_sizes: bool) -> list[Column]:
+    """The columns beside `file_column` that are not empty."""
+    counts: dict[int, dict[str, int]] = collections.defaultdict(collections.Counter)
+    for row in table.rows:
+        for number, cell in enumerate(row.cells):
+            if cell and number != file_column:
+                counts[number][cell] += 1
+    columns = []
+    for number, cells in sorted(counts.items()):
+        heading = table.heading(number) if table.header else None
+        varies = len(cells) > 1 or sum(cells.values()) < len(table.rows)
+        if heading and varies and _is_yes_or_no(cells):  # A one-hot class may be called "date".
+            holds, content = Holds.YES_OR_NO, ""
+        else:
+            holds, content = _bookkeeping(heading, cells, is_list_of_sizes) or _facts(
+                heading, cells
+            )
+        title = table.title(number)
+        columns.append(Column(number, title, holds, content, _are_numbers(cells), len(cells)))
     return columns
 
 
-def is_uncertain(table: Table, images: ImageIndex, chosen: FileColumn) -> bool:
-    """Whether bare numbers under an unknown heading, as an age is, won over the row numbers."""
-    if chosen.role is not Role.UNKNOWN or chosen.has_extensions:
+def has_corners(table: Table) -> bool:
+    """Whether each row has a box, in four columns or in one."""
+    headings = list(map(plain, table.header))
+    corners = sum(1 for each in headings if _CORNER.fullmatch(each))
+    return corners >= 4 or "bbox" in headings or {"x", "y", "width", "height"} <= set(headings)
+
+
+def _bookkeeping(
+    heading: str | None, cells: Mapping[str, int], is_list_of_sizes: bool
+) -> tuple[Holds, str] | None:
+    role = Role.UNKNOWN if heading is None else role_of(heading)
+    if role is Role.LABEL:
+        return None
+    if role is Role.CHECKSUM or all(map(_CHECKSUM.fullmatch, cells)):
+        content = "checksums"
+    elif (is_list_of_sizes or role is Role.MEASURE) and all(map(_MEASURE.fullmatch, cells)):
+        content = "sizes or dates"  # A "size" of S, M or L is a class.
+    elif all(URL.match(cell) or is_named_as_image(cell) for cell in cells):
+        content = "addresses"
+    elif heading and _CORNER.fullmatch(plain(heading)):
+        content = "coordinates"
+    elif heading == "" or _identifies_rows(heading, role, cells):
+        content = "ids"
+    else:
+        return None
+    return Holds.BOOKKEEPING, content
+
+
+def _identifies_rows(heading: str | None, role: Role, cells: Mapping[str, int]) -> bool:
+    if max(cells.values()) > 1:
         return False
-    return any(
-        other.role is Role.ROW_NUMBER
-        and other.distinct >= chosen.distinct
-        and table.column(other.number) != table.column(chosen.number)
-        for other in _columns_naming_images(table, images)
-    )
+    are_whole = all(map(str.isdecimal, cells))
+    if heading is None:
+        return are_whole and labels.are_unique(cells) and max(map(float, cells)) <= len(cells)
+    return _is_id(heading) or (are_whole and role in (Role.FILE, Role.ID, Role.ROW_NUMBER))
 
 
-def names_other_files(table: Table, column: FileColumn) -> bool:
-    """Whether `column` holds mere numbers, beside the real names of files that are not there."""
-    if column.role is Role.FILE or not all(map(str.isdecimal, table.column(column.number))):
+def _facts(heading: str | None, cells: Mapping[str, int]) -> tuple[Holds, str]:
+    heading = heading or ""
+    if _is_yes_or_no(cells):
+        return Holds.YES_OR_NO, ""
+    if _GROUP.fullmatch(plain(heading)):
+        return Holds.GROUPS, "groups"
+    if role_of(heading) is not Role.LABEL and _is_id(heading):
+        return Holds.RECURRING_IDS, "ids"
+    if as_lists(cells):
+        return Holds.LABELS, ""
+    if _CAPTION.fullmatch(plain(heading)):
+        return Holds.OTHER_FACTS, "captions"
+    if kind := labels.lookalike(cells):
+        return Holds.OTHER_FACTS, kind
+    if labels.are_unique(cells) and not _are_fractions(cells):
+        return Holds.OTHER_FACTS, "a value of its own for nearly every image"
+    return Holds.LABELS, ""
+
+
+def _is_id(heading: str) -> bool:
+    is_of_group = _GROUP.fullmatch(plain(heading)) and plain(heading).endswith("id")
+    return bool(is_of_group) or splits.words_of(heading)[-1:] in (["id"], ["uid"], ["uuid"])
+
+
+def _is_yes_or_no(cells: Mapping[str, int]) -> bool:
+    """With both 0 and -1, one of them means something else, such as "uncertain"."""
+    truths = [truth_of(cell) for cell in cells]
+    if None in truths:
         return False
-    return any(
-        role_of(table.heading(other)) is Role.FILE
-        or all(is_named_as_image(cell) and "://" not in cell for cell in table.column(other))
-        for other in _filled_columns(table)
-        if not _holds_urls(table, other)
-    )
+    return len({cell[0] == "-" for cell in cells if not truth_of(cell)}) < 2
 
 
-def headed_label_column(table: Table, file_column: int, label_column: str | None) -> int | None:
-    """The column that is headed `label_column`, or else as labels usually are."""
-    numbers = {
-        plain(heading): number
-        for number, heading in reversed(list(enumerate(table.header)))
-        if number != file_column
-    }
-    wanted = [plain(label_column)] if label_column else LABEL_HEADINGS
-    return next((numbers[heading] for heading in wanted if heading in numbers), None)
+def _are_fractions(cells: Mapping[str, int]) -> bool:
+    return labels.task_of(with_decimal_points(cells).values() or cells) == TaskName.REGRESS
 
 
-def other_columns(table: Table, file_column: int) -> list[int]:
-    """The columns that say something of the images, which row numbers do not."""
-    others = [
-        number
-        for number in _filled_columns(table)
-        if number != file_column and (table.heading(number) or not table.header)
-    ]
-    return prefer(others, lambda number: not _numbers_the_rows(table, number))
-
-
-def holds_checksums(table: Table, column: int) -> bool:
-    return role_of(table.heading(column)) is Role.CHECKSUM or all(
-        map(_CHECKSUM.fullmatch, table.column(column))
-    )
-
-
-def holds_measures(table: Table, column: int, is_list_of_sizes: bool) -> bool:
-    """Whether a column holds sizes or dates. A "size" of S, M or L is a class."""
-    is_called_so = is_list_of_sizes or role_of(table.heading(column)) is Role.MEASURE
-    return is_called_so and all(map(_MEASURE.fullmatch, table.column(column)))
-
-
-def differs_in_every_row(table: Table, column: int) -> bool:
-    cells = table.column(column)
-    return len(cells) > _FEW_ROWS and len(set(cells)) > _DISTINCT_SHARE * len(cells)
-
-
-def _columns_naming_images(table: Table, images: ImageIndex) -> list[FileColumn]:
-    names: dict[int, list[str]] = collections.defaultdict(list)
-    for row in table.rows:
-        if len(row.cells) > 1 or table.header:
-            for number, cell in enumerate(row.cells):
-                if images.has_name(cell):
-                    names[number].append(cell)
-    return [
-        FileColumn(
-            number,
-            role_of(table.heading(number)) if table.header else Role.UNKNOWN,
-            cells=len(cells),
-            distinct=len(set(cells)),
-            has_extensions=any(map(is_named_as_image, cells)),
-        )
-        for number, cells in sorted(names.items())
-    ]
-
-
-def _without_chance_urls(
-    table: Table, columns: list[FileColumn], images: ImageIndex
-) -> list[FileColumn]:
-    """Downloads are often saved under their row's id, and some of their URLs end in "1.jpg"."""
-    urls = [column for column in columns if _holds_urls(table, column.number)]
-    if not urls:
-        return columns
-    names = {
-        column: len(set(map(name_key, filter(images.has_name, table.column(column.number)))))
-        for column in columns
-    }
-    most = max(names.values())
-    return [column for column in columns if column not in urls or names[column] > most / 2]
-
-
-def _holds_urls(table: Table, column: int) -> bool:
-    return all(map(_URL.match, table.column(column)))
-
-
-def _is_about_the_image(table: Table, column: FileColumn, label_column: str | None) -> bool:
-    if label_column and plain(label_column) == plain(table.heading(column.number)):
-        return True
-    return column.role in (Role.LABEL, Role.MEASURE)
-
-
-def _numbers_the_rows(table: Table, column: int) -> bool:
-    cells = table.column(column)
-    if not all(map(str.isdecimal, cells)) or len(set(cells)) < len(table.rows):
-        return False
-    if table.header:
-        return role_of(table.heading(column)) in (Role.FILE, Role.ID, Role.ROW_NUMBER)
-    return max(map(float, cells)) <= len(cells)
-
-
-def _filled_columns(table: Table) -> list[int]:
-    return sorted({number for row in table.rows for number, cell in enumerate(row.cells) if cell})
+def _are_numbers(cells: Mapping[str, int]) -> bool:
+    """Mostly, since the few others are rejected by name."""
+    texts = with_decimal_points(cells).values() or cells
+    return sum(map(labels.is_number, texts)) >= len(cells) / 2

@@ -25,10 +25,6 @@ _ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1"
 _BATCH_ROWS = 4096
 
 
-class TooLargeError(DataError):
-    """A table is past --max-table-mb."""
-
-
 def read_tables(
     path: str, name: str, options: ConvertOptions, names_image: NamesImage = is_named_as_image
 ) -> list[Table]:
@@ -51,7 +47,7 @@ def read_tables(
 
 def _require_small(name: str, size: int, options: ConvertOptions) -> None:
     if size > options.max_table_mb << 20:
-        raise TooLargeError(
+        raise DataError(
             f"{name} holds {size / 2**20:,.1f} MB, and a table may hold {options.max_table_mb:,}; "
             "raise --max-table-mb if there is memory for it."
         )

@@ -17,7 +17,7 @@ NamesImage = Callable[[str], int]
 # Best first. These and the patterns below are matched against `plain` headings.
 LABEL_HEADINGS = (
     "label", "labels", "class", "classname", "labelname", "category", "breed", "species", "target",
-    "diagnosis", "classid", "labelid", "categoryid",
+    "diagnosis", "classid", "labelid", "categoryid", "classes", "categories", "groundtruth",
 )  # fmt: skip
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "usage", "dataset", "datasplit")
 _IMAGE = "(file|path|image|img|photo|picture)"
@@ -84,6 +84,12 @@ def with_header(table: Table, names_image: NamesImage) -> Table:
         return table
     header = table.rows[at].cells
     rows = [row for row in table.rows[at + 1 :] if row.cells != header]
+    # R, for one, writes no heading over the names of the rows.
+    is_shifted = len(header) > 2 and all(
+        len(row.cells) == len(header) + 1 and is_named_as_image(row.cells[0]) for row in rows
+    )
+    if is_shifted and role_of(header[0]) not in (Role.FILE, Role.ID, Role.ROW_NUMBER):
+        header = ("file", *header)
     return table._replace(rows=rows, header=header)
 
 
@@ -95,6 +101,9 @@ def _find_header(rows: list[Row], names_image: NamesImage) -> int | None:
         roles = {role_of(cell) for cell in row.cells if cell}
         if Role.LABEL in roles and roles & {Role.FILE, Role.ID}:
             return at
+    if rows and all(len(row.cells) == 1 for row in rows):
+        (first,) = rows[0].cells
+        return 0 if role_of(first) in (Role.FILE, Role.ID) and not names_image(first) else None
     # In other words or languages, it is the row above the data that best looks the part.
     above_data = itertools.takewhile(
         lambda row: len(row.cells) < 2 or not any(map(names_image, row.cells)), rows

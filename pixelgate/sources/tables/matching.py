@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import collections
 import functools
+import itertools
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from pixelgate.core.errors import DataError, listed
 from pixelgate.sources import splits
 from pixelgate.sources.pictures.image_files import is_named_as_image
+from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.text import tidy
 
 _T = TypeVar("_T")
 _Folder = tuple[str, ...]  # The parts of its path, in lower case.
 _ABSOLUTE = re.compile(r"[/~]|\w+:/")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
+_FEW_NAMESAKES = 8
+_SAMPLE_ROWS = 1000
 
 
 class Image(NamedTuple):
@@ -33,6 +36,7 @@ def prefer(choices: list[_T], is_better: Callable[[_T], object]) -> list[_T]:
     return list(filter(is_better, choices)) or choices
 
 
+@functools.lru_cache(maxsize=4096)
 def name_key(reference: str) -> str:
     """What survives the ways people write a file's name: spreadsheets even drop leading zeros."""
     stem = _stem(_as_path(reference).rpartition("/")[2]).casefold()
@@ -41,44 +45,78 @@ def name_key(reference: str) -> str:
 
 
 class ImageIndex:
-    """The images that need a label. `other_folders` hold the rest, which rows may name too."""
+    """A source's images, by name and folder. Folders named like one of `classes` are classes."""
 
-    def __init__(self, images: Iterable[Image], other_folders: Iterable[str] = ()) -> None:
-        self._by_name: dict[str, dict[_Folder, list[Image]]] = {}
-        # The split that each folder stands for, where its path says so.
-        self.splits = {_folder(name): splits.mentioned_in(name) for name in other_folders}
-        self.other_folders = set(self.splits)
-        folder_of = functools.cache(_folder)
-        for image in images:
-            name = posixpath.dirname(image.name)
-            folder = folder_of(name)
-            self._by_name.setdefault(name_key(image.name), {}).setdefault(folder, []).append(image)
-            if folder not in self.splits:
-                is_stated = image.split != "train" or splits.mentioned_in(name) == "train"
-                self.splits[folder] = image.split if is_stated else None
-        self.by_ending: dict[_Folder, set[_Folder]] = collections.defaultdict(set)
+    def __init__(self, images: Iterable[Image], classes: Collection[str] = ()) -> None:
+        self.images = list(images)
+        self.classes = {class_key(name) for name in classes}
+        self.splits: dict[_Folder, str | None] = {}  # The split that each folder stands for.
+        self._by_name: dict[str, list[Image]] = {}
+        self._namesakes: dict[str, dict[_Folder, list[Image]]] = {}
+        self._in_splits: dict[tuple[_Folder, frozenset[str | None]], set[_Folder]] = {}
+        for image in self.images:
+            self._by_name.setdefault(name_key(image.name), []).append(image)
+            self.splits.setdefault(_folder_of(image), image.split)
+        self.stated_splits = set(self.splits.values())
+        self.folder_names = {part for folder in self.splits for part in folder}
+        self.by_start: dict[_Folder, set[_Folder]] = {}
+        self.by_ending: dict[_Folder, set[_Folder]] = {(): set()}
         for folder in self.splits:
-            for start in range(len(folder) + 1):
-                self.by_ending[folder[start:]].add(folder)
+            for at in range(len(folder) + 1):
+                self.by_start.setdefault(folder[:at], set()).add(folder)
+                self.by_ending.setdefault(folder[at:], set()).add(folder)
 
-    def has_name(self, reference: str) -> bool:
-        return bool(reference) and name_key(reference) in self._by_name
+    def likeness(self, reference: str) -> int:
+        """1 if an image has that name, and 2 if the folder before it is in the source too."""
+        if not self.count(reference):
+            return 0
+        folder = _folder(posixpath.dirname(_as_path(reference)))
+        return 2 if folder and folder[-1] in self.folder_names else 1
+
+    def count(self, reference: str) -> int:
+        """How many images have that name, in any folder."""
+        return len(self._by_name.get(name_key(reference), ())) if reference else 0
 
     def named(self, reference: str, folders: set[_Folder]) -> list[Image]:
         """Goes through the smaller of the two: the images of that name, or the folders."""
-        by_folder = self._by_name.get(name_key(reference), {})
-        fewer, more = sorted((by_folder.keys(), folders), key=len)
-        return sorted(image for folder in fewer if folder in more for image in by_folder[folder])
+        key = name_key(reference)
+        images = self._by_name.get(key, [])
+        if len(images) <= _FEW_NAMESAKES or len(images) <= len(folders):
+            return [image for image in images if _folder_of(image) in folders]
+        if key not in self._namesakes:
+            self._namesakes[key] = {}
+            for image in images:
+                self._namesakes[key].setdefault(_folder_of(image), []).append(image)
+        return sorted(image for each in folders for image in self._namesakes[key].get(each, ()))
+
+    def ending_in(self, ending: _Folder, allowed: frozenset[str | None]) -> set[_Folder]:
+        """The folders with that ending which stand for one of the `allowed` splits."""
+        if (ending, allowed) not in self._in_splits:
+            folders = {each for each in self.by_ending[ending] if self.splits[each] in allowed}
+            self._in_splits[ending, allowed] = folders
+        return self._in_splits[ending, allowed]
+
+    def classes_of(self, image: Image) -> set[Decimal | str]:
+        """The `class_key` of each class folder that the image lies in."""
+        return self.classes.intersection(map(class_key, _folder_of(image)) if self.classes else ())
+
+    def splits_named_by(self, table_name: str) -> frozenset[str]:
+        """A folder that holds every image says nothing of a table in it, whatever it is called."""
+        home = _folder(posixpath.dirname(table_name))
+        wraps_all = len(self.by_start.get(home, ())) == len(self.splits)
+        return splits.all_mentioned_in(posixpath.basename(table_name) if wraps_all else table_name)
 
 
 class Matches(NamedTuple):
     images: dict[str, Image]  # By the cell that names each.
-    missing: set[str]  # The cells that name no image of the source.
+    ambiguous: dict[str, list[Image]]  # The first cell that could mean several, if there is one.
 
 
-def match(index: ImageIndex, table_name: str, lines: dict[str, int]) -> Matches:
-    """`lines` holds each distinct cell of a table's file column, with its line number."""
-    return _Matcher(index, table_name, lines).match()
+def match(
+    index: ImageIndex, table_name: str, table_splits: frozenset[str], cells: Iterable[str]
+) -> Matches:
+    """`cells` are those of a table's file column, and `table_splits` what it is named for."""
+    return _Matcher(index, posixpath.dirname(table_name), table_splits, cells).match()
 
 
 class _Place(NamedTuple):
@@ -92,34 +130,35 @@ class _Place(NamedTuple):
 class _Matcher:
     """Matches the rows of one table, which shed light on each other."""
 
-    def __init__(self, index: ImageIndex, table_name: str, lines: dict[str, int]) -> None:
-        self._index, self._table_name, self._lines = index, table_name, lines
-        self._home = posixpath.dirname(table_name)
-        home = _folder(self._home)
-        wraps_all = all(folder[: len(home)] == home for folder in index.splits)
-        self._splits = splits.all_mentioned_in(
-            posixpath.basename(table_name) if wraps_all else table_name
-        )
-        self._source_splits = set(index.splits.values())
-        self._paths = {cell: _as_path(cell) for cell in lines}
+    def __init__(
+        self, index: ImageIndex, home: str, table_splits: frozenset[str], cells: Iterable[str]
+    ) -> None:
+        self._index, self._home, self._splits = index, home, table_splits
+        self._paths = {cell: _as_path(cell) for cell in cells if cell}
         self._places = {
             name: self._place(name) for name in set(map(posixpath.dirname, self._paths.values()))
         }
         self._roots = {place.outside for place in self._places.values() if place.inside}
-        self._folders_ending_in = functools.cache(self._find_folders)
-        self._fell_back_on_train = False
+        self._folders = {name: self._folders_meant(name) for name in self._places}
+        at_home = index.by_start.get(_folder(home), set()) if home else set()
+        self._folders_at_home = {name: at_home & each for name, each in self._folders.items()}
+        self._fallbacks: set[Callable[[Image], bool]] = set()  # Those that settled a choice.
 
     def match(self) -> Matches:
-        folders = {name: self._folders_meant(name) for name in self._places}
-        images, unmatched = {}, set()
-        for cell, path in self._paths.items():
-            meant = folders[posixpath.dirname(path)]
-            if candidates := self._index.named(path, meant):
-                images[cell] = self._best(cell, candidates)
-            elif not (self._place_of(cell).inside and meant and meant <= self._index.other_folders):
-                unmatched.add(cell)
-        kept = self._without_strays(images)
-        return Matches(kept, unmatched | (images.keys() - kept.keys()))
+        images: dict[str, Image] = {}
+        for cell in self._paths:
+            candidates = self._best(cell)
+            if len(candidates) > 1:
+                return Matches(images, {cell: candidates})
+            if candidates:
+                images[cell] = candidates[0]
+        return Matches(self._without_strays(images), {})
+
+    def _candidates(self, cell: str) -> list[Image]:
+        path = self._paths[cell]
+        folder = posixpath.dirname(path)
+        at_home = self._index.named(path, self._folders_at_home[folder])
+        return at_home or self._index.named(path, self._folders[folder])
 
     def _place_of(self, cell: str) -> _Place:
         return self._places[posixpath.dirname(self._paths[cell])]
@@ -148,17 +187,18 @@ class _Matcher:
         # Far up an absolute path, "test" is the name of a user or a project.
         near = place.outside[-1:] if is_absolute else place.outside
         row_splits = splits.all_mentioned_in("/".join(near + place.inside))
-        return self._folders_ending_in(place.inside, row_splits)
-
-    def _find_folders(self, ending: _Folder, row_splits: frozenset[str]) -> set[_Folder]:
         meant = row_splits or self._splits
+        if not meant:
+            return self._index.by_ending[place.inside]
         allowed = {None, *meant}
-        if not row_splits and not meant & self._source_splits:
+        if not row_splits and not meant & self._index.stated_splits:
             allowed.add("train")  # A val.csv without a folder of its own lists files of train/.
-        folders = self._index.by_ending[ending]
-        return {each for each in folders if not meant or self._index.splits[each] in allowed}
+        return self._index.ending_in(place.inside, frozenset(allowed))
 
-    def _best(self, cell: str, candidates: list[Image]) -> Image:
+    def _best(self, cell: str) -> list[Image]:
+        candidates = self._candidates(cell)
+        if len(candidates) < 2:
+            return candidates
         path = posixpath.normpath(self._paths[cell])
         name = posixpath.basename(path).casefold()
         for fits in (
@@ -170,15 +210,30 @@ class _Matcher:
             lambda image: _stem(_base_name(image)) == _stem(name),
         ):
             candidates = prefer(candidates, fits)
-        if len(candidates) > 1:  # Competitions number train/ and test/ alike, and label train/.
-            self._fell_back_on_train = True
-            candidates = prefer(candidates, lambda image: image.split == "train")
-        if len(candidates) > 1:
-            raise DataError(
-                f"{tidy(self._table_name)} line {self._lines[cell]} names {cell!r}, which could be "
-                f"{listed(image.name for image in candidates)}; give the whole path."
-            )
-        return candidates[0]
+        # Competitions number train/ and test/ alike. They label train/, unless its folders do.
+        for fallback in (
+            self._is_in_named_split,
+            self._is_on_usual_side,
+            _is_in_train,
+            _is_in_no_split,
+        ):
+            if len(fewer := prefer(candidates, fallback)) < len(candidates):
+                self._fallbacks.add(fallback)
+                candidates = fewer
+        return candidates
+
+    def _is_in_named_split(self, image: Image) -> bool:
+        return image.split in self._splits
+
+    def _is_on_usual_side(self, image: Image) -> bool:
+        return bool(self._index.classes_of(image)) == self._is_about_class_folders
+
+    @functools.cached_property
+    def _is_about_class_folders(self) -> bool:
+        """Whether many of the first rows can only mean images in class folders."""
+        sample = itertools.islice(self._paths, _SAMPLE_ROWS)
+        found = list(filter(None, map(self._candidates, sample)))
+        return sum(all(map(self._index.classes_of, each)) for each in found) > len(found) / 5
 
     def _without_strays(self, images: dict[str, Image]) -> dict[str, Image]:
         """Drops the rows whose own file is missing, and which found a namesake instead."""
@@ -190,7 +245,7 @@ class _Matcher:
                 return True
             return not self._place_of(cell).inside and (
                 (covers_home and not self._is_at_home(image))
-                or (self._fell_back_on_train and image.split != "train")
+                or not all(fallback(image) for fallback in self._fallbacks)
             )
 
         return {cell: image for cell, image in images.items() if not is_stray(cell, image)}
@@ -208,6 +263,19 @@ def _as_path(reference: str) -> str:
     return tidy(reference).replace("\\", "/")
 
 
+def _is_in_train(image: Image) -> bool:
+    return image.split == "train"
+
+
+def _is_in_no_split(image: Image) -> bool:
+    return image.split is None
+
+
+def _folder_of(image: Image) -> _Folder:
+    return _folder(image.name.rpartition("/")[0])
+
+
+@functools.lru_cache(maxsize=4096)
 def _folder(name: str) -> _Folder:
     parts = posixpath.normpath(tidy(name).casefold()).split("/")
     return tuple(part for part in parts if part not in ("", ".", ".."))

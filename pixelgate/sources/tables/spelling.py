@@ -3,21 +3,40 @@
 from __future__ import annotations
 
 import collections
+import functools
 import re
 from collections.abc import Collection
 from decimal import Decimal
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
+from pixelgate.sources.targets.labels import means_missing
 
 # An exponent counts only with its sign, as programs write it: "2e3" may be a code.
 _NUMBER = re.compile(r"[-+]?\d+(,00?|(\.\d*)?([eE][-+]\d\d?)?)")
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _ZERO_FRACTION = re.compile(r"[.,]0*$")
 
 
 def meaning(label: str) -> Decimal | str:
     """What two labels of one class have in common."""
     return Decimal(label.replace(",", ".")) if _NUMBER.fullmatch(label) else label
+
+
+@functools.lru_cache(maxsize=4096)
+def class_key(name: str) -> Decimal | str:
+    """What a label has in common with the folder of its class."""
+    return meaning(name.casefold())
+
+
+def with_decimal_points(labels: Collection[str]) -> dict[str, str]:
+    """What each label is as a number, if they all are numbers with decimal commas."""
+    are_numbers = all(_DECIMAL_COMMA.fullmatch(each) or means_missing(each) for each in labels)
+    with_comma = [each for each in labels if "," in each]
+    if not are_numbers or all(map(_THOUSANDS.fullmatch, with_comma)):
+        return {}
+    return {each: each.replace(".", "").replace(",", ".") for each in labels}
 
 
 def respell(
@@ -27,11 +46,12 @@ def respell(
     has_lists = any(re.fullmatch(r"\d+(,\d+)+", each) and meaning(each) == each for each in labels)
     groups, known_groups = _by_meaning(labels, has_lists), _by_meaning(known, has_lists)
     are_whole = all(number == int(number) for number in groups if isinstance(number, Decimal))
+    in_other_case = _in_other_case(labels, known)
     classes, warnings = {}, []
     for number, spellings in groups.items():
         names = known_groups.get(number, [])
         if isinstance(number, str) or len(names) > 1:
-            classes.update({label: label for label in spellings})
+            classes.update({label: in_other_case.get(label, label) for label in spellings})
             continue
         name = names[0] if names else min(spellings, key=len)
         if are_whole and not names:
@@ -47,6 +67,14 @@ def respell(
                 )
             )
     return classes, warnings
+
+
+def _in_other_case(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """The known class that each label is but for letter case, unless case tells some apart."""
+    names = {name.casefold(): name for name in known}
+    if len(names) < len(set(known)) or len(set(map(str.casefold, labels))) < len(labels):
+        return {}
+    return {label: names[label.casefold()] for label in labels if label.casefold() in names}
 
 
 def _by_meaning(labels: Collection[str], has_lists: bool) -> dict[Decimal | str, list[str]]:

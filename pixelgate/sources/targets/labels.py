@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,24 @@ Label = str | tuple[str, ...]
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SEPARATORS = ("|", ";", ",", " ")  # A list's own separator outranks those inside its names.
+_MISSING = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "nil", "-", "?"}
+_FRACTIONS_PER_WORD = 3  # With this many, the words are slips in a column of numbers.
+_FEW_IMAGES = 10  # So few may well have a class each.
+_MANY_NUMBERS = 16
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|INR|CHF|Rs\.?|kr\.?|zł)"
+_AMOUNT = r"\d[\d.,' \xa0]*"
+_LOOKALIKES = {
+    "prices": re.compile(rf"-?({_CURRENCY}\s?{_AMOUNT}|{_AMOUNT}{_CURRENCY})"),
+    "percentages": re.compile(rf"-?{_AMOUNT}%"),
+    "dates": re.compile(
+        r"(\d{4}([-/.:])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d)([ T]\d.*)?"
+    ),
+    "numbers with separators of thousands": re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
+    "boxes, points or run lengths": re.compile(
+        r"[\[(]*-?[\d.]+([][(),;\s]+-?[\d.]+){3,}[\])\s]*|\[?\{.*:.*\}\]?|\[\[.*\]\]"
+    ),
+}
+_SMALL_WORDS = {"a", "an", "the", "of", "in", "on", "at", "with", "is", "are", "and"}
 _LARGEST_TARGET = float(np.finfo(np.float32).max)
 
 
@@ -46,16 +65,27 @@ def _as_text(value: Any) -> str | None:
     raise ValueError(f"{reprlib.repr(value)} is not a name or a number")
 
 
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def means_missing(text: str) -> bool:
+    """Whether a text stands for no value, if it is found among numbers."""
+    return text.casefold() in _MISSING
+
+
 def task_of(labels: Iterable[Label]) -> TaskName:
     """Lists mean multilabel, fractions mean regress, and all else is a class."""
-    are_numbers, has_fraction = True, False
+    fractions = words = 0
     for label in labels:
         if isinstance(label, tuple) and len(label) != 1:
             return TaskName.MULTILABEL
         text = as_class(label)
-        if are_numbers := are_numbers and bool(_NUMBER.fullmatch(text)):
-            has_fraction = has_fraction or bool(float(text) % 1)
-    return TaskName.REGRESS if are_numbers and has_fraction else TaskName.CLASSIFY
+        if is_number(text):
+            fractions += bool(float(text) % 1)
+        else:
+            words += not means_missing(text)
+    return TaskName.REGRESS if fractions > _FRACTIONS_PER_WORD * words else TaskName.CLASSIFY
 
 
 def as_class(label: Label) -> str:
@@ -69,7 +99,7 @@ def as_class(label: Label) -> str:
 
 def as_number(label: Label) -> float:
     text = as_class(label)
-    if not _NUMBER.fullmatch(text) or abs(float(text)) > _LARGEST_TARGET:
+    if not is_number(text) or abs(float(text)) > _LARGEST_TARGET:
         raise ValueError(f"has the label {text!r}, which is no number that float32 holds")
     return float(text)
 
@@ -88,18 +118,78 @@ def as_tuple(label: Label, separator: str | None) -> tuple[str, ...]:
     return tuple(sorted(set(filter(None, map(str.strip, names)))))
 
 
+def lookalike(texts: Mapping[str, int]) -> str | None:
+    """What most texts are, if not classes, such as "prices". `texts` holds the count of each."""
+    for kind, pattern in _LOOKALIKES.items():
+        if sum(1 for text in texts if pattern.fullmatch(text)) > len(texts) / 2:
+            return kind
+    return "captions" if _are_captions(texts) else None
+
+
+def are_unique(texts: Mapping[str, int]) -> bool:
+    """Whether nearly every image has a text of its own."""
+    images = sum(texts.values())
+    return images > _FEW_IMAGES and len(texts) > 0.9 * images
+
+
 def doubts(classes: Mapping[str, int]) -> Iterator[Finding]:
     """Warns of classes that may be something else. `classes` holds the images of each."""
+    other_column = "name another --label-column, and keep this one with --keep-column"
+    names: Collection[str] = classes
+    if kind := lookalike(classes):
+        fix = f"{other_column}. Plain numbers suit --task regress, and lists --task multilabel"
+    elif joined := _joined_lists(classes):
+        kind, fix, names = "lists", "give --task multilabel", joined
+    elif _are_quantities(classes):
+        kind, fix = "quantities", "give --task regress"
+    elif are_unique(classes):
+        kind, fix = "ids", other_column
+    elif missing := [name for name in classes if name in ("NaN", "nan", "N/A", "#N/A", "null")]:
+        kind, fix, names = "missing values", "empty those cells", missing
+    else:
+        return
+    yield doubt(names, kind, fix)
+
+
+def doubt(names: Collection[str], kind: str, fix: str) -> Finding:
+    return Finding(
+        Code.DOUBTFUL_CLASSES,
+        f"Labels such as {listed((name[:60] for name in names), 3)} look like {kind}, but each "
+        "became one class.",
+        f"if they are, {fix}. If they are classes, say so with --task classify.",
+        len(names),
+    )
+
+
+def _are_captions(texts: Mapping[str, int]) -> bool:
+    """Long names of classes repeat, and lists of tags draw on few words."""
+    sentences = [text for text in texts if text.count(" ") >= 3]
+    if len(sentences) <= len(texts) / 2:
+        return False
+    sample = [set(text.lower().split()) for text in sentences[:1000]]
+    are_prose = sum(1 for words in sample if words & _SMALL_WORDS) > len(sample) / 2
+    are_varied = len(set().union(*sample)) > 2 * len(sample)
+    seldom_repeat = len(texts) > sum(texts.values()) / 2
+    are_long = sum(map(len, sample)) >= 7 * len(sample)
+    return (are_prose and are_long) or (seldom_repeat and (are_prose or are_varied))
+
+
+def _joined_lists(classes: Collection[str]) -> list[str]:
+    """Names hold spaces and commas too, so those count only if their parts combine freely."""
     separator = separator_in(classes)
-    joined = [
-        name
-        for name in classes
-        if len(parts := as_tuple(name, separator)) > 1 and all(each in classes for each in parts)
-    ]
-    if joined:
-        yield Finding(
-            Code.DOUBTFUL_CLASSES,
-            f"Labels such as {listed(joined, 3)} look like lists, but each became one class.",
-            "if an image can have several labels, give --task multilabel.",
-            len(joined),
-        )
+    parts = {name: as_tuple(name, separator) for name in classes}
+    joined = [name for name in classes if len(parts[name]) > 1]
+    if separator in ("|", ";"):
+        return joined
+    uses = collections.Counter(part for each in parts.values() for part in each)
+    recurring = [name for name in joined if all(uses[part] > 1 for part in parts[name])]
+    vary_in_length = len({len(each) for each in parts.values()}) > 1
+    if (vary_in_length or len(uses) <= len(joined)) and len(recurring) >= len(joined) / 3:
+        return recurring
+    return [name for name in recurring if all(part in classes for part in parts[name])]
+
+
+def _are_quantities(classes: Collection[str]) -> bool:
+    """The ids of classes count up from 0 or 1, or are padded with zeros."""
+    are_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in classes)
+    return are_whole and _MANY_NUMBERS <= len(classes) < 0.9 * max(map(int, classes))

@@ -1,0 +1,186 @@
+"""Finds the column of a table that gives each image's split."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.sources import splits
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.tables.header import SPLIT_HEADINGS, find_column, plain
+from pixelgate.sources.tables.listings import Listing, flagged_columns
+from pixelgate.sources.tables.lists import truth_of
+from pixelgate.sources.tables.matching import prefer
+from pixelgate.sources.tables.rows import Row
+
+# Unlike "set" and "usage", these words can mean nothing else.
+_ABOUT_SPLITS = re.compile(r"(?<![a-z])(splits?|partitions?|k?folds?)(?![a-z])")
+_CODES = dict(zip("012", splits.IN_ORDER, strict=True))
+_NAMES_WANTED = "train, val or test"
+
+
+class SplitColumn(NamedTuple):
+    listing: Listing
+    title: str
+    split_of: Callable[[Row], str | None]
+
+
+def find_split_columns(
+    listings: Sequence[Listing], options: ConvertOptions, warnings: list[Finding]
+) -> list[SplitColumn]:
+    """Takes every column that is about splits, whether it can be read or not."""
+    if options.split_column:
+        flagged = flagged_columns(listings, "split_column", options.split_column)
+        found = [_flagged(listing, column, warnings) for listing, column in flagged.items()]
+        for listing in listings:
+            listing.taken.update(_naming_splits(listing, _unflagged(listing, options)))
+        return found
+    guesses = (_guessed(each, options, warnings) for each in listings if not each.fault)
+    return list(filter(None, guesses))
+
+
+def _flagged(listing: Listing, column: int, warnings: list[Finding]) -> SplitColumn:
+    table, title = listing.table, listing.table.title(column)
+    cells = set(table.column(column))
+    listing.take(column)
+    if cells and all(map(splits.named_by, cells)):
+        return _by_name(listing, column)
+    if split := _marked_split(listing, column):
+        return _by_marks(listing, {split: column})
+    if cells == _CODES.keys():
+        warnings.append(
+            Finding(
+                Code.GUESSED_COLUMN,
+                f"In the column {title!r}, 0 was taken as train, 1 as eval and 2 as test.",
+                f"if they mean something else, write {_NAMES_WANTED} in their place.",
+                file=listing.title,
+            )
+        )
+        return SplitColumn(listing, title, lambda row: _CODES.get(row.cell(column)))
+    others = sorted(cell for cell in cells if not splits.named_by(cell))
+    raise DataError(
+        f"The column {title!r} of {listing.title} holds {listed(others) or 'nothing'}, but "
+        f"--split-column needs cells that say {_NAMES_WANTED}, or 0 and 1 under a heading such as "
+        "'is_test'. To keep each fold on one side, give --group-column."
+    )
+
+
+def _guessed(
+    listing: Listing, options: ConvertOptions, warnings: list[Finding]
+) -> SplitColumn | None:
+    table, free = listing.table, _unflagged(listing, options)
+    named = list(_naming_splits(listing, free))
+    marks = _marks(listing, free)
+    coded = [each for each in free if _holds_codes(listing, each) and each not in named]
+    listing.taken.update(named, marks.values(), coded)
+    if coded and not table.header:  # Its name tells what the column is, and names no split.
+        listing.splits = frozenset()
+    named = prefer(named, lambda column: plain(table.heading(column)) in SPLIT_HEADINGS)
+    if len({tuple(map(splits.named_by, table.column(column))) for column in named}) > 1:
+        titles = listed(map(table.title, named))
+        problem = f"The columns {titles} each name splits, and disagree, so none was used."
+        warnings.append(_unused(listing, problem, "choose one with --split-column."))
+    elif named:
+        listing.take(named[0])
+        if others := sorted(c for c in set(table.column(named[0])) if not splits.named_by(c)):
+            problem = f"In the column {table.title(named[0])!r}, {listed(others)} names no split."
+            warnings.append(_unused(listing, problem, f"write {_NAMES_WANTED} in its place."))
+        return _by_name(listing, named[0])
+    elif marks and not _mostly_marks_valid(listing, marks):
+        listing.is_used = True
+        return _by_marks(listing, marks)
+    elif unclear := [*marks.values(), *coded]:
+        problem = (
+            f"The column {table.title(unclear[0])!r} may give splits, but was not used: it is not "
+            f"clear what {listed(sorted(set(table.column(unclear[0]))))} stand for."
+        )
+        fix = f"write {_NAMES_WANTED} in it, or name it with --split-column or --group-column."
+        warnings.append(_unused(listing, problem, fix))
+    return None
+
+
+def _unflagged(listing: Listing, options: ConvertOptions) -> list[int]:
+    table = listing.table
+    flags = filter(None, (options.label_column, options.group_column))
+    flagged = {find_column(table.header, each, table.width) for each in flags}
+    return [each.number for each in listing.columns if each.number not in flagged]
+
+
+def _naming_splits(listing: Listing, columns: Sequence[int]) -> Iterator[int]:
+    """A lone "train" is a class, unless the heading says otherwise."""
+    for column in columns:
+        heading = listing.table.heading(column)
+        named = set(map(splits.named_by, set(listing.table.column(column))))
+        is_usual = plain(heading) in SPLIT_HEADINGS
+        if _is_about_splits(heading) or (is_usual and None not in named):
+            names_splits = any(named)
+        else:
+            names_splits = bool(named - {"train", None}) and (is_usual or None not in named)
+        if names_splits:
+            yield column
+
+
+def _is_about_splits(heading: str) -> bool:
+    return _ABOUT_SPLITS.search(" ".join(splits.words_of(heading))) is not None
+
+
+def _holds_codes(listing: Listing, column: int) -> bool:
+    table = listing.table
+    heading = table.heading(column)
+    if _is_about_splits(heading):
+        return True
+    if plain(heading) in SPLIT_HEADINGS:
+        return all(map(str.isdecimal, table.column(column)))
+    # The second column of "train_split.txt" is a label, but not that of "partition.txt".
+    is_called_so = _ABOUT_SPLITS.search(listing.base_name) and not re.search(
+        "label|class", listing.base_name
+    )
+    is_of_one_split = len(listing.splits) == 1 and "partition" not in listing.base_name
+    return bool(is_called_so) and not (table.header or is_of_one_split) and table.width == 2
+
+
+def _marked_split(listing: Listing, column: int) -> str | None:
+    """The split of a column of yes and no with a heading such as "is_valid"."""
+    words = splits.words_of(listing.table.heading(column))
+    split = splits.named_by(" ".join(word for word in words if word not in ("is", "in", "for")))
+    return split if split and None not in map(truth_of, listing.table.column(column)) else None
+
+
+def _marks(listing: Listing, columns: Sequence[int]) -> dict[str, int]:
+    marks = {split: column for column in columns if (split := _marked_split(listing, column))}
+    is_class = [plain(listing.table.heading(column)) for column in marks.values()] == ["train"]
+    return {} if is_class else marks
+
+
+def _mostly_marks_valid(listing: Listing, marks: dict[str, int]) -> bool:
+    """Then "is_valid" may well mean that the image is sound."""
+    if marks.keys() != {"eval"}:
+        return False
+    cells = listing.table.column(marks["eval"])
+    return sum(1 for cell in cells if truth_of(cell)) > len(listing.table.rows) / 2
+
+
+def _by_name(listing: Listing, column: int) -> SplitColumn:
+    names = {cell: splits.named_by(cell) for cell in set(listing.table.column(column))}
+    return SplitColumn(
+        listing, listing.table.title(column), lambda row: names.get(row.cell(column))
+    )
+
+
+def _by_marks(listing: Listing, marks: dict[str, int]) -> SplitColumn:
+    """Unmarked rows are for training, or else for the last split that has no column."""
+    unmarked = next((each for each in ("train", "test", "eval") if each not in marks), None)
+    ordered = [(each, marks[each]) for each in reversed(splits.IN_ORDER) if each in marks]
+
+    def split_of(row: Row) -> str | None:
+        return next((split for split, column in ordered if truth_of(row.cell(column))), unmarked)
+
+    return SplitColumn(listing, ", ".join(map(listing.table.title, marks.values())), split_of)
+
+
+def _unused(listing: Listing, problem: str, fix: str) -> Finding:
+    listing.take()  # It has been spoken of.
+    return Finding(Code.UNUSED_SPLITS, problem, fix, file=listing.title)

@@ -1,0 +1,152 @@
+"""Splits, groups and kept columns from tables and lists."""
+
+import json
+
+import pytest
+
+from pixelgate import DataError
+from tests.sources.tables_support import each, facts_of, lines, pictures, said, table
+
+STEMS = [name.removesuffix(".jpg") for name in pictures()]
+THIRDS = each("train", "eval", "test")
+
+
+def read(tmp_path, tables, **options):
+    return facts_of(tmp_path, pictures(), tables, **options)
+
+
+@pytest.mark.parametrize("row", ["{}", "{}.jpg", "./{}.jpg 1", "C:\\my data\\{}.jpg"])
+def test_lists_that_are_named_for_splits(tmp_path, row):
+    parts = {
+        "trainval": STEMS[0::3] + STEMS[1::3],
+        "train": STEMS[0::3],
+        "val": STEMS[1::3],
+        "test": STEMS[2::3],
+    }
+    tables = {f"Sets/{name}.txt": lines(*map(row.format, stems)) for name, stems in parts.items()}
+    facts = read(tmp_path, tables)
+    assert (facts.splits, facts.used, facts.warnings) == (THIRDS, set(tables), [])
+    assert facts.split_origins["eval"] == "Sets/val.txt"
+    del tables["Sets/train.txt"], tables["Sets/val.txt"]
+    assert read(tmp_path, tables).splits == each("train", "train", "test")
+
+
+def test_lists_of_stems_in_class_folders(tmp_path):
+    images = ["images/ice cream/1.jpg", "images/pie/1.jpg", "images/pie/2.jpg"]
+    tables = {
+        "meta/train.txt": lines("ice cream/1", "pie/2"),
+        "meta/test.json": json.dumps({"pie": ["pie/1"]}),
+    }
+    facts = facts_of(tmp_path, images, tables, ["ice cream", "pie"])
+    assert facts.splits == dict(zip(images, ["train", "test", "train"], strict=True))
+    assert said(facts) == {}
+
+
+@pytest.mark.parametrize("as_row", [str, lambda name: {"file": name}, lambda name: [name, "a"]])
+def test_json_with_a_list_for_each_split(tmp_path, as_row):
+    names = ("train", "validation", "test")
+    parts = {name: list(map(as_row, pictures()[at::3])) for at, name in enumerate(names)}
+    assert read(tmp_path, {"t.json": json.dumps(parts)}).splits == THIRDS
+
+
+def test_an_image_in_two_splits_is_refused(tmp_path):
+    tables = {"train.txt": lines(*STEMS[:7]), "val.txt": lines(*STEMS[6:])}
+    with pytest.raises(DataError, match=r"'p6.jpg' is in two splits: train by train.txt.*val.txt"):
+        read(tmp_path, tables)
+
+
+def test_rival_folds_are_named_and_not_used(tmp_path):
+    halves = lines(*STEMS[:6]), lines(*STEMS[6:])
+    facts = read(
+        tmp_path, {"train1.txt": halves[0], "val1.txt": halves[1], "train2.txt": halves[1]}
+    )
+    assert facts.splits == {}
+    assert "'train1.txt + val1.txt', 'train2.txt'" in said(facts)["unused-splits"]
+
+
+@pytest.mark.parametrize(
+    "division",
+    [
+        {"folds.csv": table("file,set", ["train", "val"])},
+        {"lists/train.txt": lines(*STEMS[::2]), "lists/val.txt": lines(*STEMS[1::2])},
+    ],
+)
+def test_a_training_table_may_be_divided_further(tmp_path, division):
+    facts = read(tmp_path, {"train.csv": table("file,label", "abc"), **division})
+    assert (facts.splits, facts.labels) == (each("train", "eval"), each(*"abc"))
+
+
+@pytest.mark.parametrize(
+    ("headings", "columns", "expected"),
+    [
+        ("Data Set", [["TRAIN", "valid", "test"]], THIRDS),
+        ("Usage", [["Training", "PublicTest", "PrivateTest"]], each("train", "test", "test")),
+        ("Teil", [["train", "dev", "test"]], THIRDS),
+        ("is_valid", [[False, False, True]], each("train", "train", "eval")),
+        ("is_training_image", [[1, 0]], each("train", "test")),
+        ("isTest,isVal", [[0, 0, 1], [0, 1, 0]], THIRDS),
+    ],
+)
+def test_a_split_column_is_never_the_label_column(tmp_path, headings, columns, expected):
+    facts = read(tmp_path, {"t.csv": table(f"file,{headings},kind", *columns, "ab")})
+    assert (facts.splits, facts.labels, said(facts)) == (expected, each("a", "b"), {})
+    assert read(tmp_path, {"t.csv": table(f"file,{headings}", *columns)}).labels == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "columns"),
+    [
+        ("t.csv", "file,split", ["012"]),
+        ("t.csv", "file,kfold", ["01234"]),
+        ("t.csv", "file,is_valid", ["110"]),
+        ("t.csv", "file,a,b", [["train", "test"], ["test", "train"]]),
+        ("list_eval_partition.txt", None, ["012"]),
+    ],
+)
+def test_codes_are_never_guessed(tmp_path, name, header, columns):
+    facts = read(tmp_path, {name: table(header, *columns)})
+    assert (set(facts.splits.values()), facts.labels) == (set(), {})
+    assert "--split-column" in said(facts)["unused-splits"]
+
+
+def test_the_flag_for_a_split_column(tmp_path):
+    tables = {"t.csv": table("file,split,mine,code,fold", ["test"], ["train", "val"], "012", "01")}
+    assert read(tmp_path, tables, split_column="Mine").splits == each("train", "eval")
+    facts = read(tmp_path, tables, split_column="4")
+    assert (facts.splits, "0 was taken as train" in said(facts)["guessed-column"]) == (THIRDS, True)
+    with pytest.raises(DataError, match=r"holds '0', '1'.*train, val or test"):
+        read(tmp_path, tables, split_column="fold")
+
+
+def test_cells_that_name_no_split(tmp_path):
+    facts = read(tmp_path, {"t.csv": table("file,split", ["test", "extra"])})
+    assert facts.splits == dict.fromkeys(pictures()[::2], "test")
+    assert "'extra'" in said(facts)["unused-splits"]
+    facts = read(tmp_path, {"t.csv": table("file,set", ["bus", "train", "car"])})
+    assert (facts.splits, facts.labels) == ({}, each("bus", "train", "car"))
+
+
+def test_each_fact_may_come_from_another_table(tmp_path):
+    tables = {
+        "a.csv": table("file,dx", "ab"),
+        "b.csv": table("file,subset", ["train", "val", "test"]),
+        "c.csv": table("file,patient", ["7", "7.0", ""]),
+        "d.csv": table("file,Age", [30, 41]),
+    }
+    facts = read(tmp_path, tables, group_column="patient", keep_column="age")
+    assert (facts.labels, facts.splits) == (each("a", "b"), THIRDS)
+    assert facts.groups == {name: "7" for name, split in THIRDS.items() if split != "test"}
+    assert facts.kept == each({"age": "30"}, {"age": "41"})
+    assert [(each.code, each.count) for each in facts.warnings] == [("ungrouped-images", 4)]
+
+
+def test_a_kept_column_has_one_value_an_image(tmp_path):
+    with pytest.raises(DataError, match=r"line 3 gives 'p0.jpg' 'b'.*already has 'a'"):
+        read(tmp_path, {"t.csv": "file,note\np0.jpg,a\np0.jpg,b\n"}, keep_column="note")
+
+
+def test_without_labels_their_column_is_named(tmp_path):
+    tables = {"t.csv": table("file,label,split", "ab", ["train", "val", "test"])}
+    facts = read(tmp_path, tables, wants_labels=False)
+    assert (facts.labels, facts.splits) == ({}, THIRDS)
+    assert "'label'" in said(facts)["unused-columns"]
