@@ -102,7 +102,11 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         "compression": found.compressions,
         "features": {key: dataclasses.asdict(each) for key, each in found.features.items()},
         "images": images,
-        "label": found.schema.label_key or found.schema.class_name_key if images else None,
+        "task": str(found.schema.task) if images and found.schema.has_target else None,
+        "label": found.schema.target.main_key if images else None,
+        "other_targets": [
+            {"task": str(each.task), "label": each.main_key} for each in found.other_targets
+        ],
         "classes": found.class_counts,
         "parse_function": found.parse_function() if images else None,
         "findings": [each.to_json() for each in found.findings],

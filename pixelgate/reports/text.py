@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pixelgate.core.errors import listed
 from pixelgate.core.escaping import one_line
 from pixelgate.core.escaping import printable as printable
 from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.fields import TargetField
+from pixelgate.schemas.fields.stored_numbers import INTEGERS
 from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.inference.infer import Inspection
+from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
+
+_TARGET_NOUNS = {
+    TaskName.CLASSIFY: "Label",
+    TaskName.MULTILABEL: "Labels",
+    TaskName.REGRESS: "Number",
+    TaskName.SEGMENT: "Mask",
+    TaskName.DETECT: "Boxes",
+}
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -88,15 +99,27 @@ def inspection(found: Inspection) -> str:
     parts = [inspection_headline(found), table(rows), *map(_image, found.images)]
     if not found.images:
         parts.append("No feature holds an image.")
-    elif (schema := found.schema).has_labels:
-        key = schema.label_key or schema.class_name_key
-        parts.append(
-            f"Label {key!r}: {len(schema.classes):,} classes, {listed(schema.classes, 10)}"
-        )
+    elif lines := list(_targets(found.schema, found.other_targets)):
+        parts.append("\n".join(lines))
     parts += map(str, found.findings)
     if found.images:
         parts.append("To read them:\n\n" + textwrap.indent(found.parse_function().rstrip(), "    "))
     return "\n\n".join(parts)
+
+
+def _targets(schema: ImageSchema, others: Sequence[TargetField]) -> Iterator[str]:
+    if schema.has_target:
+        classes = f"{len(schema.classes):,} classes, {listed(schema.classes, 10)}"
+        heading = f"{_TARGET_NOUNS[schema.task]} {schema.target.main_key!r}"
+        yield f"{heading}: {classes}" if schema.classes else heading
+        form = schema.label_form if schema.has_labels else None
+        if schema.label_is_one_hot or form not in (None, INTEGERS):
+            yield f"  stored as {'one-hot ' * schema.label_is_one_hot}{form}"
+        yield f"Task: {schema.task}"
+    for each in others:
+        yield f"Another possible target: {each.main_key!r} ({each.task})"
+    if schema.meta_fields:
+        yield f"Kept columns: {listed(schema.meta_fields, 10)}"
 
 
 def _image(image: Identification) -> str:

@@ -54,6 +54,8 @@ class ImageSchema(_WithFields):
         shape_keys: The features that hold each record's height, width and channels.
         shape_list_key: A feature that holds each record's whole shape, in the stored order.
         label_key: The feature that holds the class id.
+        label_form: How that id is stored: int64_list, float_list, or the dtype of raw bytes.
+        label_is_one_hot: Whether it is stored as a 1 among zeros, with a number for each class.
         class_name_key: The feature that holds the class name.
         classes: Class names, in the order of their ids, for every task. Where any are given, they
             replace those of `target_field`, and otherwise they are taken from it.
@@ -76,6 +78,8 @@ class ImageSchema(_WithFields):
     shape_keys: tuple[str | None, str | None, str | None] = (None, None, None)
     shape_list_key: str | None = None
     label_key: str | None = None
+    label_form: str = "int64_list"
+    label_is_one_hot: bool = False
     class_name_key: str | None = None
     classes: tuple[str, ...] = ()
     other_features: tuple[tuple[str, str], ...] = ()
@@ -97,7 +101,13 @@ class ImageSchema(_WithFields):
     def _build_fields(self) -> None:
         """Each field validates itself."""
         image = ImageField(**{name: getattr(self, name) for name in _IMAGE_ATTRIBUTES})
-        label = LabelField(self.label_key, self.class_name_key, self.classes)
+        label = LabelField(
+            self.label_key,
+            self.class_name_key,
+            self.classes,
+            self.label_form,
+            self.label_is_one_hot,
+        )
         if self.target_field:
             self._share_classes(self.target_field)
             _require_one_target([label, self.target_field])
@@ -139,6 +149,8 @@ class ImageSchema(_WithFields):
         return cls(
             **{name: getattr(image, name) for name in _IMAGE_ATTRIBUTES},
             label_key=label.id_key,
+            label_form=label.form,
+            label_is_one_hot=label.is_one_hot,
             class_name_key=label.name_key,
             classes=label.classes,
             target_field=next((each for each in targets if not isinstance(each, LabelField)), None),
@@ -146,6 +158,11 @@ class ImageSchema(_WithFields):
             extra_fields=tuple(each for each in others if not isinstance(each, OpaqueField)),
             constraints=constraints,
         )
+
+    def with_target(self, target: TargetField | None) -> ImageSchema:
+        """With another target, and its classes, or with none."""
+        others = [field for field in self.fields if not isinstance(field, TargetField)]
+        return self.of([*others, target or LabelField()], self.constraints)
 
     @property
     def channels(self) -> int:

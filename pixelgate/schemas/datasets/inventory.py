@@ -59,6 +59,12 @@ class Inventory:
             if (manifest := Manifest.find(folder))
         }
 
+    @property
+    def only_dataset(self) -> str | None:
+        """The folder of the converted dataset that all the files belong to, if there is one."""
+        folders = set(map(_dataset_of, self._found))
+        return folders.pop() if len(folders) == 1 and self._datasets else None
+
     def review(self, contents: Mapping[str, ShardContent] | None = None) -> Review:
         """`contents` is what was read from `paths`. Without it, only names are compared."""
         read = {files.absolute(path): content for path, content in (contents or {}).items()}

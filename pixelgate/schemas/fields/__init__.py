@@ -6,6 +6,7 @@ from pixelgate.schemas.fields.image import ImageField
 from pixelgate.schemas.fields.label import LabelField
 from pixelgate.schemas.fields.label_list import LabelListField
 from pixelgate.schemas.fields.mask import MaskField
+from pixelgate.schemas.fields.multi_hot import MultiHotField
 from pixelgate.schemas.fields.number import NumberField
 from pixelgate.schemas.fields.opaque import OpaqueField
 from pixelgate.schemas.fields.target import TargetField as TargetField
@@ -16,6 +17,7 @@ FIELD_KINDS: tuple[type[Field], ...] = (
     ImageField,
     LabelField,
     LabelListField,
+    MultiHotField,
     ValueField,
     MaskField,
     BoxesField,

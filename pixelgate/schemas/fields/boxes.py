@@ -24,7 +24,7 @@ PADDING = -1  # Fills the boxes and labels of a batch up to those of its fullest
 
 _EDGE_ROLES = ("box_ymin", "box_xmin", "box_ymax", "box_xmax")
 _FLAG_ROLES = ("box_is_crowd", "box_difficult")
-_SURELY_PIXELS = 2  # A relative box may overhang its image, but not by the whole image again.
+SURELY_PIXELS = 2  # A relative box may overhang its image, but not by the whole image again.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -185,7 +185,7 @@ def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:
             "leave the box out, and see that its image's size was not taken as 0.",
         ),
         (
-            boxes >= _SURELY_PIXELS,
+            boxes >= SURELY_PIXELS,
             Code.PIXEL_COORDINATES,
             "is in pixels, but coordinates are fractions of the image, from 0 to 1",
             "divide x by the image's width, and y by its height.",

@@ -8,14 +8,18 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from pixelgate.core.codes import Code
+from pixelgate.core.errors import require
 from pixelgate.schemas.fields.base import Field, Scrutiny
-from pixelgate.schemas.fields.entries import Entries
+from pixelgate.schemas.fields.entries import Entries, tags_of
 from pixelgate.schemas.fields.listing import Listing
+from pixelgate.schemas.fields.stored_numbers import INTEGERS, StoredNumbers
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
 from pixelgate.schemas.records.graph import Graph, tf
-from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, FORMAT_VERSION
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.task_names import TaskName
 
@@ -33,18 +37,38 @@ class LabelField(TargetField):
     id_key: str | None = None
     name_key: str | None = None
     classes: tuple[str, ...] = ()  # In the order of their ids.
+    form: str = INTEGERS  # How the id is stored, as `StoredNumbers` has it.
+    is_one_hot: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._coded and self.is_one_hot:
+            require(self._coded.count > 1, f"{self.id_key!r} needs two classes or more.")
+
+    @functools.cached_property
+    def _coded(self) -> StoredNumbers | None:
+        """The id's numbers, unless it is one plain integer."""
+        if not self.id_key or (self.form == INTEGERS and not self.is_one_hot):
+            return None
+        return StoredNumbers(self.id_key, self.form, len(self.classes) if self.is_one_hot else 1)
 
     @property
     def format_version(self) -> int:
-        return FIRST_FORMAT_VERSION
+        return FORMAT_VERSION if self._coded else FIRST_FORMAT_VERSION
 
     @functools.cached_property
     def feature_kinds(self) -> dict[str, str]:
-        kinds = [(self.id_key, "int64_list"), (self.name_key, "bytes_list")]
+        id_kind = self._coded.kind if self._coded else INTEGERS
+        kinds = [(self.id_key, id_kind), (self.name_key, "bytes_list")]
         return {key: kind for key, kind in kinds if key}
 
     def declare(self, entries: Entries) -> None:
-        if self.id_key:
+        if coded := self._coded:
+            tags = {"form": self.form, **({"one_hot": "true"} if self.is_one_hot else {})}
+            entries.add(
+                coded.key, coded.kind, coded.is_raw or coded.count == 1, role="label", **tags
+            )
+        elif self.id_key:
             domain = entries.add(self.id_key, "int64_list", is_single=True, role="label").int_domain
             domain.min, domain.is_categorical = 0, True
         name = None
@@ -55,11 +79,15 @@ class LabelField(TargetField):
     @classmethod
     def declared_in(cls, entries: Entries) -> Sequence[Field]:
         id_key, name_key = map(entries.key_of, cls.roles)
-        return [cls(id_key, name_key, cls._declared_classes(entries))]
+        tags = tags_of(entries.with_role("label")[-1]) if id_key else {}
+        form, is_one_hot = tags.get("form", INTEGERS), tags.get("one_hot") == "true"
+        return [cls(id_key, name_key, cls._declared_classes(entries), form, is_one_hot)]
 
     def encode(self, value: int) -> Features:
         features = {}
-        if self.id_key:
+        if coded := self._coded:
+            features = coded.encode(np.arange(coded.count) == value if self.is_one_hot else [value])
+        elif self.id_key:
             features[self.id_key] = Feature("int64_list", (value,))
         if self.name_key:
             features[self.name_key] = Feature("bytes_list", (self.classes[value].encode(),))
@@ -67,10 +95,29 @@ class LabelField(TargetField):
 
     def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
         for key, kind in self.feature_kinds.items():
-            if found := single_value_breach(features, key, kind):
+            if self._coded and key == self.id_key:
+                yield from self._coded_breaches(self._coded, features)
+            elif found := single_value_breach(features, key, kind):
                 yield found
         if found := self._class_breach(*self.stored(features)):
             yield found
+
+    def _coded_breaches(self, coded: StoredNumbers, features: Features) -> Iterator[Breach]:
+        if found := coded.breach(features):
+            yield found
+        elif (numbers := coded.read(features)) is not None and self._id_in(numbers) is None:
+            fault = "is not one 1 among zeros" if self.is_one_hot else f"is {numbers[0]:g}, no id"
+            yield coded.malformed(
+                fault,
+                "give each record one class, or let `pixelgate inspect --write-schema` describe "
+                "the labels as they are.",
+            )
+
+    def _id_in(self, numbers: np.ndarray) -> int | None:
+        if not self.is_one_hot:
+            return int(numbers[0]) if float(numbers[0]).is_integer() else None
+        (places,) = numbers.nonzero()
+        return int(places[0]) if len(places) == 1 and numbers[places[0]] == 1 else None
 
     def _class_breach(self, label: int | None, name: bytes | None) -> Breach | None:
         if not self.classes:
@@ -92,7 +139,11 @@ class LabelField(TargetField):
 
     def stored(self, features: Features) -> tuple[int | None, bytes | None]:
         """The id and the name, of any record, as far as it has them."""
-        label = scalar(features, self.id_key, "int64_list")
+        if self._coded:
+            numbers = self._coded.read(features)
+            label = None if numbers is None else self._id_in(numbers)
+        else:
+            label = scalar(features, self.id_key, "int64_list")
         return label, scalar(features, self.name_key, "bytes_list")
 
     def class_name(self, features: Features) -> str | None:
@@ -116,12 +167,16 @@ class LabelField(TargetField):
         return self._ids[name]
 
     def parse_spec(self) -> dict[str, Any]:
+        if self._coded:
+            return self._coded.parse_spec()
         if self.id_key:
             return {self.id_key: tf.io.FixedLenFeature([], tf.int64, UNLABELLED)}
         return {self.name_key: tf.io.FixedLenFeature([], tf.string, "")} if self.name_key else {}
 
     def decode(self, graph: Graph) -> Any:
-        if self.id_key:
+        if self._coded:
+            label = self._decode_id(self._coded.decode(graph), graph)
+        elif self.id_key:
             label = graph.features[self.id_key]
         elif self.name_key:
             self._require_classes()
@@ -132,9 +187,31 @@ class LabelField(TargetField):
         is_known = (label >= 0) & (label < len(self.classes)) if self.classes else label >= 0
         return graph.guard(is_known, label)
 
+    def _decode_id(self, numbers: Any, graph: Graph) -> Any:
+        if self.is_one_hot:
+            is_one_hot = (tf.math.count_nonzero(numbers, -1) == 1) & (
+                tf.reduce_max(numbers, -1) == 1
+            )
+            return graph.guard(is_one_hot, tf.argmax(numbers, -1))
+        return tf.cast(graph.guard(numbers % 1 == 0, numbers[..., 0]), tf.int64)
+
     def print_decoding(self, listing: Listing) -> str:
         """Gives the name where no id is stored, as a class list can be too long to print."""
-        return listing.feature(*next(iter(self.feature_kinds.items())))
+        if self._coded:
+            numbers = self._coded.print_decoding(listing)
+            label = f"tf.argmax({numbers})" if self.is_one_hot else f"tf.cast({numbers}, tf.int64)"
+            listing.lines.append(f"label = {label}")
+            return "label"
+        stored = listing.feature(*next(iter(self.feature_kinds.items())))
+        names_are_ids = self.classes and self.classes == numbered_classes(len(self.classes))
+        if names_are_ids and not self.id_key:
+            return f"tf.strings.to_number({stored}, tf.int64)"
+        return stored
+
+
+def numbered_classes(count: int) -> tuple[str, ...]:
+    """Classes that have no names but their ids."""
+    return tuple(map(str, range(count)))
 
 
 def sorted_classes(names: Iterable[str]) -> list[str]:

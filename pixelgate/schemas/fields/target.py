@@ -41,6 +41,11 @@ class TargetField(Field):
     def format_version(self) -> int:
         return FORMAT_VERSION
 
+    @property
+    def main_key(self) -> str | None:
+        """The feature by which people would name it."""
+        return next(iter(self.feature_kinds), None)
+
     def with_classes(self, classes: Sequence[str]) -> TargetField:
         return dataclasses.replace(self, classes=classes)  # type: ignore[type-var]
 

@@ -1,9 +1,9 @@
-"""The names that people give to shape and label features."""
+"""The names that people give to shape, label and mask features."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pixelgate.schemas.records.protos import Features, scalar
 
@@ -14,22 +14,28 @@ _SHAPE_NAMES = (
     rf"(channels?|depth)$|{_COUNT}(c|d|ch|bands)$",
 )
 _SHAPE_LIST_NAME = r"(shape|size|dims|dimensions)$"
-# Best first.
-_LABEL_NAMES = (
+# Best first. The last is a mere hint.
+LABEL_NAMES = (
     r"^(image/class/)?labels?$",
     r"fine_label$",
     r"(label|class|category|target)(s|es)?([\W_]?(id|idx|index|num|number))?$",
-    r"^y$|label|class|digit",
+    r"^y$|label|class|digit|hot$",
 )
-_CLASS_NAME_NAMES = (r"(label|class|category)[\W_]?(text|name|str|string)$", *_LABEL_NAMES[:3])
-_NOT_A_LABEL = r"object|bbox|(^|[\W_])(n|num)_"
+CLASS_NAME_NAMES = (
+    r"(label|class|category)(s|es)?[\W_]?(text|name|str|string)s?$",
+    *LABEL_NAMES[:3],
+)
+OF_A_BOX = re.compile("object|bbox", re.IGNORECASE)
+# Matches what describes a label, such as `num_classes` and `label_length`.
+NOT_A_LABEL = re.compile(r"(^|[\W_])((n|num)_|(len|length|count|[hw]eight|width)$)", re.IGNORECASE)
+MASK_NAME = re.compile("mask|seg|annot|label", re.IGNORECASE)
 IMAGE_NAME = re.compile("image|img|pixel|photo|picture|mask", re.IGNORECASE)
 # Matches what describes an image, such as `image/key/sha256` and `imageId`.
 METADATA_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|key|crc\d*))$|[a-z]Id$|(?i:sha[\W_]?\d*|md5|hash|digest|checksum|[ug]uid"
     r"|name|path|ur[il]|token|signature|caption|embeddings?|box(es)?|[xy]m(in|ax))$"
 )
-AUXILIARY_NAME = re.compile("mask|label|segment|annot|depth|thumb|target", re.IGNORECASE)
+AUXILIARY_NAME = re.compile("mask|label|seg|annot|depth|thumb|target", re.IGNORECASE)
 
 
 def shape_keys(features: Features, image_key: str) -> tuple[str | None, str | None, str | None]:
@@ -47,25 +53,15 @@ def shape_list_key(features: Features, image_key: str) -> str | None:
     return _nearest(lists, _SHAPE_LIST_NAME, image_key)
 
 
-def label_keys(samples: Sequence[Features]) -> tuple[str | None, str | None]:
-    """The features that hold the class id and the class name, one value a record."""
-
-    def find(kind: str, names: Sequence[str]) -> str | None:
-        keys = [
-            key
-            for key in sorted(samples[0])
-            if not re.search(_NOT_A_LABEL, key, re.IGNORECASE)
-            and sum(_is_label(scalar(each, key, kind)) for each in samples) > 0.9 * len(samples)
-        ]
-        return next((k for name in names for k in keys if re.search(name, k, re.IGNORECASE)), None)
-
-    return find("int64_list", _LABEL_NAMES), find("bytes_list", _CLASS_NAME_NAMES)
+def rank(key: str, names: Sequence[str]) -> int | None:
+    """The place of the first of some names that a key matches."""
+    return next((at for at, name in enumerate(names) if re.search(name, key, re.IGNORECASE)), None)
 
 
-def _is_label(value: int | bytes | None) -> bool:
-    if isinstance(value, bytes):
-        return 0 < len(value) < 256 and value.decode(errors="replace").isprintable()
-    return value is not None
+def best_first(keys: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Those of some keys that match any of the names."""
+    ranks = {key: place for key in keys if (place := rank(key, names)) is not None}
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _nearest(keys: Sequence[str], name: str, image_key: str) -> str | None:

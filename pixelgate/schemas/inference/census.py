@@ -7,15 +7,28 @@ import dataclasses
 from collections.abc import Sequence
 
 from pixelgate.core import progress
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
-from pixelgate.schemas.fields.label import MAX_CLASSES, sorted_classes
+from pixelgate.schemas.fields.label import MAX_CLASSES
 from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.tally import Tally
+from pixelgate.schemas.identification.stored_classes import StoredClass, stored_classes
+from pixelgate.schemas.inference import class_list
 from pixelgate.schemas.pixels.shapes import common_shape, fill_shape
-from pixelgate.schemas.records.breach import Breach
+from pixelgate.schemas.records.breach import Breach, breach
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.records.tfrecord import read_until_damage
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.task_names import TaskName
+
+# A record with one of these may show that its label is of another kind than the sample's.
+_SURPRISES = {
+    Code.COUNT_MISMATCH,
+    Code.MALFORMED_LABEL,
+    Code.REPEATED_LABEL,
+    Code.LABEL_OUT_OF_RANGE,
+}
+_MOST_SURPRISES = 4  # Of each code.
 
 
 @dataclasses.dataclass
@@ -41,7 +54,9 @@ class Census:
         self._lengths: dict[str, tuple[int, int]] = {}
         self._last_outline: tuple[tuple[str, str, int], ...] = ()
         self._repeats = 0
-        self._labels: collections.Counter[tuple[int | None, bytes | None]] = collections.Counter()
+        self.labels: collections.Counter[StoredClass] = collections.Counter()
+        self.surprises: list[Features] = []
+        self._surprising: collections.Counter[Code] = collections.Counter()
         self._false_shape_keys: set[str | None] = set()
         self._schema = schema = draft or ImageSchema(key="")
         if _records_state_shapes(schema):  # The sample's shape may not be that of all records.
@@ -58,14 +73,21 @@ class Census:
             self._count_features(features)
             if features and self._has_image:
                 self._count_image(features)
-                breaches += self._count_label(features)
+                breaches += self._count_labels(features)
             if breaches and (self._has_image or not features):
                 self._tally.add(breaches, path, index)
+                self._note_surprise(features, breaches)
             progress.advance()
         self._count_repeats()
 
     def findings(self, total: int) -> list[Finding]:
         return self._tally.findings(self._schema, total)
+
+    def _note_surprise(self, features: Features, breaches: Sequence[Breach]) -> None:
+        for code in {each.code for each in breaches} & _SURPRISES:
+            self._surprising[code] += 1
+            if self._surprising[code] <= _MOST_SURPRISES:
+                self.surprises.append(features)
 
     def _count_features(self, features: Features) -> None:
         """Most records have the same keys, kinds and lengths, which are then counted as one."""
@@ -94,16 +116,18 @@ class Census:
         if shape and all(size and size > 0 for size in shape):
             self.shapes[tuple(shape)] += 1  # type: ignore[arg-type]
 
-    def _count_label(self, features: Features) -> list[Breach]:
-        pair = label, _ = self._schema.label.stored(features)
-        if label is not None and label < 0:  # The checker has said so.
-            return []
-        if label is not None and label >= MAX_CLASSES:
-            rule = f"class ids stay below {MAX_CLASSES:,}"
-            return [self._schema.label.out_of_range(label, rule)]
-        if pair != (None, None) and (pair in self._labels or len(self._labels) < MAX_CLASSES):
-            self._labels[pair] += 1
-        return []
+    def _count_labels(self, features: Features) -> list[Breach]:
+        breaches = []
+        for pair in set(stored_classes(self._schema.target, features)):
+            label = pair[0] or 0
+            if label >= MAX_CLASSES:
+                message = f"A class id is {label}, but a schema's ids stay below {MAX_CLASSES:,}."
+                fix = "`pixelgate convert` numbers the classes from 0."
+                breaches.append(breach(Code.LABEL_OUT_OF_RANGE, message, fix))
+            # The checker has spoken of a negative one.
+            if label >= 0 and (pair in self.labels or len(self.labels) < MAX_CLASSES):
+                self.labels[pair] += 1
+        return breaches
 
     def features(self) -> dict[str, FeatureSummary]:
         summaries: dict[str, FeatureSummary] = {}
@@ -111,61 +135,27 @@ class Census:
             summaries.setdefault(key, FeatureSummary(kind, 0, *self._lengths[key])).records += count
         return summaries
 
-    def with_classes(self, draft: ImageSchema) -> tuple[ImageSchema, dict[str, int]]:
-        """The draft with the classes of all records, and each class's count."""
-        classes, counts, names_hold = _class_list(self._labels)
-        schema = dataclasses.replace(
-            draft,
-            label_key=draft.label_key if classes else None,
-            class_name_key=draft.class_name_key if names_hold else None,
-            classes=classes,
-        )
-        return schema, counts
-
-    def complete(self, draft: ImageSchema, total: int) -> tuple[ImageSchema, dict[str, int]]:
-        """The draft with the shape and classes of all records, and each class's count."""
+    def complete(self, draft: ImageSchema, total: int) -> ImageSchema:
+        """The draft with the shape and classes of all records."""
+        target = class_list.with_classes(draft.target, self.labels)
+        has_no_class = target.task == TaskName.CLASSIFY and not self.labels
         height, width, channels = (
             None if k in self._false_shape_keys else k for k in draft.shape_keys
         )
-        schema, counts = self.with_classes(
-            dataclasses.replace(
-                draft,
-                shape=common_shape(self.shapes) if self.shapes else draft.shape,
-                shape_keys=(height, width, channels),
-            )
+        schema = dataclasses.replace(
+            draft.with_target(None if has_no_class else target),
+            shape=common_shape(self.shapes) if self.shapes else draft.shape,
+            shape_keys=(height, width, channels),
         )
         others = [
             (key, kind)
             for (key, kind), count in sorted(self._forms.items())
             if count == total and kind != "empty" and key not in schema.feature_kinds
         ]
-        return dataclasses.replace(schema, other_features=tuple(others)), counts
+        return dataclasses.replace(schema, other_features=tuple(others))
 
 
 def _records_state_shapes(schema: ImageSchema) -> bool:
     if schema.image.stored.is_compressed or schema.shape_list_key or any(schema.shape_keys):
         return True
     return schema.image.stored.is_self_describing and not all(schema.shape)
-
-
-def _class_list(
-    labels: collections.Counter[tuple[int | None, bytes | None]],
-) -> tuple[tuple[str, ...], dict[str, int], bool]:
-    """The classes in id order, their counts, and whether the records' names can be used."""
-    named = {(label, name.decode(errors="replace")) for label, name in labels if name is not None}
-    ids = {label for label, _ in labels if label is not None}
-    counts: collections.Counter[str] = collections.Counter()
-    if not ids:
-        for (_, name), count in labels.items():
-            counts[(name or b"").decode(errors="replace")] += count
-        classes = tuple(sorted_classes(counts))
-        return classes, {name: counts[name] for name in classes}, bool(classes)
-    names = dict(named)
-    classes = tuple(names.get(label, str(label)) for label in range(max(ids) + 1))
-    names_hold = bool(names) and len(names) == len(named) and len(set(classes)) == len(classes)
-    if not names_hold:
-        classes = tuple(map(str, range(max(ids) + 1)))
-    for (label, _), count in labels.items():
-        if label is not None:
-            counts[classes[label]] += count
-    return classes, {name: counts[name] for name in classes}, names_hold

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.datasets.inventory import Inventory
+from pixelgate.schemas.fields import MaskField, TargetField
 from pixelgate.schemas.identification import conventions
+from pixelgate.schemas.identification.guess_target import NO_WISH, Targets, Wish, find_targets
 from pixelgate.schemas.identification.identify import find_images
+from pixelgate.schemas.identification.own_target import kept_columns
 from pixelgate.schemas.identification.readings import Identification
+from pixelgate.schemas.identification.stored_classes import StoredClass
 from pixelgate.schemas.inference.census import Census, FeatureSummary
+from pixelgate.schemas.inference.class_list import class_counts
 from pixelgate.schemas.inference.sampling import Sample, draw_sample
 from pixelgate.schemas.pixels.shapes import fill_shape, shape_text
 from pixelgate.schemas.reading import snippet
@@ -32,6 +38,8 @@ class Inspection:
     class_counts: dict[str, int]
     shape_counts: dict[tuple[int, ...], int]
     findings: Sequence[Finding]
+    labels: Collection[StoredClass] = ()  # All that occur, but for negative ids.
+    other_targets: Sequence[TargetField] = ()
 
     @property
     def schema(self) -> ImageSchema:
@@ -70,16 +78,6 @@ def infer_schema(records: files.Paths) -> ImageSchema:
     return schema
 
 
-def with_classes(schema: ImageSchema, paths: Sequence[str]) -> ImageSchema:
-    """Where a schema names a label but lists no classes, lists those that the records have."""
-    if schema.classes or not (schema.label_key or schema.class_name_key):
-        return schema
-    census = Census(schema)
-    for path in paths:
-        census.read(path)
-    return census.with_classes(schema)[0]
-
-
 def reader_schema(assumed: ImageSchema, paths: Sequence[str]) -> ImageSchema:
     """A reader that leaves a size open takes it from the record's shape features."""
     if assumed.shape_is_known:
@@ -104,38 +102,95 @@ def uncertainty(image: Identification) -> Finding:
     )
 
 
-def inspect_records(records: files.Paths) -> Inspection:
+def inspect_records(
+    records: files.Paths,
+    wish: Wish = NO_WISH,
+    known: ImageSchema | None = None,
+    *,
+    reads_masks: bool = True,
+) -> Inspection:
+    """What a `known` schema says is not inferred. Without `reads_masks`, those get no classes."""
     inventory = Inventory(records)
     paths = inventory.paths
     sample = draw_sample(paths)
-    images = find_images(sample.features)
-    label_key, class_name_key = conventions.label_keys(sample.features)
-    draft = None
+    images = [Identification([known], certain=True)] if known else find_images(sample.features)
+    targets, schema = Targets(None), None
     if images:
-        draft = dataclasses.replace(
-            images[0].best, label_key=label_key, class_name_key=class_name_key
-        )
-    census = Census(draft)
-    with progress.bar("Surveying", sample.total, "records"):
-        for path in paths:
-            census.read(path)
+        draft = known or _with_what_is_written(images[0].best, sample, inventory)
+        targets, census = _survey(draft, sample, paths, wish, reads_masks)
+        schema = census.complete(draft.with_target(targets.chosen), sample.total)
+    else:
+        census = _take_census(None, paths, sample.total)
 
     shards = inventory.review()
     findings = [*sample.damage, *census.findings(sample.total), *shards.findings, *shards.warnings]
-    class_counts: dict[str, int] = {}
-    if draft:
-        schema, class_counts = census.complete(draft, sample.total)
+    if schema:
         findings += _ignored_shape_features(schema, sample, paths[0], findings)
-        images[0] = dataclasses.replace(images[0], readings=[schema, *images[0].readings[1:]])
+        findings += _masks_of_one_class(schema)
+        main, *others = images
+        images = [
+            dataclasses.replace(main, readings=[schema, *main.readings[1:]]),
+            *(each for each in others if each.best.key not in schema.target.feature_kinds),
+        ]
     return Inspection(
         compressions={path: kind for path in paths if (kind := tfrecord.compression_of(path))},
         sample=sample,
         features=dict(sorted(census.features().items())),
         images=images,
-        class_counts=class_counts,
+        class_counts=class_counts(schema.target, census.labels) if schema else {},
         shape_counts=dict(census.shapes),
         findings=findings,
+        labels=census.labels.keys(),
+        other_targets=targets.others,
     )
+
+
+def _with_what_is_written(image: ImageSchema, sample: Sample, inventory: Inventory) -> ImageSchema:
+    """Only a dataset's own schema knows the names in its masks, and a class that no image has."""
+    draft = dataclasses.replace(image, extra_fields=kept_columns(sample.features[0]))
+    with contextlib.suppress(DataError):
+        written = ImageSchema.load(folder) if (folder := inventory.only_dataset) else None
+        if written and written.key == draft.key:
+            draft = dataclasses.replace(draft, source_range=written.source_range)
+            return draft.with_target(written.target)
+    return draft
+
+
+def _survey(
+    draft: ImageSchema, sample: Sample, paths: Sequence[str], wish: Wish, reads_masks: bool
+) -> tuple[Targets, Census]:
+    """Settles the target, and counts its classes."""
+
+    def census_of(target: TargetField | None) -> Census:
+        is_passed_over = isinstance(target, MaskField) and not reads_masks
+        schema = draft.with_target(None if is_passed_over else target)
+        return _take_census(schema, paths, sample.total)
+
+    if draft.target.feature_kinds and not wish.key:
+        return Targets(draft.target), census_of(draft.target)
+    targets = find_targets(draft.image, sample.features, wish)
+    census = census_of(targets.chosen)
+    if census.surprises:  # Such as the one fraction, or the one image with two labels.
+        revised = find_targets(draft.image, [*sample.features, *census.surprises], wish)
+        if revised.chosen and revised.chosen != targets.chosen:
+            return revised, census_of(revised.chosen)
+    return targets, census
+
+
+def _take_census(draft: ImageSchema | None, paths: Sequence[str], total: int) -> Census:
+    census = Census(draft)
+    with progress.bar("Surveying", total, "records"):
+        for path in paths:
+            census.read(path)
+    return census
+
+
+def _masks_of_one_class(schema: ImageSchema) -> list[Finding]:
+    if not isinstance(schema.target, MaskField) or len(schema.classes) != 1:
+        return []
+    message = f"The masks in {schema.target.key!r} hold no id but 0, and 255 means 'ignore'."
+    fix = "if 255 marks a class, `pixelgate convert` makes it the id 1."
+    return [Finding(Code.DOUBTFUL_CLASSES, message, fix)]
 
 
 def _ignored_shape_features(
