@@ -94,6 +94,7 @@ def test_damaged_files_are_read_or_refused(tmp_path, name):
     [
         ("t.csv", lambda: table("file,label", "ab") + "\n" * 2**20),
         ("t.xlsx", lambda: workbook(S=[[f"{n}" + "x" * 30_000] for n in range(40)])),
+        ("t.xlsx", lambda: workbook(S=[HEADER, *[[]] * 99, {"XFD": "a stray note"}])),
         ("t.parquet", lambda: parquet({"file": pyarrow.repeat("p0.jpg", 2**21)})),
     ],
 )

@@ -90,6 +90,26 @@ def test_several_rows_for_an_image(tmp_path):
     }  # fmt: skip
 
 
+def test_spaces_in_a_bare_list(tmp_path):
+    content = table(None, ["Cessna 172", "A320"], separator=" ")
+    assert read(tmp_path, content, "t.txt").labels == each("Cessna 172", "A320")
+    expected = {"cat (1).jpg": "0", "my dog (2).jpg": "1"}
+    tables = {"t.txt": lines(*map(" ".join, expected.items()))}
+    assert facts_of(tmp_path, expected, tables).labels == expected
+
+
+def test_columns_of_yes_and_no_beside_a_number_need_a_task(tmp_path):
+    content = table("file,a,b,c,score", "01", "011", "0011", range(30, 42))
+    assert "--task multilabel" in read(tmp_path, content).refusal.message
+    assert read(tmp_path, content, task="multilabel").classes == ("a", "b", "c")
+    assert read(tmp_path, content, task="regress").labels == each(*map(str, range(30, 42)))
+
+
+def test_one_label_for_a_whole_test_split_is_doubted(tmp_path):
+    content = table("file,label,split", "120000000000", ["train"] * 2 + ["test"] * 10)
+    assert "All 10 test images" in said(read(tmp_path, content))["doubtful-classes"]
+
+
 def test_a_column_by_its_number(tmp_path):
     bare = table(None, "xy", ANIMALS)
     assert "number" in read(tmp_path, bare).refusal.message
@@ -191,6 +211,7 @@ def test_lookalikes_never_become_classes_unannounced(tmp_path, kind):
     [
         (["clear primary", "clear primary water", "haze primary", "cloudy"], "multilabel"),
         (["Mass|Edema", "No Finding"], "multilabel"),
+        (["16 0", "5"], "multilabel"),
         (["rust", "scab", "rust scab"], "multilabel"),
         ([str(age) for age in range(18, 60, 2)], "regress"),
         ([str(number) for number in range(1, 44)], None),

@@ -100,6 +100,7 @@ def test_a_split_column_is_never_the_label_column(tmp_path, headings, columns, e
         ("t.csv", "file,kfold", ["01234"]),
         ("t.csv", "file,is_valid", ["110"]),
         ("t.csv", "file,a,b", [["train", "test"], ["test", "train"]]),
+        ("eval_partition.csv", "file,partition", ["012"]),
         ("list_eval_partition.txt", None, ["012"]),
     ],
 )
@@ -124,6 +125,12 @@ def test_cells_that_name_no_split(tmp_path):
     assert "'extra'" in said(facts)["unused-splits"]
     facts = read(tmp_path, {"t.csv": table("file,set", ["bus", "train", "car"])})
     assert (facts.splits, facts.labels) == ({}, each("bus", "train", "car"))
+
+
+def test_valid_is_not_always_a_split(tmp_path):
+    facts = read(tmp_path, {"t.csv": table("file,valid,forged", "100", "011")})
+    assert (facts.splits, facts.labels) == ({}, each("valid", "forged", "forged"))
+    assert read(tmp_path, {"t.csv": table("file,label,status", "ab", ["valid"])}).splits == {}
 
 
 def test_each_fact_may_come_from_another_table(tmp_path):

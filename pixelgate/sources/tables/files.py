@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
@@ -13,11 +11,12 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.tables.header import NamesImage, with_header
 from pixelgate.sources.tables.json_tables import read_json
-from pixelgate.sources.tables.rows import Row, Table, make_row
+from pixelgate.sources.tables.limit import require_small
+from pixelgate.sources.tables.rows import Table, make_row
 from pixelgate.sources.tables.separated import read_separated
+from pixelgate.sources.tables.workbooks import read_workbook
 from pixelgate.sources.text import Text, decode, tidy
 
-calamine = lazy_module("python_calamine")
 arrow = lazy_module("pyarrow")
 parquet = lazy_module("pyarrow.parquet")
 
@@ -34,23 +33,15 @@ def read_tables(
     Raises DataError if nothing can be read; a table that is read in part has a `fault`.
     """
     name, size = tidy(name), files.info(path).size
-    _require_small(name, size, options)
+    require_small(name, size, options)
     start = files.read(path, 4)
     if start == _PARQUET:
         tables = [_read_parquet(path, name, options)]
     elif start in (_ZIP, _OLD_WORKBOOK):
-        tables = _read_workbook(path, name, options, is_zipped=start == _ZIP)
+        tables = read_workbook(path, name, options, is_zipped=start == _ZIP)
     else:
         tables = _read_text(path, name, options, names_image)
     return [with_header(table, names_image) for table in tables]
-
-
-def _require_small(name: str, size: int, options: ConvertOptions) -> None:
-    if size > options.max_table_mb << 20:
-        raise DataError(
-            f"{name} holds {size / 2**20:,.1f} MB, and a table may hold {options.max_table_mb:,}; "
-            "raise --max-table-mb if there is memory for it."
-        )
 
 
 def _read_text(
@@ -68,42 +59,6 @@ def _read_text(
     ]
 
 
-def _read_workbook(path: str, name: str, options: ConvertOptions, is_zipped: bool) -> list[Table]:
-    try:
-        with files.open_file(path) as file:
-            if is_zipped:
-                _require_small(name, _unpacked_size(file), options)
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = {
-            sheet: rows
-            for sheet in book.sheet_names
-            if (rows := list(_sheet_rows(book.get_sheet_by_name(sheet))))
-        }
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise DataError(
-            f"{name} cannot be read as a workbook ({error}); save it again, without a password."
-        ) from None
-    return [
-        Table(rows, sheet=sheet if len(sheets) > 1 else "", has_types=True)
-        for sheet, rows in sheets.items()
-    ]
-
-
-def _unpacked_size(file: IO[bytes]) -> int:
-    with zipfile.ZipFile(file) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    file.seek(0)
-    return size
-
-
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    """A workbook stores every number as a float, and shows 1.0 as 1."""
-    for line, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        shown = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-        if (row := make_row(line, shown)).cells:
-            yield row
-
-
 def _read_parquet(path: str, name: str, options: ConvertOptions) -> Table:
     try:
         with files.open_file(path) as file:
@@ -111,7 +66,7 @@ def _read_parquet(path: str, name: str, options: ConvertOptions) -> Table:
             about = reader.metadata
             stated = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
             # Runs of one value are stated as next to nothing, so each cell counts as a byte.
-            _require_small(name, max(stated, about.num_rows * about.num_columns), options)
+            require_small(name, max(stated, about.num_rows * about.num_columns), options)
             records = (
                 values
                 for batch in reader.iter_batches(_BATCH_ROWS, use_threads=False)

@@ -116,7 +116,13 @@ def _choose(listing: Listing, known: list[Column], task: str | None) -> Choice |
     if len(known) == 1 and not (known[0] in marks and len(marks) > 1):
         return Choice(listing, (known[0].number,), Basis.STATED)
     candidates = _candidates(free, task)
-    if _are_one_hot(listing, marks, len(candidates) - len(marks), task):
+    rivals = [
+        column
+        for column in free
+        if column.holds is Holds.LABELS
+        or (column.holds is Holds.OTHER_FACTS and column.are_numbers)
+    ]
+    if _are_one_hot(listing, marks, len(rivals), task):
         return Choice(listing, tuple(column.number for column in marks), Basis.ONE_HOT)
     has_rival = not task and any(column.holds is Holds.OTHER_FACTS for column in free)
     if len(candidates) == 1 and not has_rival:
@@ -135,7 +141,8 @@ def _candidates(free: list[Column], task: str | None) -> list[Column]:
     facts = [column for column in free if column.holds is not Holds.BOOKKEEPING]
     if task == TaskName.REGRESS:
         ids = (Holds.GROUPS, Holds.RECURRING_IDS)
-        return [column for column in facts if column.are_numbers and column.holds not in ids]
+        numbers = [column for column in facts if column.are_numbers and column.holds not in ids]
+        return prefer(numbers, lambda column: column.holds is not Holds.YES_OR_NO)
     if labels := [column for column in facts if column.may_label]:
         return labels
     if task == TaskName.MULTILABEL:  # Long lists look like captions or run lengths.
@@ -149,8 +156,8 @@ def _are_one_hot(listing: Listing, marks: list[Column], rivals: int, task: str |
         return False
     if not listing.table.header:
         return task == TaskName.MULTILABEL and not rivals
-    outnumber = len(marks) > 4 * rivals or _mark_one_each(listing, marks)
-    return outnumber or (task == TaskName.MULTILABEL and len(marks) > 2 * rivals)
+    are_asked_for = task == TaskName.MULTILABEL and len(marks) > 2 * rivals
+    return not rivals or are_asked_for or _mark_one_each(listing, marks)
 
 
 def _mark_one_each(listing: Listing, marks: list[Column]) -> bool:

@@ -15,8 +15,9 @@ from pixelgate.sources.tables.spelling import respell, with_decimal_points
 from pixelgate.sources.targets import labels as kinds
 from pixelgate.sources.targets.labels import Label
 
-_QUANTITIES = {"age", "boneage", "count", "price", "score", "weight", "year", "years", "months"}
+_QUANTITIES = {"age", "count", "price", "score", "weight", "year", "years", "months"}
 _PLURALS = {"labels", "tags", "classes", "categories", "genres", "attributes", "ids"}
+_MANY_IMAGES = 10
 
 
 def names_in(label: Label) -> tuple[str, ...]:
@@ -33,6 +34,18 @@ def drop_placeholders(labels: dict[int, Label], tests: Sequence[int]) -> None:
             labels.pop(key, None)
 
 
+def doubt_of_test_labels(labels: dict[int, Label], tests: Sequence[int]) -> Iterator[Finding]:
+    """Some tools want a label for every image, so people give a test split a dummy."""
+    given = [labels[key] for key in tests if key in labels]
+    if len(given) >= _MANY_IMAGES and len(set(given)) == 1 < len(set(labels.values())):
+        yield Finding(
+            Code.DOUBTFUL_CLASSES,
+            f"All {len(given):,} test images have the label {given[0]!r}.",
+            "if that only holds the place of a label, empty those cells.",
+            len(given),
+        )
+
+
 def standardise(
     labels: dict[int, Label],
     headings: Sequence[str],
@@ -41,9 +54,7 @@ def standardise(
 ) -> tuple[tuple[str, ...], list[Finding]]:
     """Respells `labels` in place. Gives the classes of the one-hot `headings`, and warnings."""
     names = {name for label in labels.values() for name in names_in(label)}.union(headings)
-    if all(kinds.is_number(name) or "," in name for name in names if not kinds.means_missing(name)):
-        numbers = {name for name in names if not kinds.means_missing(name)}
-        names = numbers if any(name[-1].isdigit() for name in numbers) else names
+    names -= _gaps(names).difference(headings, known)
     points, warnings = _decimal_points(names, options.task)
     spellings, merged = respell({points.get(name, name) for name in names}, known)
     final = {name: spellings[points.get(name, name)] for name in names}
@@ -58,6 +69,13 @@ def standardise(
             del labels[key]
     classes = tuple(dict.fromkeys(final[name] for name in headings if name in final))
     return classes, warnings if options.task == TaskName.REGRESS else [*warnings, *merged]
+
+
+def _gaps(names: set[str]) -> set[str]:
+    """Among numbers, "NaN" stands for no label. Among words, "none" may be a class."""
+    gaps = set(filter(kinds.means_missing, names))
+    are_numbers = all(kinds.is_number(name.replace(",", "")) for name in names - gaps)
+    return gaps if are_numbers else set()
 
 
 def _decimal_points(names: set[str], task: str | None) -> tuple[dict[str, str], list[Finding]]:
@@ -91,10 +109,7 @@ def doubts_from_heading(heading: str, labels: dict[int, Label]) -> Iterator[Find
     if words & _QUANTITIES and len(texts) > 2 and all(map(kinds.is_number, texts)):
         yield kinds.doubt(texts, "quantities", "give --task regress")
     separator = kinds.separator_in(texts)
-    lists = [
-        text
-        for text in texts
-        if separator and any(p in texts for p in text.split(separator) if p != text)
-    ]
+    parts = {text: kinds.as_tuple(text, separator) for text in texts}
+    lists = [text for text, each in parts.items() if len(each) > 1 and texts.keys() & each]
     if words & _PLURALS and lists:
         yield kinds.doubt(lists, "lists", "give --task multilabel")

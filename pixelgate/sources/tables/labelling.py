@@ -45,9 +45,14 @@ class Labelling:
         choices = [each for each in found if isinstance(each, Choice)]
         for choice in sorted(choices, key=lambda choice: choice.certainty, reverse=True):
             self._use(choice)
-        for each in undecided:
-            if (each.is_unclear or each.listing.fault) and self._is_needed(each.listing):
-                raise DataError(each.listing.fault or _unclear(each))
+        needed = [
+            each
+            for each in undecided
+            if (each.is_unclear or each.listing.fault) and self._is_needed(each.listing)
+        ]
+        if needed:
+            largest = max(needed, key=lambda each: len(each.listing.images))
+            raise DataError(largest.listing.fault or _unclear(largest))
         tests = [
             image.key
             for image in self._index.images
@@ -58,7 +63,8 @@ class Labelling:
         headings = [title for titles in one_hot for title in titles]
         names, warnings = label_values.standardise(self.labels, headings, classes, self._options)
         self.classes = names
-        self.warnings += merge_findings([*warnings, *self._doubts()])
+        self.warnings += merge_findings(warnings) + merge_findings(self._doubts())
+        self.warnings += label_values.doubt_of_test_labels(self.labels, tests)
 
     @property
     def task(self) -> TaskName | None:
@@ -198,6 +204,6 @@ def _unclear(undecided: NoChoice) -> str:
     return (
         f"{listing.title} {undecided.reason} (it has {listed(filter(None, header), 20)}); "
         "head that column 'label', or name it with --label-column."
-        + " To use the columns of 0 and 1, name the others with --keep-column."
+        + " To use the columns of 0 and 1, give --task multilabel, or --keep-column for the rest."
         * has_marks
     )

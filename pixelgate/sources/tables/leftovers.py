@@ -11,6 +11,7 @@ from pixelgate.sources.tables.columns import Column, Holds, has_corners
 from pixelgate.sources.tables.listings import Listing
 from pixelgate.sources.text import tidy
 
+_MOST_NAMED = 20
 _GROUPS = (Holds.GROUPS, Holds.RECURRING_IDS)
 
 
@@ -52,6 +53,11 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
     if not found:
         return
     groups = [title for title, (column, _) in found.items() if column.holds in _GROUPS]
+    titles = [
+        f"{title!r} ({column.content})" if column.holds is Holds.OTHER_FACTS else repr(title)
+        for title, (column, _) in found.items()
+    ]
+    more = f" and {len(titles) - _MOST_NAMED:,} more" if len(titles) > _MOST_NAMED else ""
     fixes = ["store a column in the records with --keep-column"]
     if wants_labels:
         fixes.append("take the labels from it with --label-column")
@@ -59,7 +65,7 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
         fixes.append(f"keep each group in one split with --group-column {groups[0]!r}")
     yield Finding(
         Code.UNUSED_COLUMNS,
-        f"These columns were not used: {listed(found, 20)}."
+        f"These columns were not used: {', '.join(titles[:_MOST_NAMED])}{more}."
         + (f" The values of {listed(groups)} repeat, as those of a group do." if groups else ""),
         f"{', or '.join(fixes)}.",
         len(found),

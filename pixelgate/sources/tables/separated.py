@@ -28,11 +28,40 @@ def read_separated(name: str, text: str, names_image: NamesImage) -> Table:
     # trying each separator against the images' names found the right one in all of them.
     separators = [*(each for each in _SEPARATORS if each in text), _NO_SEPARATOR]
     for most_rows in (_SAMPLE_ROWS, None):  # The first rows may all be of images that are absent.
-        fits = {each: _fit(_table(name, text, each, most_rows), names_image) for each in separators}
+        fits = {
+            each: _fit(_reading(name, text, each, most_rows, names_image), names_image)
+            for each in separators
+        }
         best = max(fits, key=fits.__getitem__)
         if fits[best]:
             break
-    return _table(name, text, best, None)
+    return _reading(name, text, best, None, names_image)
+
+
+def _reading(
+    name: str, text: str, separator: str, most_rows: int | None, names_image: NamesImage
+) -> Table:
+    """In a bare list of names and labels, either may hold spaces without any quotes."""
+    table = _table(name, text, separator, most_rows)
+    if separator != " ":
+        return table
+    sample = Table(table.rows[:_SAMPLE_ROWS])
+    if with_header(sample, names_image).header:
+        return table
+    as_split, as_joined = (_fit(each, names_image) for each in (sample, _in_two_columns(sample)))
+    widths = {len(row.cells) for row in table.rows}
+    is_ragged = len(widths) > 1 and 2 in widths
+    if as_joined > as_split or (as_joined == as_split and is_ragged):
+        return _in_two_columns(table)
+    return table
+
+
+def _in_two_columns(table: Table) -> Table:
+    def joined(row: Row) -> Row:
+        end = next((at for at, cell in enumerate(row.cells) if is_named_as_image(cell)), 0) + 1
+        return make_row(row.line, (" ".join(row.cells[:end]), " ".join(row.cells[end:])))
+
+    return table._replace(rows=list(map(joined, table.rows)))
 
 
 def _table(name: str, text: str, separator: str, most_rows: int | None) -> Table:

@@ -31,12 +31,13 @@ def class_key(name: str) -> Decimal | str:
 
 
 def with_decimal_points(labels: Collection[str]) -> dict[str, str]:
-    """What each label is as a number, if they all are numbers with decimal commas."""
-    are_numbers = all(_DECIMAL_COMMA.fullmatch(each) or means_missing(each) for each in labels)
-    with_comma = [each for each in labels if "," in each]
-    if not are_numbers or all(map(_THOUSANDS.fullmatch, with_comma)):
+    """What each number among the labels is, if nearly all are numbers with decimal commas."""
+    numbers = list(filter(_DECIMAL_COMMA.fullmatch, labels))
+    others = [each for each in set(labels).difference(numbers) if not means_missing(each)]
+    may_be_thousands = all(_THOUSANDS.fullmatch(each) for each in numbers if "," in each)
+    if may_be_thousands or len(others) > len(numbers) / 4 or any("," in each for each in others):
         return {}
-    return {each: each.replace(".", "").replace(",", ".") for each in labels}
+    return {each: each.replace(".", "").replace(",", ".") for each in numbers}
 
 
 def respell(

@@ -10,6 +10,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.tables.columns import Holds
 from pixelgate.sources.tables.header import SPLIT_HEADINGS, find_column, plain
 from pixelgate.sources.tables.listings import Listing, flagged_columns
 from pixelgate.sources.tables.lists import truth_of
@@ -76,7 +77,7 @@ def _guessed(
     marks = _marks(listing, free)
     coded = [each for each in free if _holds_codes(listing, each) and each not in named]
     listing.taken.update(named, marks.values(), coded)
-    if coded and not table.header:  # Its name tells what the column is, and names no split.
+    if coded and _ABOUT_SPLITS.search(listing.base_name):  # "eval_partition" is not all eval.
         listing.splits = frozenset()
     named = prefer(named, lambda column: plain(table.heading(column)) in SPLIT_HEADINGS)
     if len({tuple(map(splits.named_by, table.column(column))) for column in named}) > 1:
@@ -110,15 +111,16 @@ def _unflagged(listing: Listing, options: ConvertOptions) -> list[int]:
 
 
 def _naming_splits(listing: Listing, columns: Sequence[int]) -> Iterator[int]:
-    """A lone "train" is a class, unless the heading says otherwise."""
+    """Without a heading that says so, "train" may be a vehicle and "valid" a status."""
     for column in columns:
         heading = listing.table.heading(column)
         named = set(map(splits.named_by, set(listing.table.column(column))))
-        is_usual = plain(heading) in SPLIT_HEADINGS
-        if _is_about_splits(heading) or (is_usual and None not in named):
+        if _is_about_splits(heading):
             names_splits = any(named)
+        elif plain(heading) in SPLIT_HEADINGS:
+            names_splits = named - {"train"} != {None}
         else:
-            names_splits = bool(named - {"train", None}) and (is_usual or None not in named)
+            names_splits = None not in named and (len(named) > 1 or named == listing.splits)
         if names_splits:
             yield column
 
@@ -151,8 +153,11 @@ def _marked_split(listing: Listing, column: int) -> str | None:
 
 def _marks(listing: Listing, columns: Sequence[int]) -> dict[str, int]:
     marks = {split: column for column in columns if (split := _marked_split(listing, column))}
-    is_class = [plain(listing.table.heading(column)) for column in marks.values()] == ["train"]
-    return {} if is_class else marks
+    others = [each for each in listing.columns if each.number not in marks.values()]
+    may_be_labels = not others or any(each.holds is Holds.YES_OR_NO for each in others)
+    headings = [listing.table.heading(column) for column in marks.values()]
+    is_bare = len(headings) == 1 and splits.named_by(headings[0])  # As a class "train" is.
+    return {} if is_bare and may_be_labels else marks
 
 
 def _mostly_marks_valid(listing: Listing, marks: dict[str, int]) -> bool:

@@ -179,7 +179,8 @@ def _joined_lists(classes: Collection[str]) -> list[str]:
     separator = separator_in(classes)
     parts = {name: as_tuple(name, separator) for name in classes}
     joined = [name for name in classes if len(parts[name]) > 1]
-    if separator in ("|", ";"):
+    are_ids = all(part.isdecimal() for each in parts.values() for part in each)
+    if separator in ("|", ";") or are_ids:
         return joined
     uses = collections.Counter(part for each in parts.values() for part in each)
     recurring = [name for name in joined if all(uses[part] > 1 for part in parts[name])]

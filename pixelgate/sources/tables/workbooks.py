@@ -1,0 +1,82 @@
+"""Reads the sheets of Excel and OpenDocument workbooks as tables."""
+
+from __future__ import annotations
+
+import functools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.core.lazy import lazy_module
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.tables.limit import require_small
+from pixelgate.sources.tables.rows import Row, Table, make_row
+
+calamine = lazy_module("python_calamine")
+
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^<>/]{0,200}>')
+_BYTES_PER_CELL = 32
+# All that zipfile raises for a damaged archive.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def read_workbook(path: str, name: str, options: ConvertOptions, is_zipped: bool) -> list[Table]:
+    with files.open_file(path) as file:
+        try:
+            if is_zipped:
+                _require_small_unpacked(file, name, options)
+                file.seek(0)
+            book = calamine.CalamineWorkbook.from_filelike(file)
+            sheets = {
+                sheet: rows
+                for sheet in book.sheet_names
+                if (rows := list(_rows(book.get_sheet_by_name(sheet))))
+            }
+        except (calamine.CalamineError, *_DAMAGE) as error:
+            raise DataError(
+                f"{name} cannot be read as a workbook ({error}); save it again, without a password."
+            ) from None
+    return [
+        Table(rows, sheet=sheet if len(sheets) > 1 else "", has_types=True)
+        for sheet, rows in sheets.items()
+    ]
+
+
+def _require_small_unpacked(file: IO[bytes], name: str, options: ConvertOptions) -> None:
+    """calamine makes room for every cell up to the farthest, or else aborts the process."""
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        require_small(f"{name}, unpacked,", sum(each.file_size for each in members), options)
+        for member in members:
+            if "worksheets/" in member.filename and member.filename.endswith(".xml"):
+                with archive.open(member) as sheet:
+                    rows, columns = _extent(sheet)
+                title = f"{name}, with cells as far as row {rows:,} and column {columns:,},"
+                require_small(title, rows * columns * _BYTES_PER_CELL, options)
+
+
+def _extent(sheet: IO[bytes]) -> tuple[int, int]:
+    letters: set[bytes] = set()
+    rows, tail = 0, b""
+    while chunk := sheet.read(1 << 20):
+        cells = _FILLED_CELL.findall(tail + chunk)
+        rows = max([rows, *(int(row) for _, row in cells)])
+        letters.update(column for column, _ in cells)
+        tail = chunk[-256:]
+    return rows, max(map(_column_number, letters), default=0)
+
+
+def _column_number(letters: bytes) -> int:
+    return functools.reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    """A workbook stores every number as a float, and shows 1.0 as 1."""
+    for line, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        shown = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        if (row := make_row(line, shown)).cells:
+            yield row
