@@ -53,13 +53,14 @@ class Column(NamedTuple):
 
 def describe(table: Table, file_column: int, is_list_of_sizes: bool) -> list[Column]:
     """The columns beside `file_column` that are not empty."""
-    counts: dict[int, dict[str, int]] = collections.defaultdict(collections.Counter)
+    by_column = collections.defaultdict(list)
     for row in table.rows:
         for number, cell in enumerate(row.cells):
             if cell and number != file_column:
-                counts[number][cell] += 1
+                by_column[number].append(cell)
     columns = []
-    for number, cells in sorted(counts.items()):
+    for number in sorted(by_column):
+        cells = collections.Counter(by_column[number])
         heading = table.heading(number) if table.header else None
         varies = len(cells) > 1 or sum(cells.values()) < len(table.rows)
         if heading and varies and _is_yes_or_no(cells):  # A one-hot class may be called "date".

@@ -47,7 +47,7 @@ class Facts:
     splits: dict[int, str] = dataclasses.field(default_factory=dict)
     split_origins: dict[str, str] = dataclasses.field(default_factory=dict)
     groups: dict[int, str] = dataclasses.field(default_factory=dict)
-    kept: dict[int, Mapping[str, KeptValue]] = dataclasses.field(default_factory=dict)
+    kept: Mapping[int, Mapping[str, KeptValue]] = dataclasses.field(default_factory=dict)
     used: set[str] = dataclasses.field(default_factory=set)  # Read, or spoken of in a warning.
     warnings: list[Finding] = dataclasses.field(default_factory=list)
 

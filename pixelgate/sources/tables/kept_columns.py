@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
@@ -11,7 +11,7 @@ from pixelgate.sources.tables.listings import Listing, flagged_columns
 from pixelgate.sources.tables.matching import Image
 from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.targets.kept import Cell, KeptValue
-from pixelgate.sources.targets.labels import means_missing
+from pixelgate.sources.targets.labels import is_number, means_missing
 
 
 def read_groups(listings: Sequence[Listing], wanted: str) -> dict[int, str]:
@@ -37,21 +37,35 @@ def ungrouped(images: Iterable[Image], groups: Mapping[int, str]) -> list[Findin
     return [finding] if names else []
 
 
-def read_kept(
-    listings: Sequence[Listing], wanted: Iterable[str]
-) -> dict[int, Mapping[str, KeptValue]]:
+class KeptRows(Mapping[int, Mapping[str, KeptValue]]):
+    """Each image's kept cells. They are held by column, which takes a third of the memory."""
+
+    def __init__(self, columns: Mapping[str, Mapping[int, str]]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, key: int) -> Mapping[str, KeptValue]:
+        if row := {title: cells[key] for title, cells in self._columns.items() if key in cells}:
+            return row
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(set().union(*self._columns.values()))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def read_kept(listings: Sequence[Listing], wanted: Iterable[str]) -> KeptRows:
     """A column goes by the name that the flag gives it, or by its heading if that is a number."""
-    kept: dict[int, dict[str, KeptValue]] = {}
+    kept = {}
     for name in wanted:
         columns = flagged_columns(listings, "keep_column", name)
         listing, column = next(iter(columns.items()))
         title = listing.table.title(column) if name.isdecimal() else name
-        cells = _cells(columns)
-        if not cells:
+        kept[title] = _cells(columns)
+        if not kept[title]:
             raise DataError(f"--keep-column {name!r} is empty for every image; leave it out.")
-        for key, cell in cells.items():
-            kept.setdefault(key, {})[title] = cell
-    return dict(kept)
+    return KeptRows(kept)
 
 
 def _cells(columns: Mapping[Listing, int]) -> dict[int, str]:
@@ -63,9 +77,8 @@ def _cells(columns: Mapping[Listing, int]) -> dict[int, str]:
         for image, row in listing.rows():
             if not (cell := row.cell(column)):
                 continue
-            earlier = cells.setdefault(
-                image.key, cell if listing.table.has_types else as_cell(cell)
-            )
+            may_be_number = not listing.table.has_types and is_number(cell)
+            earlier = cells.setdefault(image.key, as_cell(cell) if may_be_number else cell)
             if earlier != cell and meaning(earlier) != meaning(cell):
                 raise DataError(
                     f"{listing.title} line {row.line} gives {image.name!r} {cell!r} in the column "

@@ -51,11 +51,14 @@ class ImageIndex:
         self.images = list(images)
         self.classes = {class_key(name) for name in classes}
         self.splits: dict[_Folder, str | None] = {}  # The split that each folder stands for.
-        self._by_name: dict[str, list[Image]] = {}
+        self._first: dict[str, Image] = {}  # These three go by `name_key`.
+        self._shared: dict[str, list[Image]] = {}
         self._namesakes: dict[str, dict[_Folder, list[Image]]] = {}
         self._in_splits: dict[tuple[_Folder, frozenset[str | None]], set[_Folder]] = {}
         for image in self.images:
-            self._by_name.setdefault(name_key(image.name), []).append(image)
+            key = name_key(image.name)
+            if self._first.setdefault(key, image) is not image:
+                self._shared.setdefault(key, [self._first[key]]).append(image)
             self.splits.setdefault(_folder_of(image), image.split)
         self.stated_splits = set(self.splits.values())
         self.folder_names = {part for folder in self.splits for part in folder}
@@ -75,12 +78,12 @@ class ImageIndex:
 
     def count(self, reference: str) -> int:
         """How many images have that name, in any folder."""
-        return len(self._by_name.get(name_key(reference), ())) if reference else 0
+        return len(self._called(name_key(reference))) if reference else 0
 
     def named(self, reference: str, folders: set[_Folder]) -> list[Image]:
         """Goes through the smaller of the two: the images of that name, or the folders."""
         key = name_key(reference)
-        images = self._by_name.get(key, [])
+        images = self._called(key)
         if len(images) <= _FEW_NAMESAKES or len(images) <= len(folders):
             return [image for image in images if _folder_of(image) in folders]
         if key not in self._namesakes:
@@ -88,6 +91,9 @@ class ImageIndex:
             for image in images:
                 self._namesakes[key].setdefault(_folder_of(image), []).append(image)
         return sorted(image for each in folders for image in self._namesakes[key].get(each, ()))
+
+    def _called(self, key: str) -> list[Image]:
+        return self._shared.get(key) or ([self._first[key]] if key in self._first else [])
 
     def ending_in(self, ending: _Folder, allowed: frozenset[str | None]) -> set[_Folder]:
         """The folders with that ending which stand for one of the `allowed` splits."""
@@ -260,7 +266,8 @@ class _Matcher:
 
 
 def _as_path(reference: str) -> str:
-    return tidy(reference).replace("\\", "/")
+    path = tidy(reference).replace("\\", "/")
+    return reference if path == reference else path  # A large table has no room for copies.
 
 
 def _is_in_train(image: Image) -> bool:

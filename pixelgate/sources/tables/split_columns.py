@@ -20,6 +20,7 @@ from pixelgate.sources.tables.rows import Row
 # Unlike "set" and "usage", these words can mean nothing else.
 _ABOUT_SPLITS = re.compile(r"(?<![a-z])(splits?|partitions?|k?folds?)(?![a-z])")
 _CODES = dict(zip("012", splits.IN_ORDER, strict=True))
+_MOST_NAMES = 100
 _NAMES_WANTED = "train, val or test"
 
 
@@ -114,7 +115,8 @@ def _naming_splits(listing: Listing, columns: Sequence[int]) -> Iterator[int]:
     """Without a heading that says so, "train" may be a vehicle and "valid" a status."""
     for column in columns:
         heading = listing.table.heading(column)
-        named = set(map(splits.named_by, set(listing.table.column(column))))
+        cells = set(listing.table.column(column))
+        named = set(map(splits.named_by, cells)) if len(cells) <= _MOST_NAMES else {None}
         if _is_about_splits(heading):
             names_splits = any(named)
         elif plain(heading) in SPLIT_HEADINGS:
