@@ -105,6 +105,26 @@ def test_columns_of_yes_and_no_beside_a_number_need_a_task(tmp_path):
     assert read(tmp_path, content, task="regress").labels == each(*map(str, range(30, 42)))
 
 
+def test_one_hot_columns_by_flag(tmp_path):
+    content = table("file,label,b,a,male", ANIMALS, "01", "10", "011")
+    facts = read(tmp_path, content, label_column="B, a")
+    assert (facts.labels, facts.classes, facts.label_column) == (each(*"ab"), ("b", "a"), "b,a")
+    with pytest.raises(DataError, match="only 0 and 1"):
+        read(tmp_path, content, label_column="label,a")
+
+
+def test_rows_of_units_and_totals(tmp_path):
+    content = table("file,a,b\nunit,0 or 1,0 or 1", "01", "10") + "Total,6,6\n"
+    facts = read(tmp_path, content)
+    assert (facts.labels, "'Total'" in said(facts)["missing-files"]) == (each("b", "a"), True)
+
+
+def test_a_measure_is_a_label_only_for_regression(tmp_path):
+    content = table("file,length", [1.5, 2.5])
+    assert read(tmp_path, content).labels == {}
+    assert read(tmp_path, content, task="regress").labels == each("1.5", "2.5")
+
+
 def test_one_label_for_a_whole_test_split_is_doubted(tmp_path):
     content = table("file,label,split", "120000000000", ["train"] * 2 + ["test"] * 10)
     assert "All 10 test images" in said(read(tmp_path, content))["doubtful-classes"]
@@ -169,7 +189,10 @@ def test_placeholders_for_a_test_split_are_no_labels(tmp_path, blank, task):
 
 
 @pytest.mark.parametrize("gap", ["NaN", "N/A", "null", "#N/A"])
-@pytest.mark.parametrize(("cell", "number"), [("-0,25", "-0.25"), ("2.5", "2.5"), ("3", "3")])
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [("-0,25", "-0.25"), ("2.5", "2.5"), ("3", "3"), ("1,200.5", "1200.5"), ("1 200,5", "1200.5")],
+)
 def test_gaps_among_numbers_are_missing_labels(tmp_path, gap, cell, number):
     facts = read(tmp_path, table("file;wert", [cell, gap], separator=";"))
     assert (facts.labels, said(facts)) == (dict.fromkeys(pictures()[::2], number), {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from pixelgate.schemas.task_names import TaskName
@@ -15,9 +15,10 @@ from pixelgate.sources.tables.file_column import URL
 from pixelgate.sources.tables.header import Role, plain, role_of
 from pixelgate.sources.tables.lists import as_lists, truth_of
 from pixelgate.sources.tables.rows import Table
-from pixelgate.sources.tables.spelling import with_decimal_points
+from pixelgate.sources.tables.spelling import as_plain_numbers
 from pixelgate.sources.targets import labels
 
+MEASURES, IDS = "sizes or dates", "ids"  # Two values of `Column.content`.
 _CHECKSUM = re.compile(r"\\?(\w+:)?[0-9a-f]{32,128}", re.IGNORECASE)
 _MEASURE = re.compile(r"\d[\d.,:/x× TZ+-]*([KMG]i?B?|B|bytes|px)?", re.IGNORECASE)
 # These three are matched against `plain` headings.
@@ -63,7 +64,7 @@ def describe(table: Table, file_column: int, is_list_of_sizes: bool) -> list[Col
         cells = collections.Counter(by_column[number])
         heading = table.heading(number) if table.header else None
         varies = len(cells) > 1 or sum(cells.values()) < len(table.rows)
-        if heading and varies and _is_yes_or_no(cells):  # A one-hot class may be called "date".
+        if heading and varies and is_yes_or_no(cells):  # A one-hot class may be called "date".
             holds, content = Holds.YES_OR_NO, ""
         else:
             holds, content = _bookkeeping(heading, cells, is_list_of_sizes) or _facts(
@@ -90,13 +91,13 @@ def _bookkeeping(
     if role is Role.CHECKSUM or all(map(_CHECKSUM.fullmatch, cells)):
         content = "checksums"
     elif (is_list_of_sizes or role is Role.MEASURE) and all(map(_MEASURE.fullmatch, cells)):
-        content = "sizes or dates"  # A "size" of S, M or L is a class.
+        content = MEASURES  # A "size" of S, M or L is a class.
     elif all(URL.match(cell) or is_named_as_image(cell) for cell in cells):
         content = "addresses"
     elif heading and _CORNER.fullmatch(plain(heading)):
         content = "coordinates"
     elif heading == "" or _identifies_rows(heading, role, cells):
-        content = "ids"
+        content = IDS
     else:
         return None
     return Holds.BOOKKEEPING, content
@@ -113,19 +114,19 @@ def _identifies_rows(heading: str | None, role: Role, cells: Mapping[str, int]) 
 
 def _facts(heading: str | None, cells: Mapping[str, int]) -> tuple[Holds, str]:
     heading = heading or ""
-    if _is_yes_or_no(cells):
+    if is_yes_or_no(cells):
         return Holds.YES_OR_NO, ""
     if _GROUP.fullmatch(plain(heading)):
         return Holds.GROUPS, "groups"
     if role_of(heading) is not Role.LABEL and _is_id(heading):
-        return Holds.RECURRING_IDS, "ids"
-    if as_lists(cells):
+        return Holds.RECURRING_IDS, IDS
+    if as_lists(cells) or _are_fractions(cells):
         return Holds.LABELS, ""
     if _CAPTION.fullmatch(plain(heading)):
         return Holds.OTHER_FACTS, "captions"
     if kind := labels.lookalike(cells):
         return Holds.OTHER_FACTS, kind
-    if labels.are_unique(cells) and not _are_fractions(cells):
+    if labels.are_unique(cells):
         return Holds.OTHER_FACTS, "a value of its own for nearly every image"
     return Holds.LABELS, ""
 
@@ -135,7 +136,7 @@ def _is_id(heading: str) -> bool:
     return bool(is_of_group) or splits.words_of(heading)[-1:] in (["id"], ["uid"], ["uuid"])
 
 
-def _is_yes_or_no(cells: Mapping[str, int]) -> bool:
+def is_yes_or_no(cells: Collection[str]) -> bool:
     """With both 0 and -1, one of them means something else, such as "uncertain"."""
     truths = [truth_of(cell) for cell in cells]
     if None in truths:
@@ -144,10 +145,14 @@ def _is_yes_or_no(cells: Mapping[str, int]) -> bool:
 
 
 def _are_fractions(cells: Mapping[str, int]) -> bool:
-    return labels.task_of(with_decimal_points(cells).values() or cells) == TaskName.REGRESS
+    return labels.task_of(_plainly(cells)) == TaskName.REGRESS
 
 
 def _are_numbers(cells: Mapping[str, int]) -> bool:
     """Mostly, since the few others are rejected by name."""
-    texts = with_decimal_points(cells).values() or cells
-    return sum(map(labels.is_number, texts)) >= len(cells) / 2
+    return sum(map(labels.is_number, _plainly(cells))) >= len(cells) / 2
+
+
+def _plainly(cells: Mapping[str, int]) -> Iterator[str]:
+    numbers = as_plain_numbers(cells)
+    return (numbers.get(cell, cell) for cell in cells)

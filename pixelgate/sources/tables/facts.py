@@ -12,10 +12,10 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.tables import kept_columns, leftovers
+from pixelgate.sources.tables.image_index import Image, ImageIndex
 from pixelgate.sources.tables.label_columns import label_candidates
 from pixelgate.sources.tables.labelling import Labelling
 from pixelgate.sources.tables.listings import Listing, Unmatched, read_listings
-from pixelgate.sources.tables.matching import Image, ImageIndex
 from pixelgate.sources.tables.splitting import read_splits
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.labels import Label
@@ -37,7 +37,7 @@ class Facts:
 
     labels: dict[int, Label] = dataclasses.field(default_factory=dict)
     label_files: list[str] = dataclasses.field(default_factory=list)
-    label_column: str | None = None  # Its heading, for messages.
+    label_column: str | None = None  # As --label-column would name it.
     task: TaskName | None = None  # Only where the form of a table says so.
     classes: tuple[str, ...] = ()  # In their order, from one-hot headings.
     # Why no labels could be taken. The caller raises it only if it needs labels from tables.
@@ -132,7 +132,7 @@ def _add_labels(
     used = [choice.listing for choice in labelling.used]
     facts.labels, facts.task, facts.classes = labelling.labels, labelling.task, labelling.classes
     facts.label_files = list(dict.fromkeys(listing.name for listing in used))
-    facts.label_column = ", ".join(labelling.used[0].titles) if used else None
+    facts.label_column = ",".join(labelling.used[0].titles) if used else None
     only_for_labels = [listing for listing in used if not listing.is_used]
     facts.label_warnings = [*leftovers.of_use(only_for_labels), *labelling.warnings]
     for choice in labelling.used:

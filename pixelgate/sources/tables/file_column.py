@@ -8,7 +8,8 @@ import re
 
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.tables.header import Role, plain, role_of
-from pixelgate.sources.tables.matching import ImageIndex, name_key, prefer
+from pixelgate.sources.tables.image_index import ImageIndex, name_key
+from pixelgate.sources.tables.matching import prefer
 from pixelgate.sources.tables.rows import Table
 
 _DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each row its own value.

@@ -34,7 +34,7 @@ class Role(enum.Enum):
     CHECKSUM = f"{_IMAGE}?(md5|sha\\d*|crc\\d*|[adp]?hash|checksum|digest|etag)(sum|hash)?"
     MEASURE = (
         f"{_IMAGE}?((size)?(in)?(bytes|kb|mb)|size|length|width|height|channels|dimensions"
-        "|resolution|date|time|timestamp|mtime|modified|created|epoch|step)"
+        "|resolution|date|time|timestamp|mtime|modified|created|epoch|step|iter(ation)?)"
     )
     UNKNOWN = ".*"
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.sources.tables.image_index import Image
 from pixelgate.sources.tables.listings import Listing, flagged_columns
-from pixelgate.sources.tables.matching import Image
 from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.targets.kept import Cell, KeptValue
 from pixelgate.sources.targets.labels import is_number, means_missing

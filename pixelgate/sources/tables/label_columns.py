@@ -6,14 +6,15 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.tables.columns import Column, Holds, has_corners
-from pixelgate.sources.tables.header import LABEL_HEADINGS, plain
+from pixelgate.sources.tables.columns import MEASURES, Column, Holds, has_corners, is_yes_or_no
+from pixelgate.sources.tables.header import LABEL_HEADINGS, find_column, plain
+from pixelgate.sources.tables.image_index import ImageIndex
 from pixelgate.sources.tables.listings import Listing, flagged_columns
 from pixelgate.sources.tables.lists import truth_of
-from pixelgate.sources.tables.matching import ImageIndex, prefer
+from pixelgate.sources.tables.matching import prefer
 from pixelgate.sources.tables.spelling import class_key
 
 _AGREEING_SHARE = 0.9  # A table may correct a few of the class folders.
@@ -58,7 +59,7 @@ def choose_columns(
         plain(column.title)
         for listing, columns in known.items()
         for column in columns
-        if any(index.classes_of(image) for image, _ in listing.rows())
+        if _is_in_classes(listing, index)
     }
     found = []
     for listing, columns in known.items():
@@ -78,20 +79,46 @@ def label_candidates(listing: Listing) -> list[Column]:
 def _flagged(
     listings: Sequence[Listing], index: ImageIndex, wanted: str
 ) -> Iterator[Choice | NoChoice]:
+    is_heading = any(find_column(each.table.header, wanted) is not None for each in listings)
+    if "," in wanted and not is_heading:
+        chosen = _flagged_one_hot(listings, [each.strip() for each in wanted.split(",")])
+    else:
+        chosen = _flagged_column(listings, index, wanted)
+    for listing in listings:
+        yield chosen.get(listing) or NoChoice(listing, f"has no column {wanted!r} of labels")
+
+
+def _flagged_column(
+    listings: Sequence[Listing], index: ImageIndex, wanted: str
+) -> dict[Listing, Choice]:
     columns = flagged_columns(listings, "label_column", wanted)
     meant = [each for each, column in columns.items() if column != each.file_column.number]
     if not meant:
         raise DataError(f"--label-column {wanted!r} is the column that names the images.")
-    if wanted.isdecimal():  # Most tables have a second column, but not of labels.
-        loose = [each for each in meant if not any(index.classes_of(i) for i, _ in each.rows())]
-        known = [each for each in meant if _names_classes(each, columns[each], index)]
-        meant = list({*known, *loose}) if known else meant
-    chosen = set(meant)
+    known = {each for each in meant if _names_classes(each, columns[each], index)}
+    if wanted.isdecimal() and known:  # Side files in the class folders have that number too.
+        meant = [each for each in meant if each in known or not _is_in_classes(each, index)]
+    return {listing: Choice(listing, (columns[listing],), Basis.STATED) for listing in meant}
+
+
+def _flagged_one_hot(listings: Sequence[Listing], wanted: list[str]) -> dict[Listing, Choice]:
+    found = [flagged_columns(listings, "label_column", each) for each in wanted]
+    chosen = {}
     for listing in listings:
-        if listing in chosen:
-            yield Choice(listing, (columns[listing],), Basis.STATED)
-        else:
-            yield NoChoice(listing, f"has no column {wanted!r} of labels")
+        if all(listing in each for each in found):
+            columns = tuple(each[listing] for each in found)
+            if all(is_yes_or_no(set(listing.table.column(column))) for column in columns):
+                chosen[listing] = Choice(listing, columns, Basis.ONE_HOT)
+    if not chosen:
+        raise DataError(
+            f"--label-column names several columns ({listed(wanted)}), but no table has them all "
+            "with only 0 and 1 in them; name one column, or one-hot columns."
+        )
+    return chosen
+
+
+def _is_in_classes(listing: Listing, index: ImageIndex) -> bool:
+    return any(index.classes_of(image) for image, _ in listing.rows())
 
 
 def _choose(listing: Listing, known: list[Column], task: str | None) -> Choice | NoChoice:
@@ -142,7 +169,8 @@ def _candidates(free: list[Column], task: str | None) -> list[Column]:
     if task == TaskName.REGRESS:
         ids = (Holds.GROUPS, Holds.RECURRING_IDS)
         numbers = [column for column in facts if column.are_numbers and column.holds not in ids]
-        return prefer(numbers, lambda column: column.holds is not Holds.YES_OR_NO)
+        measures = [each for each in free if each.are_numbers and each.content == MEASURES]
+        return prefer(numbers, lambda column: column.holds is not Holds.YES_OR_NO) or measures
     if labels := [column for column in facts if column.may_label]:
         return labels
     if task == TaskName.MULTILABEL:  # Long lists look like captions or run lengths.

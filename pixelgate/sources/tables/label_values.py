@@ -11,7 +11,7 @@ from pixelgate.core.errors import Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.tables.spelling import respell, with_decimal_points
+from pixelgate.sources.tables.spelling import as_plain_numbers, respell
 from pixelgate.sources.targets import labels as kinds
 from pixelgate.sources.targets.labels import Label
 
@@ -74,22 +74,21 @@ def standardise(
 def _gaps(names: set[str]) -> set[str]:
     """Among numbers, "NaN" stands for no label. Among words, "none" may be a class."""
     gaps = set(filter(kinds.means_missing, names))
-    are_numbers = all(kinds.is_number(name.replace(",", "")) for name in names - gaps)
+    are_numbers = gaps and all(map(kinds.is_number, names - gaps - as_plain_numbers(names).keys()))
     return gaps if are_numbers else set()
 
 
 def _decimal_points(names: set[str], task: str | None) -> tuple[dict[str, str], list[Finding]]:
     """A label such as "1,2" is a fraction, unless 1 and 2 are labels too, as all such parts are."""
-    points = with_decimal_points(names) if task in (None, TaskName.REGRESS) else {}
-    pairs = [name.split(",") for name in points if re.fullmatch(r".*,\d*[1-9]\d*", name)]
+    points = as_plain_numbers(names) if task in (None, TaskName.REGRESS) else {}
+    pairs = [name.split(",") for name in points if re.fullmatch(r"\d+,\d*[1-9]\d*", name)]
     if task or not pairs:
-        return points if task else {}, []
+        return points, []
     if all(part in names for pair in pairs for part in pair):
         return {}, []
     parts = {part for pair in pairs for part in pair}
-    may_be_lists = all(re.fullmatch(r"0|[1-9]\d*", part) for part in parts) and all(
-        int(first) < int(second) for first, second in pairs
-    )
+    are_ids = all(re.fullmatch(r"0|[1-9]\d{0,8}", part) for part in parts)
+    may_be_lists = are_ids and all(int(first) < int(second) for first, second in pairs)
     warning = Finding(
         Code.GUESSED_COLUMN,
         f"Labels such as {listed(sorted(map(','.join, pairs)), 3)} were read as fractions.",

@@ -11,11 +11,11 @@ from pixelgate.core.errors import DataError, Finding, listed, merge_findings
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables import label_values
-from pixelgate.sources.tables.columns import Holds
+from pixelgate.sources.tables.columns import IDS, Holds
+from pixelgate.sources.tables.image_index import Image, ImageIndex
 from pixelgate.sources.tables.label_columns import Basis, Choice, NoChoice, choose_columns
 from pixelgate.sources.tables.listings import Listing
 from pixelgate.sources.tables.lists import as_lists, truth_of
-from pixelgate.sources.tables.matching import Image, ImageIndex
 from pixelgate.sources.tables.rows import Row
 from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.targets.labels import Label
@@ -170,7 +170,7 @@ class Labelling:
                 column
                 for column in choice.listing.free_columns()
                 if column.holds is Holds.RECURRING_IDS
-                or (column.number not in choice.columns and column.content != "ids")
+                or (column.number not in choice.columns and column.content != IDS)
             ]
             if choice.basis is Basis.GUESSED and others:
                 yield Finding(
@@ -200,10 +200,10 @@ def _unclear(undecided: NoChoice) -> str:
             f"{listing.title} {undecided.reason}, and has no header; give that column's number "
             f"with --label-column. Its first row is {listed(listing.table.rows[0].cells, 12)}."
         )
-    has_marks = sum(column.holds is Holds.YES_OR_NO for column in listing.free_columns()) > 1
-    return (
+    message = (
         f"{listing.title} {undecided.reason} (it has {listed(filter(None, header), 20)}); "
         "head that column 'label', or name it with --label-column."
-        + " To use the columns of 0 and 1, give --task multilabel, or --keep-column for the rest."
-        * has_marks
     )
+    if sum(column.holds is Holds.YES_OR_NO for column in listing.free_columns()) > 1:
+        message += " For the columns of 0 and 1, give --task multilabel, or list them with commas."
+    return message

@@ -18,7 +18,7 @@ _GROUPS = (Holds.GROUPS, Holds.RECURRING_IDS)
 def of_use(listings: Sequence[Listing]) -> list[Finding]:
     """The warnings that are due once these tables are used."""
     warnings = merge_findings(each for listing in listings for each in listing.warnings)
-    missing = {listing.title: cells for listing in listings if (cells := listing.missing())}
+    missing = {listing.title: listing.missing for listing in listings if listing.missing}
     if cells := [cell for each in missing.values() for cell in each]:
         where = f" of {listed(missing, 3)}" if len(missing) > 1 else ""
         warnings.append(
@@ -45,9 +45,7 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
     for listing in listings:
         is_annotation = has_corners(listing.table) or not listing.table.header
         for column in notable_columns(listing):
-            is_news = (
-                column.distinct > 1 and column.content != "dates" and not _restates(listing, column)
-            )
+            is_news = column.distinct > 1 and not _restates(listing, column)
             if is_news and (wants_labels or not is_annotation or column.holds in _GROUPS):
                 found.setdefault(column.title, (column, listing))
     if not found:

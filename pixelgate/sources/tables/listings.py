@@ -18,7 +18,8 @@ from pixelgate.sources.tables.columns import Column, describe
 from pixelgate.sources.tables.file_column import FileColumn
 from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.header import find_column
-from pixelgate.sources.tables.matching import Image, ImageIndex, match
+from pixelgate.sources.tables.image_index import Image, ImageIndex
+from pixelgate.sources.tables.matching import match
 from pixelgate.sources.tables.rows import Row, Table
 from pixelgate.sources.text import tidy
 
@@ -34,6 +35,7 @@ class Listing:
     table: Table
     file_column: FileColumn
     images: list[Image | None]  # One for each row.
+    missing: list[str]  # The cells that name no image.
     splits: frozenset[str]  # Those that it is named for.
     fault: str | None  # The error that is due if the table is needed.
     warnings: list[Finding]  # Due if it is used.
@@ -63,11 +65,6 @@ class Listing:
         """The rows whose images are there."""
         pairs = zip(self.images, self.table.rows, strict=True)
         return ((image, row) for image, row in pairs if image)
-
-    def missing(self) -> list[str]:
-        pairs = zip(self.images, self.table.rows, strict=True)
-        cells = (row.cell(self.file_column.number) for image, row in pairs if not image)
-        return list(dict.fromkeys(filter(None, cells)))
 
     def take(self, *columns: int) -> None:
         self.taken.update(columns)
@@ -155,7 +152,16 @@ def _listing(
         warnings.append(_guessed_column(name, table.heading(column.number)))
     images = [matches.images.get(reference) for reference in references]
     is_list_of_sizes = _is_list_of_sizes(root, name, table.rows[0], column.number)
-    return Listing(name, table, column, images, named_for, fault, warnings, is_list_of_sizes)
+    absent = (
+        row.cell(column.number) for row, image in zip(table.rows, images, strict=True) if not image
+    )
+    missing = list(dict.fromkeys(filter(None, absent)))
+    if table.header and len(images) > 2:  # The first row may give units, and the last a total.
+        data = slice(0 if images[0] else 1, None if images[-1] else -1)
+        table, images = table._replace(rows=table.rows[data]), images[data]
+    return Listing(
+        name, table, column, images, missing, named_for, fault, warnings, is_list_of_sizes
+    )
 
 
 def _title(name: str, table: Table) -> str:

@@ -6,27 +6,24 @@ import functools
 import itertools
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable
-from decimal import Decimal
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from pixelgate.sources import splits
 from pixelgate.sources.pictures.image_files import is_named_as_image
-from pixelgate.sources.tables.spelling import class_key
+from pixelgate.sources.tables.image_index import (
+    Folder,
+    Image,
+    ImageIndex,
+    as_path,
+    folder_parts,
+    stem_of,
+)
 from pixelgate.sources.text import tidy
 
 _T = TypeVar("_T")
-_Folder = tuple[str, ...]  # The parts of its path, in lower case.
 _ABSOLUTE = re.compile(r"[/~]|\w+:/")
-_WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
-_FEW_NAMESAKES = 8
 _SAMPLE_ROWS = 1000
-
-
-class Image(NamedTuple):
-    key: int
-    name: str
-    split: str | None  # As its folders state it.
 
 
 def prefer(choices: list[_T], is_better: Callable[[_T], object]) -> list[_T]:
@@ -34,83 +31,6 @@ def prefer(choices: list[_T], is_better: Callable[[_T], object]) -> list[_T]:
     if len(choices) < 2:
         return choices
     return list(filter(is_better, choices)) or choices
-
-
-@functools.lru_cache(maxsize=4096)
-def name_key(reference: str) -> str:
-    """What survives the ways people write a file's name: spreadsheets even drop leading zeros."""
-    stem = _stem(_as_path(reference).rpartition("/")[2]).casefold()
-    number = _WHOLE_NUMBER.fullmatch(stem)
-    return number[1] if number else stem
-
-
-class ImageIndex:
-    """A source's images, by name and folder. Folders named like one of `classes` are classes."""
-
-    def __init__(self, images: Iterable[Image], classes: Collection[str] = ()) -> None:
-        self.images = list(images)
-        self.classes = {class_key(name) for name in classes}
-        self.splits: dict[_Folder, str | None] = {}  # The split that each folder stands for.
-        self._first: dict[str, Image] = {}  # These three go by `name_key`.
-        self._shared: dict[str, list[Image]] = {}
-        self._namesakes: dict[str, dict[_Folder, list[Image]]] = {}
-        self._in_splits: dict[tuple[_Folder, frozenset[str | None]], set[_Folder]] = {}
-        for image in self.images:
-            key = name_key(image.name)
-            if self._first.setdefault(key, image) is not image:
-                self._shared.setdefault(key, [self._first[key]]).append(image)
-            self.splits.setdefault(_folder_of(image), image.split)
-        self.stated_splits = set(self.splits.values())
-        self.folder_names = {part for folder in self.splits for part in folder}
-        self.by_start: dict[_Folder, set[_Folder]] = {}
-        self.by_ending: dict[_Folder, set[_Folder]] = {(): set()}
-        for folder in self.splits:
-            for at in range(len(folder) + 1):
-                self.by_start.setdefault(folder[:at], set()).add(folder)
-                self.by_ending.setdefault(folder[at:], set()).add(folder)
-
-    def likeness(self, reference: str) -> int:
-        """1 if an image has that name, and 2 if the folder before it is in the source too."""
-        if not self.count(reference):
-            return 0
-        folder = _folder(posixpath.dirname(_as_path(reference)))
-        return 2 if folder and folder[-1] in self.folder_names else 1
-
-    def count(self, reference: str) -> int:
-        """How many images have that name, in any folder."""
-        return len(self._called(name_key(reference))) if reference else 0
-
-    def named(self, reference: str, folders: set[_Folder]) -> list[Image]:
-        """Goes through the smaller of the two: the images of that name, or the folders."""
-        key = name_key(reference)
-        images = self._called(key)
-        if len(images) <= _FEW_NAMESAKES or len(images) <= len(folders):
-            return [image for image in images if _folder_of(image) in folders]
-        if key not in self._namesakes:
-            self._namesakes[key] = {}
-            for image in images:
-                self._namesakes[key].setdefault(_folder_of(image), []).append(image)
-        return sorted(image for each in folders for image in self._namesakes[key].get(each, ()))
-
-    def _called(self, key: str) -> list[Image]:
-        return self._shared.get(key) or ([self._first[key]] if key in self._first else [])
-
-    def ending_in(self, ending: _Folder, allowed: frozenset[str | None]) -> set[_Folder]:
-        """The folders with that ending which stand for one of the `allowed` splits."""
-        if (ending, allowed) not in self._in_splits:
-            folders = {each for each in self.by_ending[ending] if self.splits[each] in allowed}
-            self._in_splits[ending, allowed] = folders
-        return self._in_splits[ending, allowed]
-
-    def classes_of(self, image: Image) -> set[Decimal | str]:
-        """The `class_key` of each class folder that the image lies in."""
-        return self.classes.intersection(map(class_key, _folder_of(image)) if self.classes else ())
-
-    def splits_named_by(self, table_name: str) -> frozenset[str]:
-        """A folder that holds every image says nothing of a table in it, whatever it is called."""
-        home = _folder(posixpath.dirname(table_name))
-        wraps_all = len(self.by_start.get(home, ())) == len(self.splits)
-        return splits.all_mentioned_in(posixpath.basename(table_name) if wraps_all else table_name)
 
 
 class Matches(NamedTuple):
@@ -128,8 +48,8 @@ def match(
 class _Place(NamedTuple):
     """The folder that a row gives, in two parts."""
 
-    outside: _Folder  # The start, which is not in the source: ("/", "c:", "data").
-    inside: _Folder  # The longest ending that some folder of the source has too.
+    outside: Folder  # The start, which is not in the source: ("/", "c:", "data").
+    inside: Folder  # The longest ending that some folder of the source has too.
     is_whole: bool = False  # Whether `inside` is that folder's whole path.
 
 
@@ -140,13 +60,13 @@ class _Matcher:
         self, index: ImageIndex, home: str, table_splits: frozenset[str], cells: Iterable[str]
     ) -> None:
         self._index, self._home, self._splits = index, home, table_splits
-        self._paths = {cell: _as_path(cell) for cell in cells if cell}
+        self._paths = {cell: as_path(cell) for cell in cells if cell}
         self._places = {
             name: self._place(name) for name in set(map(posixpath.dirname, self._paths.values()))
         }
         self._roots = {place.outside for place in self._places.values() if place.inside}
         self._folders = {name: self._folders_meant(name) for name in self._places}
-        at_home = index.by_start.get(_folder(home), set()) if home else set()
+        at_home = index.by_start.get(folder_parts(home), set()) if home else set()
         self._folders_at_home = {name: at_home & each for name, each in self._folders.items()}
         self._fallbacks: set[Callable[[Image], bool]] = set()  # Those that settled a choice.
 
@@ -170,17 +90,17 @@ class _Matcher:
         return self._places[posixpath.dirname(self._paths[cell])]
 
     def _place(self, name: str) -> _Place:
-        folder = _folder(name)
+        folder = folder_parts(name)
         if _ABSOLUTE.match(f"{name}/") and name:
             folder = ("/", *folder)
         elif folder:
-            for whole in (_folder(posixpath.join(self._home, name)), folder):
+            for whole in (folder_parts(posixpath.join(self._home, name)), folder):
                 if whole in self._index.splits:
                     return _Place((), whole, is_whole=True)
         start = next(at for at in range(len(folder) + 1) if folder[at:] in self._index.by_ending)
         return _Place(folder[:start], folder[start:])
 
-    def _folders_meant(self, name: str) -> set[_Folder]:
+    def _folders_meant(self, name: str) -> set[Folder]:
         place = self._places[name]
         if place.is_whole:
             return {place.inside}
@@ -213,7 +133,7 @@ class _Matcher:
             lambda image: f"/{tidy(image.name)}".endswith(f"/{path}"),
             lambda image: f"/{path}".endswith(f"/{tidy(image.name)}"),
             lambda image: _base_name(image) == name,
-            lambda image: _stem(_base_name(image)) == _stem(name),
+            lambda image: stem_of(_base_name(image)) == stem_of(name),
         ):
             candidates = prefer(candidates, fits)
         # Competitions number train/ and test/ alike. They label train/, unless its folders do.
@@ -265,11 +185,6 @@ class _Matcher:
         return not is_other_format and not self._place_of(cell).outside
 
 
-def _as_path(reference: str) -> str:
-    path = tidy(reference).replace("\\", "/")
-    return reference if path == reference else path  # A large table has no room for copies.
-
-
 def _is_in_train(image: Image) -> bool:
     return image.split == "train"
 
@@ -278,19 +193,5 @@ def _is_in_no_split(image: Image) -> bool:
     return image.split is None
 
 
-def _folder_of(image: Image) -> _Folder:
-    return _folder(image.name.rpartition("/")[0])
-
-
-@functools.lru_cache(maxsize=4096)
-def _folder(name: str) -> _Folder:
-    parts = posixpath.normpath(tidy(name).casefold()).split("/")
-    return tuple(part for part in parts if part not in ("", ".", ".."))
-
-
 def _base_name(image: Image) -> str:
     return tidy(posixpath.basename(image.name)).casefold()
-
-
-def _stem(name: str) -> str:
-    return posixpath.splitext(name)[0] if is_named_as_image(name) else name

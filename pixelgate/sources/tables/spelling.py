@@ -14,8 +14,11 @@ from pixelgate.sources.targets.labels import means_missing
 
 # An exponent counts only with its sign, as programs write it: "2e3" may be a code.
 _NUMBER = re.compile(r"[-+]?\d+(,00?|(\.\d*)?([eE][-+]\d\d?)?)")
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_BY_DECIMAL_MARK = {
+    ",": re.compile(r"[-+]?(\d+|\d{1,3}([.'\s]\d{3})+)(,\d+)?"),
+    ".": re.compile(r"[-+]?(\d+|\d{1,3}([,'\s]\d{3})+)(\.\d+)?"),
+}
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ZERO_FRACTION = re.compile(r"[.,]0*$")
 
 
@@ -30,14 +33,16 @@ def class_key(name: str) -> Decimal | str:
     return meaning(name.casefold())
 
 
-def with_decimal_points(labels: Collection[str]) -> dict[str, str]:
-    """What each number among the labels is, if nearly all are numbers with decimal commas."""
-    numbers = list(filter(_DECIMAL_COMMA.fullmatch, labels))
-    others = [each for each in set(labels).difference(numbers) if not means_missing(each)]
-    may_be_thousands = all(_THOUSANDS.fullmatch(each) for each in numbers if "," in each)
-    if may_be_thousands or len(others) > len(numbers) / 4 or any("," in each for each in others):
-        return {}
-    return {each: each.replace(".", "").replace(",", ".") for each in numbers}
+def as_plain_numbers(labels: Collection[str]) -> dict[str, str]:
+    """The labels that have a decimal comma or grouped digits, if nearly all are such numbers."""
+    for mark, pattern in _BY_DECIMAL_MARK.items():
+        numbers = list(filter(pattern.fullmatch, labels))
+        others = [each for each in set(labels).difference(numbers) if not means_missing(each)]
+        is_proven = any(mark in each and not _MAY_BE_THOUSANDS.fullmatch(each) for each in numbers)
+        if is_proven and len(others) <= len(numbers) / 4 and "," not in "".join(others):
+            plain = (re.sub(rf"[^-+\d{mark}]", "", each).replace(",", ".") for each in numbers)
+            return {each: new for each, new in zip(numbers, plain, strict=True) if new != each}
+    return {}
 
 
 def respell(

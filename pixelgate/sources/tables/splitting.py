@@ -11,8 +11,8 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.tables.image_index import Image
 from pixelgate.sources.tables.listings import Listing
-from pixelgate.sources.tables.matching import Image
 from pixelgate.sources.tables.split_columns import SplitColumn, find_split_columns
 
 _TRAIN = frozenset(["train"])
