@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,7 +32,6 @@ class Survey:
     def __init__(self, root: str) -> None:
         self.root = root
         self._db = sqlite3.connect("")  # An empty name is a private file, deleted on close.
-        self._db.create_function("stem", 1, _stem, deterministic=True)
         self._db.executescript(
             """
             PRAGMA journal_mode = OFF;
@@ -83,20 +81,20 @@ class Survey:
         found = self._entries("NOT is_image AND NOT is_junk")
         return (each for each in found if not suffixes or each.name.lower().endswith(suffixes))
 
-    def named_after_images(self, *suffixes: str) -> Iterator[Entry]:
-        """The other files, in any folder, that are named as a.txt or a.jpg.txt is after a.jpg."""
-        if not any(self.others(*suffixes)):
-            return iter(())
-        stems = "(SELECT stem(name) FROM file WHERE is_image)"
-        is_named_so = f"stem(name) IN {stems} OR stem(stem(name)) IN {stems}"
-        found = self._entries(f"NOT is_image AND NOT is_junk AND ({is_named_so})")
-        return (each for each in found if each.name.lower().endswith(suffixes))
+    def first_in_each_folder(self) -> Iterator[tuple[Entry, int]]:
+        """The first image of each folder, with the number of images there."""
+        rows = self._db.execute(
+            "SELECT min(rowid), name, size, count(*) FROM file WHERE is_image"
+            " GROUP BY folder ORDER BY 1"
+        )
+        return ((Entry(key, as_name(name), size), count) for key, name, size, count in rows)
 
-    def _entries(self, condition: str, *values: bytes) -> Iterator[Entry]:
+    def has_image_named(self, word: str) -> bool:
+        """Whether the word is in any image's own name, in any letter case."""
+        own_name = "CAST(substr(name, length(folder) + 1) AS TEXT)"
+        return any(self._entries(f"is_image AND instr(lower({own_name}), ?)", word))
+
+    def _entries(self, condition: str, *values: bytes | str) -> Iterator[Entry]:
         query = f"SELECT rowid, name, size FROM file WHERE {condition} ORDER BY rowid"
         rows = self._db.execute(query, values)
         return (Entry(key, as_name(name), size) for key, name, size in rows)
-
-
-def _stem(name: bytes) -> bytes:
-    return posixpath.splitext(name.rpartition(b"/")[2])[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 
 from pixelgate.core.codes import Code
@@ -36,26 +35,21 @@ class Offers:
             is_named = bool(offer.mask_folders) or not options.masks
             return asked in (None, offer.task) and is_named and not gives_labels
 
-        found = find_offers(survey, options)
-        self._all = sorted(found, key=lambda each: (not fits(each), each.task != TaskName.DETECT))
+        offers = find_offers(survey, options)
+        self._all = sorted(offers, key=lambda each: (not fits(each), each.task != TaskName.DETECT))
         self._best = next(filter(fits, self._all), None)
         if asked in _WHAT and not self._best:
             raise self._none_fits(asked, options)
-        self.mask_folders = {folder for each in found for folder in each.mask_folders}
+        self.mask_folders = {folder for each in offers for folder in each.mask_folders}
         self.used: set[str] = set()  # By any offer, so that no mask becomes an example.
-        self._read: dict[str, Annotations] = {}
-        for offer in self._all:
-            # The boxes and masks of one file use the same files. An error is due only if taken.
-            if offer is self._best and self.is_asked:
-                self._load(offer)
-            elif offer.origin not in self._read:
-                with contextlib.suppress(DataError):
-                    self._load(offer)
-
-    def _load(self, offer: Offer) -> Annotations:
-        found = self._read[offer.origin] = offer.read()
-        self.used.update(found.used)
-        return found
+        self._found: Annotations | DataError | None = None  # The best offer's.
+        # The boxes and masks of one origin use the same files, so one of them is read.
+        for offer in {each.origin: each for each in reversed(self._all)}.values():
+            found = _read(offer)
+            if offer is self._best:
+                self._found = found
+            if isinstance(found, Annotations):
+                self.used.update(found.used)
 
     def _none_fits(self, task: TaskName, options: ConvertOptions) -> DataError:
         flag = f"--masks {options.masks}" if options.masks else f"--task {task}"
@@ -72,9 +66,10 @@ class Offers:
         return self._best is not None
 
     def take(self, folders: ClassFolders) -> tuple[Annotations, Targets]:
-        offer = self._best
-        assert offer is not None
-        found = self._read.get(offer.origin) or self._load(offer)
+        offer, found = self._best, self._found
+        if isinstance(found, DataError):
+            raise found
+        assert offer and found
         return found, Targets(
             layout=offer.layout,
             of=lambda image: found.targets.get(image.name),
@@ -96,6 +91,14 @@ class Offers:
                     f"The {offer.layout} ({offer.origin}) were not used.",
                     f"to use them, {fix}.",
                 )
+
+
+def _read(offer: Offer) -> Annotations | DataError:
+    """An error is due only if the offer is taken."""
+    try:
+        return offer.read()
+    except DataError as error:
+        return error
 
 
 def _asked_task(options: ConvertOptions) -> TaskName | None:

@@ -13,6 +13,11 @@ from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.layouts.folders.tree import Branch, Tree
 
+_IF_NO_CLASSES = (
+    "if that is meant, say so with --task classify. If not, add a table of labels, or give "
+    "--label-pattern for labels in the paths, or --masks for a folder of masks."
+)
+
 
 class ClassFolders:
     """The classes that the folders give, where nothing outranks them."""
@@ -54,13 +59,14 @@ class ClassFolders:
 
     @property
     def outrank_annotations(self) -> bool:
-        """Not folders that differ only by a number, such as VOC2007 and VOC2012."""
+        """Not so images/ and depth/, nor VOC2007/ and VOC2012/, which differ only by a number."""
         words = {re.sub(r"\d+", "", name) for name in self.names}
         is_steady = len(self.branches) == 1 or self.recur_in_splits
-        return self.are_real and len(words) > 1 and is_steady
+        has_container = any(map(names.is_container, self.names))
+        return self.are_real and len(words) > 1 and is_steady and not has_container
 
     def warnings(self, are_confirmed: bool) -> list[Finding]:
-        """`are_confirmed` says that a table has the same classes."""
+        """`are_confirmed` says that --task or a table bears out that the folders are the labels."""
         doubts = () if are_confirmed else self._doubtful_names()
         return [*self._tree.class_warnings, *doubts, *self._deeper_folders()]
 
@@ -71,13 +77,18 @@ class ClassFolders:
         # The tree has a warning of its own for a split among classes.
         containers = (name for name in self.names if splits.named_by(name) in (None, "train"))
         doubtful = sorted(self.names if is_bare_serial else filter(names.is_container, containers))
-        if doubtful:
+        if len(found := set(self.by_folder.values())) == 1:
+            yield Finding(
+                Code.DOUBTFUL_CLASSES,
+                f"The folder {listed(found)} became the only class.",
+                _IF_NO_CLASSES,
+            )
+        elif doubtful:
             yield Finding(
                 Code.DOUBTFUL_CLASSES,
                 f"The folders {listed(doubtful)} became classes, though they are named like "
                 "parts of a dataset or kinds of file.",
-                "if they are no classes, add a table of labels, or give --label-pattern for "
-                "labels in the paths, or --masks for a folder of masks.",
+                _IF_NO_CLASSES,
                 len(doubtful),
             )
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import posixpath
 from collections.abc import Collection
 
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits
 from pixelgate.sources.annotations.base import Annotations
 from pixelgate.sources.job import Job
-from pixelgate.sources.layouts.folders import labelling, names
+from pixelgate.sources.layouts.folders import file_names, labelling
 from pixelgate.sources.layouts.folders.annotated import Offers
 from pixelgate.sources.layouts.folders.class_folders import ClassFolders
 from pixelgate.sources.layouts.folders.class_lists import ClassLists
@@ -17,13 +18,13 @@ from pixelgate.sources.layouts.folders.images import Images
 from pixelgate.sources.layouts.folders.splitting import PathSplits, Splitting
 from pixelgate.sources.layouts.folders.targets import Targets
 from pixelgate.sources.layouts.folders.tree import find_tree
-from pixelgate.sources.layouts.folders.unused_files import find_unused
+from pixelgate.sources.layouts.folders.unused_files import find_companions, find_unused
 from pixelgate.sources.options import COLUMN_OPTIONS
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.tables.facts import Facts, Image, may_be_table, read_facts
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Verdict:
     images: Images
     targets: Targets
@@ -32,6 +33,7 @@ class Verdict:
     annotations: Annotations | None
     unused_files: list[str]
     warnings: list[Finding]
+    goes_by_folder: bool  # Whether all the images of a folder have one split and one target.
 
 
 def weigh(survey: Survey, job: Job) -> Verdict:
@@ -44,14 +46,9 @@ class _Evidence:
         self._offers = Offers(survey, job.options)
         self._images = Images(survey, self._offers.mask_folders, self._offers.used)
         self._class_lists = ClassLists(survey, self._offers.used, job)
-        self._companions = {
-            file.name
-            for file in survey.named_after_images(".txt", ".json", ".xml", ".caption")
-            if not names.is_plain_split(file.base_name.partition(".")[0])
-        }
+        self._companions = find_companions(survey)
         self._tables = self._possible_tables()
-        has_other_labels = self._offers.has_choice or self._tables or job.options.label_pattern
-        self._tree = find_tree(self._images.folders(), bool(has_other_labels))
+        self._tree = find_tree(self._images.folders(), self._has_other_labels())
         self._folders = ClassFolders(self._tree)
         self._paths = PathSplits(self._images, self._tree)
 
@@ -65,6 +62,13 @@ class _Evidence:
             if may_be_table(name) and name not in self._companions and name not in of_classes
         ]
 
+    def _has_other_labels(self) -> bool:
+        is_told = bool(self._options.label_column or self._options.label_pattern)
+        has_table = any(
+            splits.mentioned_in(posixpath.basename(each)) == "train" for each in self._tables
+        )
+        return is_told or has_table or self._offers.has_choice
+
     def verdict(self) -> Verdict:
         annotations, targets, facts = self._annotated() or self._labelled()
         splitting = Splitting(
@@ -77,7 +81,20 @@ class _Evidence:
             {each.file for each in self._class_lists.lists},
         )
         warnings = [*targets.warnings, *facts.warnings, *unused.warnings]
-        return Verdict(self._images, targets, splitting, facts, annotations, unused.names, warnings)
+        by_image = (
+            facts.labels, facts.splits, self._offers.used, self._offers.mask_folders, annotations,
+            self._paths.is_by_name, self._options.label_pattern,
+        )  # fmt: skip
+        return Verdict(
+            images=self._images,
+            targets=targets,
+            splitting=splitting,
+            facts=facts,
+            annotations=annotations,
+            unused_files=unused.names,
+            warnings=warnings,
+            goes_by_folder=not any(by_image),
+        )
 
     def _annotated(self) -> tuple[Annotations, Targets, Facts] | None:
         """Without a flag that asks for them, annotations yield to class folders and to labels."""
@@ -96,12 +113,12 @@ class _Evidence:
         annotation_files = {
             name
             for name in self._offers.used
-            if not (name.endswith(".txt") and splits.named_by(name.rpartition("/")[2][:-4]))
+            if not splits.named_by(posixpath.basename(name).removesuffix(".txt"))
         }
         pattern = self._options.label_pattern
         facts = self._facts(annotation_files, wants_labels=not pattern)
         if pattern:
-            targets = labelling.by_pattern(self._images, pattern)
+            targets = file_names.by_pattern(self._images, pattern)
         else:
             targets = labelling.Labelling(
                 self._images, self._tree, self._folders, facts, self._class_lists, self._options
@@ -113,6 +130,8 @@ class _Evidence:
         tables = [name for name in self._tables if name not in used]
         if not (tables or any(getattr(self._options, name) for name in COLUMN_OPTIONS)):
             return Facts()
-        images = (Image(each.key, each.name, self._paths.of(each)) for each in self._images)
+        images = (
+            Image(each.key, each.name, self._tree.split_of(each.folder)) for each in self._images
+        )
         classes = self._folders.names.union(self._job.curated.classes if self._job.curated else ())
         return read_facts(self._survey.root, tables, images, self._options, classes, wants_labels)

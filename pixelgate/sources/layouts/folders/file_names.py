@@ -1,15 +1,19 @@
-"""Finds labels and splits in the names of the image files."""
+"""Finds labels in the paths of images, by --label-pattern, and suggests such a pattern."""
 
 from __future__ import annotations
 
 import collections
-import posixpath
+import itertools
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from pixelgate.core.errors import DataError, listed
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
+from pixelgate.sources.layouts.folders.images import Images
+from pixelgate.sources.layouts.folders.targets import Targets
 from pixelgate.sources.survey import Entry
 from pixelgate.sources.text import tidy
 
@@ -35,6 +39,21 @@ class Suggestion(NamedTuple):
     pattern: str
     labels: Sequence[str]
     is_doubtful: bool  # Numbers repeat for many reasons.
+
+
+def by_pattern(images: Images, text: str) -> Targets:
+    pattern = re.compile(text)
+    if not any(label_in(pattern, image.name) for image in images):
+        some = listed(tidy(image.name) for image in itertools.islice(images, 3))
+        raise DataError(
+            f"--label-pattern {shlex.quote(text)} finds no label in any image's path, such as "
+            f"{some}; its first group must match the label."
+        )
+    return Targets(
+        layout="images with labels in their paths",
+        of=lambda image: label_in(pattern, image.name),
+        lack="has a path in which --label-pattern finds no label",
+    )
 
 
 def label_in(pattern: re.Pattern[str], name: str) -> str | None:
@@ -77,9 +96,3 @@ def _are_labels(counts: _Counts) -> bool:
 
 def _may_be_label(word: str) -> bool:
     return not (_NO_LABEL.fullmatch(word) or names.is_role(word) or splits.named_by(word))
-
-
-def split_in(name: str) -> str | None:
-    """The one split that a file's own name mentions, as train_001.jpg does."""
-    mentioned = splits.all_mentioned_in(posixpath.basename(name))
-    return next(iter(mentioned)) if len(mentioned) == 1 else None

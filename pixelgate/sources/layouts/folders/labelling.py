@@ -1,76 +1,27 @@
-"""Chooses where a folder's labels come from: a pattern, a table or the class folders."""
+"""Chooses whether a folder's labels come from a table or from the class folders."""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import file_names, names
 from pixelgate.sources.layouts.folders.class_folders import ClassFolders
 from pixelgate.sources.layouts.folders.class_lists import ClassLists
+from pixelgate.sources.layouts.folders.comparison import Comparison
 from pixelgate.sources.layouts.folders.images import Images
 from pixelgate.sources.layouts.folders.targets import Targets
-from pixelgate.sources.layouts.folders.tree import Branch, Tree
+from pixelgate.sources.layouts.folders.tree import Tree
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry
 from pixelgate.sources.tables.facts import Facts
 from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import tidy
-
-
-def by_pattern(images: Images, text: str) -> Targets:
-    pattern = re.compile(text)
-    if not any(file_names.label_in(pattern, image.name) for image in images):
-        some = listed(tidy(image.name) for image, _ in zip(images, range(3), strict=False))
-        raise DataError(
-            f"--label-pattern {shlex.quote(text)} finds no label in any image's path, such as "
-            f"{some}; its first group must match the label."
-        )
-    return Targets(
-        layout="images with labels in their paths",
-        of=lambda image: file_names.label_in(pattern, image.name),
-        lack="has a path in which --label-pattern finds no label",
-    )
-
-
-class _Comparison:
-    """How the labels of a table lie in the class folders."""
-
-    def __init__(self, images: Images, tree: Tree, folders: ClassFolders, facts: Facts) -> None:
-        self.branches: set[Branch] = set()  # Those in which the table labels an image.
-        self.labels_outside: set[Label] = set()  # Those of images in no class folder.
-        self._pairs: collections.Counter[tuple[str, Label]] = collections.Counter()
-        for image in images if facts.labels else ():
-            label, branch = facts.labels.get(image.key), tree.branch_of.get(image.folder)
-            if label is None or branch is None:
-                continue
-            self.branches.add(branch)
-            if branch not in folders.branches:
-                self.labels_outside.add(label)
-            elif name := folders.by_folder.get(image.folder):
-                self._pairs[name, label] += 1
-        self.differing = sum(
-            count for (name, label), count in self._pairs.items() if not _is_same(name, label)
-        )
-        self.mostly_differs = self.differing > self._pairs.total() / 2
-        self.folder_of = {label: name for name, label in self._pairs}
-        # A few wrong rows are no renaming, and nor is a label for each image.
-        self.renames = len(self._pairs) == len(self.folder_of) == len(
-            set(self.folder_of.values())
-        ) and all(
-            _is_same(name, label) or label not in folders.names for name, label in self._pairs
-        )
-
-
-def _is_same(name: str, label: Label) -> bool:
-    only = label if isinstance(label, str) else label[0] if len(label) == 1 else ""
-    return names.class_key(name) == names.class_key(only)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +36,7 @@ class Labelling:
     options: ConvertOptions
 
     def targets(self) -> Targets:
-        compared = _Comparison(self.images, self.tree, self.folders, self.facts)
+        compared = Comparison(self.images, self.tree, self.folders, self.facts.labels)
         if self._table_wins(compared):
             return self._from_table(compared)
         if self.facts.refusal and self._needs_table():
@@ -95,23 +46,25 @@ class Labelling:
             return self._from_folders(compared, warnings)
         return Targets(layout="images without labels", of=lambda _: None, warnings=warnings)
 
-    def _table_wins(self, compared: _Comparison) -> bool:
+    def _table_wins(self, compared: Comparison) -> bool:
         folders = self.folders
         if not folders.names:
             return bool(self.facts.labels)
         if self.options.label_column:
-            return bool(compared.folder_of) or not self._fit_to_folders(compared)
-        cuts_across = compared.mostly_differs and not compared.renames
-        return bool(compared.folder_of) and (
-            folders.are_containers or (folders.are_serial and cuts_across)
-        )
+            return bool(compared.folders) or not compared.in_folders_spelling(self.class_lists)
+        if not compared.mostly_differs:
+            return False
+        # Only the folders that the table labels count, as images/ does beside overlays/.
+        if all(names.is_container(name) or splits.named_by(name) for name in compared.folders):
+            return True
+        return folders.are_serial and not compared.renames
 
     def _needs_table(self) -> bool:
         if self.folders.names and not self.folders.are_containers:
             return False
         return bool(self.facts.choices) or not self.folders.by_folder
 
-    def _from_table(self, compared: _Comparison) -> Targets:
+    def _from_table(self, compared: Comparison) -> Targets:
         facts = self.facts
         named = self.class_lists.name(facts, self.options)
         labels = named.labels if named else facts.labels
@@ -129,7 +82,7 @@ class Labelling:
         }
         warnings = [*facts.label_warnings, *(named.warnings if named else ())]
         if self.folders.names and not self.options.label_column:
-            warnings.append(self._folders_lost())
+            warnings.append(self._folders_lost(compared))
         return Targets(
             layout="images with a table of labels",
             of=lambda image: labels.get(image.key, own.get(image.folder)),
@@ -140,10 +93,10 @@ class Labelling:
             warnings=warnings,
         )
 
-    def _from_folders(self, compared: _Comparison, warnings: list[Finding]) -> Targets:
+    def _from_folders(self, compared: Comparison, warnings: list[Finding]) -> Targets:
         """A split without class folders may still be labelled by a table."""
         by_folder, labels = self.folders.by_folder, self.facts.labels
-        fitted = self._fit_to_folders(compared)
+        fitted = compared.in_folders_spelling(self.class_lists)
         flat = {
             folder
             for branch in (compared.branches - self.folders.branches if fitted else ())
@@ -153,7 +106,7 @@ class Labelling:
             warnings += self.facts.label_warnings
         if not compared.renames or (compared.labels_outside and not fitted):
             warnings.append(self._table_lost(compared))
-        is_confirmed = bool(fitted or compared.folder_of) and not compared.mostly_differs
+        table_agrees = bool(fitted or compared.folders) and not compared.mostly_differs
 
         def label_of(image: Entry) -> Label | None:
             if image.folder in flat:
@@ -166,25 +119,8 @@ class Labelling:
             lack=self._lack(),
             task=TaskName.CLASSIFY,
             used=self.class_lists.agreeing_with(set(by_folder.values())),
-            warnings=[*self.folders.warnings(is_confirmed), *warnings],
+            warnings=[*self.folders.warnings(table_agrees or bool(self.options.task)), *warnings],
         )
-
-    def _fit_to_folders(self, compared: _Comparison) -> Mapping[Label, Label]:
-        """The table's labels as the folders spell them. Is empty if they are of another kind."""
-        spelling = {names.class_key(name): name for name in sorted(self.folders.names)}
-        renamed = compared.folder_of if compared.renames else {}
-        listed_as = self.class_lists.by_id(compared.labels_outside)
-
-        def as_folder(label: Label) -> Label:
-            if label in self.folders.names or not isinstance(label, str):
-                return renamed.get(label, label)
-            spelt = (
-                spelling.get(names.class_key(each)) for each in (label, listed_as.get(label, ""))
-            )
-            return renamed.get(label) or next(filter(None, spelt), label)
-
-        fitted = {label: as_folder(label) for label in compared.labels_outside}
-        return fitted if self.folders.names & set(fitted.values()) else {}
 
     def _lack(self) -> str:
         return f"has no label in {tidy(', '.join(self.facts.label_files))}"
@@ -192,16 +128,16 @@ class Labelling:
     def _table(self) -> str:
         return listed(map(tidy, self.facts.label_files), 3)
 
-    def _folders_lost(self) -> Finding:
+    def _folders_lost(self, compared: Comparison) -> Finding:
         return Finding(
             Code.FOLDERS_NOT_CLASSES,
-            f"The folders {listed(sorted(self.folders.names))} are named like parts of a dataset, "
+            f"The folders {listed(sorted(compared.folders))} are named like parts of a dataset, "
             f"so the labels were taken from {self._table()}.",
             f"if the folders are the classes, give --label-pattern {names.INNERMOST_FOLDER}.",
-            len(self.folders.names),
+            len(compared.folders),
         )
 
-    def _table_lost(self, compared: _Comparison) -> Finding:
+    def _table_lost(self, compared: Comparison) -> Finding:
         column = shlex.quote(self.facts.label_column or "NUMBER")
         how = f"labels {compared.differing:,} images otherwise than their folders"
         return Finding(

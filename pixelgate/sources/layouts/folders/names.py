@@ -16,12 +16,12 @@ _PLAIN_SPLIT = re.compile(
     r"(split-)?(train(ing)?|val(id(ation)?)?|eval|test(ing)?)([_ -]?(images|imgs|set|data))?"
 )
 _ROLE = re.compile(
-    r"(jpeg|png)?images?|imgs?|data(set)?|files|inputs?|masks|labels|annotations?|gt"
+    r"(jpeg|png)?images?|jpe?g|png|imgs?|data(set)?|files|inputs?|masks|labels|annotations?|gt"
     r"|ground(truth)?|thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?|meta(data)?"
     r"|samples?|examples|docs|figures|assets"
 )
 # These may go with a role, as in "seg_pred" and "raw_images". Alone, each may be a class.
-_QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|jpe?g|png|[a-z]|\d+")
+_QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|[a-z]|\d+")
 _PART = re.compile(
     r"(^| )(part|batch|fold|chunk|shard|split|(sub)?set|folder|dir|dis[ck]|archive|zip|upload"
     r"|images|imgs|data|train|val|test) (\d+|[a-z])( of \d+)?$"

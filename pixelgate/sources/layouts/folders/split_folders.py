@@ -16,26 +16,31 @@ def splits_among(siblings: _Siblings, has_other_labels: bool) -> dict[str, str]:
 
     `has_other_labels` says that the source may not need these folders as classes.
     """
-    named = _named(siblings)
+    named = like_splits(siblings)
     found = set(named.values())
-    rivals = [name for name in siblings if name not in named and not names.is_role(name)]
     has_classes = any(len(siblings[name]) > 1 for name in named)
+    is_with_train = "train" in found and (len(found) > 1 or (has_classes and len(siblings) > 1))
+    if not is_with_train:
+        named = {name: split for name, split in named.items() if names.is_plain_split(name)}
+    rivals = [name for name in siblings if name not in named and not names.is_role(name)]
     if not rivals:
         return named
-    if has_classes:
-        return named if len(named) > 1 else {}
-    is_likely = len(found) > 1 and ("eval" in found or has_other_labels)
-    return named if is_likely and len(named) > len(rivals) else {}
+    if any(len(siblings[name]) > 1 for name in named):
+        are_tests = all(splits.mentioned_in(name) == "test" for name in rivals)
+        return named if len(named) > 1 or are_tests else {}
+    if len(set(named.values())) < 2:
+        return {}
+    if has_other_labels:
+        return named if len(named) >= len(rivals) else {}
+    return named if "eval" in found and len(named) > len(rivals) else {}
 
 
-def _named(siblings: _Siblings) -> dict[str, str]:
-    named = {name: split for name in siblings if (split := splits.named_by(name))}
-    named = {**_paired(siblings), **named}
-    found = set(named.values())
-    has_classes = any(len(siblings[name]) > 1 for name in named)
-    if "train" in found and (len(found) > 1 or (has_classes and len(siblings) > 1)):
-        return {name: named[name] for name in siblings if name in named}
-    return {name: split for name, split in named.items() if names.is_plain_split(name)}
+def like_splits(siblings: _Siblings) -> dict[str, str]:
+    """The folders whose names are those of splits, whatever else lies beside them."""
+    paired = _paired(siblings)
+    return {
+        name: split for name in siblings if (split := splits.named_by(name) or paired.get(name))
+    }
 
 
 def _paired(siblings: _Siblings) -> dict[str, str]:

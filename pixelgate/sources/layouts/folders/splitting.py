@@ -9,7 +9,6 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.annotations.base import Annotations
-from pixelgate.sources.layouts.folders import file_names
 from pixelgate.sources.layouts.folders.images import Images
 from pixelgate.sources.layouts.folders.tree import Tree
 from pixelgate.sources.options import ConvertOptions
@@ -27,10 +26,10 @@ class PathSplits:
         self._tree = tree
         self.present = {branch.split for branch in tree.branches if branch.split}
         self.warnings: list[Finding] = []
-        self._is_by_name = False
+        self.is_by_name = False
         # The first test is cheap, and spares most sources the second.
-        if len(self.present) < 2 and any("train" in image.base_name.lower() for image in images):
-            self._weigh(collections.Counter(file_names.split_in(each.name) for each in images))
+        if len(self.present) < 2 and images.survey.has_image_named("train"):
+            self._weigh(collections.Counter(map(_split_in_name, images)))
 
     def _weigh(self, counts: collections.Counter[str | None]) -> None:
         named = {split for split in counts if split}
@@ -39,16 +38,15 @@ class PathSplits:
         if counts[None] or self.present:
             self.warnings.append(_unused_names(counts.total() - counts[None]))
         else:
-            self.present, self._is_by_name = named, True
+            self.present, self.is_by_name = named, True
 
     def of(self, image: Entry) -> str | None:
-        if self._is_by_name:
-            return file_names.split_in(image.name)
-        branch = self._tree.branch_of.get(image.folder)
-        return branch.split if branch else None
+        if self.is_by_name:
+            return _split_in_name(image)
+        return self._tree.split_of(image.folder)
 
     def origin(self, image: Entry) -> str:
-        if self._is_by_name:
+        if self.is_by_name:
             return f"the files with {self.of(image)} in their names"
         return self._tree.branch_of[image.folder].origin
 
@@ -115,6 +113,14 @@ class Splitting:
 
     def warnings(self) -> Iterator[Finding]:
         yield from self._paths.warnings
+        if self._is_undivided and "train" not in self._stated:
+            (split,) = self._stated
+            yield Finding(
+                Code.UNUSED_SPLITS,
+                f"Every image is in {split} by {self.origins['train']}, which leaves none to train "
+                "on, so they were split afresh.",
+                f"to keep them all for scoring, put them in a folder named {split}.",
+            )
         has_own_folder = "train" in self._paths.present
         listed_splits = set(self._facts.splits.values()) if has_own_folder else self._stated
         is_covered = "train" in listed_splits or (listed_splits and not self._paths.present)
@@ -148,6 +154,12 @@ class Splitting:
                 f"{self._facts.split_origins[in_table]}. To follow a table, name its column with "
                 "--split-column; to follow the paths, take the table or list out of the source."
             )
+
+
+def _split_in_name(image: Entry) -> str | None:
+    """The one split that a file's own name mentions, as train_001.jpg does."""
+    mentioned = splits.all_mentioned_in(image.base_name)
+    return next(iter(mentioned)) if len(mentioned) == 1 else None
 
 
 def _refines(own: str, in_table: str, present: set[str]) -> bool:

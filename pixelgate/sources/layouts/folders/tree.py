@@ -11,7 +11,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
-from pixelgate.sources.layouts.folders.split_folders import splits_among
+from pixelgate.sources.layouts.folders.split_folders import like_splits, splits_among
 from pixelgate.sources.text import tidy
 
 # For each image folder, the part of its path that is yet to be explained.
@@ -41,6 +41,9 @@ class Tree:
     def __post_init__(self) -> None:
         _align_spelling(self.branches)
         self.branch_of = {folder: branch for branch in self.branches for folder in branch.classes}
+
+    def split_of(self, folder: str) -> str | None:
+        return self.branch_of[folder].split if folder in self.branch_of else None
 
 
 class _SplitFolder(NamedTuple):
@@ -153,19 +156,22 @@ def _several_datasets(found: Sequence[_SplitFolder]) -> Iterator[Finding]:
 def _as_classes(paths: _Paths) -> Tree:
     classes, below = _classes(paths), _by_first_name(paths)
     tests, doubtful = [], []
-    for name, inner in below.items():
-        split, has_classes = splits.named_by(name), len(_subfolders(inner)) > 1
+    for name, split in like_splits(
+        {name: _subfolders(each) for name, each in below.items()}
+    ).items():
+        inner = below[name]
+        has_classes = len(_subfolders(inner)) > 1
         if split == "test" and names.is_plain_split(name) and not has_classes:
             tests.append(Branch(split, f"{tidy(name)}/", dict.fromkeys(inner)))
             classes = {folder: each for folder, each in classes.items() if folder not in inner}
         # Only a train without classes is as likely a class as any other word.
-        elif split and (split != "train" or has_classes):
+        elif split != "train" or has_classes:
             doubtful.append(name)
     warning = Finding(
         Code.SPLIT_TAKEN_AS_CLASS,
         f"{listed(map(tidy, doubtful))} is taken as a class, because the folders beside it do "
         "not look like splits.",
-        "if it is a split, put only split folders in the source, each with class folders.",
+        "if it is a split, move the other folders out of the source.",
     )
     return Tree([Branch(None, "the images", classes), *tests], [warning] if doubtful else [])
 

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits, unread_formats
+from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.text import tidy
 
 _MOST_LISTED, _MOST_SHOWN = 1000, 3
 _HARMLESS = re.compile(
-    r"readme|licen[cs]e|copying|citation|changelog|requirements|submission|checksum|md5|sha\d+"
+    r"readme|licen[cs]e|copying|citation|changelog|requirements|submission|checksum|md5|sha\d+|\.pdf$"
 )
-_TELLING = re.compile(r"label|class|categor|annot|split|list|fold|attr|partition|truth|caption")
+_TELLING = re.compile(r"label|class|categor|annot|split|list|fold|attr|partition|truth|caption|box")
 _ALONE = "they are read only as a source of their own, so name one as the source"
 _AS_TABLE = "if they hold labels or splits, write those to a CSV table with the images' names"
 
@@ -45,7 +46,8 @@ _COMPANION = _Kind(
 )
 _TABLE = _Kind(
     "Tables or lists",
-    "if they name the images, give --label-column, --split-column or --keep-column",
+    "a table is read if one of its columns names the images; then give --label-column, "
+    "--split-column or --keep-column",
 )
 _BY_SUFFIX = {
     r"csv|tsv|jsonl|ndjson|xlsx?|ods": _TABLE,
@@ -60,18 +62,33 @@ _BY_SUFFIX = {
 }
 
 
+def find_companions(survey: Survey) -> set[str]:
+    """The files, in any folder, that are named as a.txt or a.jpg.json is after a.jpg."""
+    by_stem = collections.defaultdict(list)
+    for file in survey.others(".txt", ".json", ".xml", ".caption"):
+        stem = posixpath.splitext(file.base_name)[0]
+        if not (names.is_plain_split(stem) or _HARMLESS.fullmatch(stem.lower())):
+            by_stem[stem].append(file.name)
+    return {
+        name
+        for image in (survey.images() if by_stem else ())
+        for stem in (image.base_name, posixpath.splitext(image.base_name)[0])
+        for name in by_stem.pop(stem, ())
+    }
+
+
 def find_unused(
     survey: Survey, used: Collection[str], companions: Collection[str], class_lists: Collection[str]
 ) -> Unused:
     """There is one warning for each kind of file."""
-    names: list[str] = []
+    listed: list[str] = []
     counts: collections.Counter[_Kind] = collections.Counter()
     first: dict[_Kind, list[str]] = collections.defaultdict(list)
     for _, name, _ in survey.others():
         if name in used:
             continue
-        if len(names) < _MOST_LISTED:
-            names.append(tidy(name))
+        if len(listed) < _MOST_LISTED:
+            listed.append(tidy(name))
         kind = (
             _CLASS_LIST
             if name in class_lists
@@ -83,7 +100,7 @@ def find_unused(
             counts[kind] += 1
             if counts[kind] <= _MOST_SHOWN:
                 first[kind].append(tidy(name))
-    return Unused(names, [_warning(kind, first[kind], count) for kind, count in counts.items()])
+    return Unused(listed, [_warning(kind, first[kind], count) for kind, count in counts.items()])
 
 
 def _kind(name: str) -> _Kind | None:
@@ -91,7 +108,10 @@ def _kind(name: str) -> _Kind | None:
     if _HARMLESS.search(base):
         return None
     if unread := unread_formats.by_name(base):
-        return _Kind(f"Files in a format that is not read ({unread.name})", _AS_TABLE)
+        return _Kind(
+            f"Files in a format that is not read ({unread.name.partition(' ')[2]})",
+            f"{_AS_TABLE}; if they hold images, {unread.fix}",
+        )
     for suffixes, kind in _BY_SUFFIX.items():
         if re.search(rf"[.-]({suffixes})(-\d+-of-\d+)?$", base):
             return kind
