@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import struct
 import sys
 import zipfile
 
@@ -130,3 +131,17 @@ def test_work_is_linear_in_the_number_of_tables(tmp_path):
         return next(counter)
 
     assert calls(200) < 4.1 * calls(50)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [(b"\xff" * 1500, "save it again"), (bytes(2048), "linked in a loop")],
+    ids=["cut", "zeroed"],
+)
+def test_an_old_workbook_that_is_cut_or_zeroed(tmp_path, rest, cause):
+    """The header puts the table of sectors in the fourth sector."""
+    numbers = [62, 3, 0xFFFE, 9, 6, 0, 1, 10, 0, 4096, -2, 0, -2, 0, 3, *[-1] * 108]
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x118i", *numbers)
+    facts = facts_of(tmp_path, pictures(), {"t.xls": header + rest})
+    assert "cannot be read as a workbook" in facts.refusal.message
+    assert cause in facts.refusal.message

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,8 +21,16 @@ calamine = lazy_module("python_calamine")
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^<>/]{0,200}>')
 _BYTES_PER_CELL = 32
-# All that zipfile raises for a damaged archive.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+# All that zipfile and struct raise for a damaged file.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    struct.error,
+)
 
 
 def read_workbook(path: str, name: str, options: ConvertOptions, is_zipped: bool) -> list[Table]:
@@ -29,16 +38,22 @@ def read_workbook(path: str, name: str, options: ConvertOptions, is_zipped: bool
         try:
             if is_zipped:
                 _require_small_unpacked(file, name, options)
-                file.seek(0)
+            else:
+                _require_unbroken_chains(file.read())
+            file.seek(0)
             book = calamine.CalamineWorkbook.from_filelike(file)
             sheets = {
                 sheet: rows
                 for sheet in book.sheet_names
                 if (rows := list(_rows(book.get_sheet_by_name(sheet))))
             }
-        except (calamine.CalamineError, *_DAMAGE) as error:
+        except BaseException as error:
+            # Rust panics at a cut .xls file, with a class that cannot be imported.
+            is_panic = type(error).__name__ == "PanicException"
+            if not (is_panic or isinstance(error, (calamine.CalamineError, *_DAMAGE))):
+                raise
             raise DataError(
-                f"{name} cannot be read as a workbook ({error}); save it again, without a password."
+                f"{name} cannot be read as a workbook ({error}); save it again, with no password."
             ) from None
     return [
         Table(rows, sheet=sheet if len(sheets) > 1 else "", has_types=True)
@@ -57,6 +72,20 @@ def _require_small_unpacked(file: IO[bytes], name: str, options: ConvertOptions)
                     rows, columns = _extent(sheet)
                 title = f"{name}, with cells as far as row {rows:,} and column {columns:,},"
                 require_small(title, rows * columns * _BYTES_PER_CELL, options)
+
+
+def _require_unbroken_chains(content: bytes) -> None:
+    """An .xls file links its sectors in chains, and calamine follows a loop until memory ends.
+
+    Damage such as a zeroed stretch shows as links that lead to the same sector.
+    """
+    size = 4096 if content[30:31] == b"\x0c" else 512
+    count = len(content) // size - 1
+    places = [each for each in struct.unpack_from("<109i", content, 76) if each >= 0]
+    table = b"".join(content[(each + 1) * size : (each + 2) * size] for each in places)
+    links = [link for (link,) in struct.iter_unpack("<i", table[: 4 * count]) if link >= 0]
+    if len(set(links)) < len(links):
+        raise ValueError("its sectors are linked in a loop")
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
