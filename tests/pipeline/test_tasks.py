@@ -1,0 +1,121 @@
+"""The components with every task, and the whole pipeline with the one that it trains."""
+
+import dataclasses
+import json
+
+import pytest
+
+from pixelgate import DataError
+from pixelgate.core.beam import LOCAL_RUNNER
+from pixelgate.schemas import ImageSchema
+from pixelgate.sources import ConvertOptions
+from pixelgate.training import TrainOptions
+from tests.components.test_schema_passing import artifact, gated, generated
+from tests.support import make_folder
+from tests.training.drawn_shapes import write_shapes
+from tests.training.every_task import write_dataset
+
+tfx = pytest.importorskip("tfx.v1")
+example_gen = pytest.importorskip("pixelgate.components.example_gen")
+definition = pytest.importorskip("pixelgate.pipeline.definition")
+
+OTHER_TASKS = ["multilabel", "regress", "detect"]
+LABELS = {
+    "classify": ["a", "b"],
+    "multilabel": ["\"['a', 'b']\"", "['b']"],
+    "regress": [0.5, 1.25, 3],
+}
+
+
+def make_source(folder, task):
+    if task not in LABELS:
+        return write_shapes(folder, task, [(16, 20)])
+    labels, names = LABELS[task], [f"{n}.png" for n in range(12)]
+    rows = [
+        f"{name},{labels[n % len(labels)]},site {n % 3},{n},{n / 2 or ''}"
+        for n, name in enumerate(names)
+    ]
+    table = "\n".join(["file,label,site,age,weight", *rows])
+    return make_folder(folder, {**dict.fromkeys(names), "labels.csv": table})
+
+
+def converted(out, component):
+    examples = artifact(tfx.types.standard_artifacts.Examples, out)
+    example_gen.Executor().Do({}, {"examples": [examples]}, component.exec_properties)
+    return out
+
+
+@pytest.mark.parametrize("task", OTHER_TASKS)
+def test_the_first_three_components_take_every_task(tmp_path, task):
+    component = example_gen.ImageExampleGen(make_source(tmp_path / "in", task))
+    dataset = converted(tmp_path / "examples", component)
+    schema = generated(tmp_path / "schema", dataset)
+    assert schema.task == task
+    gated(tmp_path / "gated", tmp_path / "schema", dataset)
+
+    for name in ("dataset.json", "schema.pbtxt"):  # As from any other ExampleGen.
+        (dataset / name).unlink()
+    assert generated(tmp_path / "inferred", dataset).task == task
+    gated(tmp_path / "gated", tmp_path / "inferred", dataset)
+
+
+def test_schemas_of_one_task_are_joined_and_others_refused(tmp_path):
+    first, schema = write_dataset(tmp_path / "first", "segment")
+    second, larger = write_dataset(tmp_path / "second", "segment", [(20, 20)])
+    joint = generated(tmp_path / "schema", first, second)
+    assert joint == dataclasses.replace(schema, shape=(None, None, 3))
+
+    dataclasses.replace(larger, classes=("b", "a", "c")).save(second / "schema.pbtxt")
+    with pytest.raises(DataError, match="number their classes differently"):
+        generated(tmp_path / "none", first, second)
+    with pytest.raises(DataError, match="differ in their task"):
+        generated(tmp_path / "none", first, write_dataset(tmp_path / "boxes", "detect")[0])
+
+
+@pytest.mark.parametrize("task", OTHER_TASKS)
+def test_run_refuses_other_tasks_before_converting(tmp_path, cli, monkeypatch, task):
+    monkeypatch.delattr(example_gen, "write_dataset")
+    ran = cli("run", make_source(tmp_path / "in", task), "--out", tmp_path / "out")
+    assert (ran.code, f"task is '{task}'" in ran.err) == (1, True)
+    with pytest.raises(DataError, match=f"task is '{task}'"):
+        definition.create_pipeline("absent", tmp_path, convert_options=ConvertOptions(task=task))
+
+
+def test_run_refuses_records_of_another_task_before_the_gate(tmp_path, cli):
+    ran = cli("run", write_dataset(tmp_path / "in", "detect")[0], "--out", tmp_path / "out")
+    assert (ran.code, "own_detector.py" in ran.err) == (1, True)
+    assert [each.name for each in (tmp_path / "out/pipeline").iterdir()] == ["ImageExampleGen"]
+
+
+def test_kept_columns_pass_through_the_pipeline_and_stock_statistics(tmp_path):
+    pipeline = definition.create_pipeline(
+        make_source(tmp_path / "in", "classify"),
+        tmp_path,
+        convert_options=ConvertOptions(keep_column=["site", "age", "weight"]),
+        train_options=TrainOptions(epochs=1, model_fn="tests.training.models:any_size"),
+    )
+    statistics = tfx.components.StatisticsGen(examples=pipeline.components[0].outputs["examples"])
+    statistics.with_beam_pipeline_args([f"--runner={LOCAL_RUNNER}"])
+    pipeline.components = [*pipeline.components, statistics]
+    tfx.orchestration.LocalDagRunner().run(pipeline)
+
+    assert len(list(tmp_path.glob("serving/*/saved_model.pb"))) == 1
+    (counted,) = tmp_path.glob("StatisticsGen/statistics/*/Split-train/FeatureStats.pb")
+    assert b"image/meta/weight" in counted.read_bytes()
+    (schema,) = tmp_path.glob("SchemaGate/schema/*")
+    assert ImageSchema.load(schema).meta_fields.keys() == {"site", "age", "weight"}
+
+
+def test_options_reach_a_compiled_spec_whole(tmp_path, cli):
+    yaml, _ = pytest.importorskip("yaml"), pytest.importorskip("kfp")
+    given = {
+        "task": "classify", "label_pattern": r"(\w{2,})_\d+\"$", "split_column": "часть",
+        "group_column": "who", "annotated_on": "upright", "encoding": "cp1251", "max_table_mb": 3,
+        "max_annotation_mb": 4,
+    }  # fmt: skip
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    places = ["--out", tmp_path / "spec.yaml", "--image=x", "--pipeline-root=/root"]
+    cli("compile", "/data", *places, *flags, "--keep-column=a", "--keep-column=b")
+    tasks = yaml.safe_load((tmp_path / "spec.yaml").read_text())["root"]["dag"]["tasks"]
+    stored = tasks["ImageExampleGen"]["inputs"]["parameters"]["options"]["runtimeValue"]["constant"]
+    assert ConvertOptions(**json.loads(stored)) == ConvertOptions(**given, keep_column=("a", "b"))
