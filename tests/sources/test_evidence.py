@@ -374,6 +374,12 @@ def test_folders_that_are_no_classes_lose_to_annotations(tmp_path, folders):
     assert (kinds_of_target(read), read.codes) == ({"Boxes"}, ["folders-not-classes"])
 
 
+@pytest.mark.parametrize("classes", ["0 1", "00000 00001", "n01443537 n01629819"])
+def test_numbered_classes_outrank_annotations(tmp_path, classes):
+    labels = {f"{name}/i{n}.png": name for n, name in enumerate(classes.split())}
+    assert Read(tmp_path, labels, with_voc(labels)).labels == labels
+
+
 def test_rival_annotations_and_a_table_of_splits(tmp_path):
     images = [f"images/i{n}.png" for n in range(4)]
     rows = [(name, ("train", "test")[n // 2], f"p{n // 2}") for n, name in enumerate(images)]

@@ -15,7 +15,10 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 
 _WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
-_PAGES = {TaskName.DETECT: "VOC, COCO or YOLO files", TaskName.SEGMENT: "--masks with their folder"}
+_NEEDED = {
+    TaskName.DETECT: "VOC, COCO or YOLO files",
+    TaskName.SEGMENT: "--masks with their folder",
+}
 
 
 class Offers:
@@ -58,7 +61,7 @@ class Offers:
         others = "".join(f" It has {each.layout}, for --task {each.task}." for each in self._all)
         return DataError(
             f"{flag} does not fit the source, since no {_WHAT[task]} were found for its images; "
-            f"leave it out, or give {_PAGES[task]}.{others}"
+            f"leave it out, or give {_NEEDED[task]}.{others}"
         )
 
     @property
@@ -108,7 +111,7 @@ def _asked_task(options: ConvertOptions) -> TaskName | None:
 
 
 def _unused_folders(folders: ClassFolders) -> Iterator[Finding]:
-    if folders.are_real:
+    if folders.names and not folders.are_containers:
         yield Finding(
             Code.FOLDERS_NOT_CLASSES,
             f"The folders {listed(sorted(folders.names))} are not taken as classes, since the "

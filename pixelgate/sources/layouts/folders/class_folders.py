@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import posixpath
-import re
 from collections.abc import Iterator
 
 from pixelgate.core.codes import Code
@@ -26,12 +25,10 @@ class ClassFolders:
         self._tree = tree
         several = [branch for branch in tree.branches if len(branch.class_names) > 1]
         telling = [each for each in several if not all(map(names.is_container, each.class_names))]
-        self._with_classes = telling or several
         # The classes of the splits that have several.
-        self.names = {name for branch in self._with_classes for name in branch.class_names}
+        self.names = {name for branch in telling or several for name in branch.class_names}
         self.are_containers = bool(several) and not telling
         self.are_serial = names.are_serial(self.names)
-        self.are_real = bool(telling) and not self.are_serial
         # The branches whose folders are classes, even if one lone folder is all that they have.
         self.branches = {branch for branch in tree.branches if branch.class_names & self.names}
         self.by_folder = {
@@ -59,11 +56,10 @@ class ClassFolders:
 
     @property
     def outrank_annotations(self) -> bool:
-        """Not so images/ and depth/, nor VOC2007/ and VOC2012/, which differ only by a number."""
-        words = {re.sub(r"\d+", "", name) for name in self.names}
-        is_steady = len(self.branches) == 1 or self.recur_in_splits
-        has_container = any(map(names.is_container, self.names))
-        return self.are_real and len(words) > 1 and is_steady and not has_container
+        """Not so images/ beside depth/, nor video1/ and video2/."""
+        if any(map(names.is_container, self.names)) or all(map(names.is_recording, self.names)):
+            return False
+        return len(self.branches) == 1 or self.recur_in_splits
 
     def warnings(self, are_confirmed: bool) -> list[Finding]:
         """`are_confirmed` says that --task or a table bears out that the folders are the labels."""

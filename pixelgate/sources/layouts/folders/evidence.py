@@ -109,11 +109,12 @@ class _Evidence:
         return annotations, dataclasses.replace(targets, warnings=warnings), facts
 
     def _labelled(self) -> tuple[None, Targets, Facts]:
-        # The lists of splits that go with annotations hold for labels too.
+        # The lists of splits and the tables that go with annotations may hold for labels too.
         annotation_files = {
             name
             for name in self._offers.used
-            if not splits.named_by(posixpath.basename(name).removesuffix(".txt"))
+            if not name.lower().endswith((".csv", ".tsv"))
+            and not splits.named_by(posixpath.basename(name).removesuffix(".txt"))
         }
         pattern = self._options.label_pattern
         facts = self._facts(annotation_files, wants_labels=not pattern)

@@ -26,6 +26,10 @@ _PART = re.compile(
     r"(^| )(part|batch|fold|chunk|shard|split|(sub)?set|folder|dir|dis[ck]|archive|zip|upload"
     r"|images|imgs|data|train|val|test) (\d+|[a-z])( of \d+)?$"
 )
+_RECORDING = re.compile(
+    r"(?i)(seq(uence)?|vid(eo)?|clip|scene|cam(era)?|patient|case|session|run|day)[-_ ]?\d+"
+    r"|\D*(19|20)\d\d"
+)
 _SERIAL = re.compile(r"0\d+|(19|20)\d\d([-_.]?\d\d){0,2}")
 
 
@@ -43,6 +47,11 @@ def is_role(name: str) -> bool:
 def is_container(name: str) -> bool:
     """A role, or a numbered part such as "batch1"."""
     return is_role(name) or bool(_PART.search(" ".join(splits.words_of(name))))
+
+
+def is_recording(name: str) -> bool:
+    """Whether a name tells where or when images were taken, as "video3" and "VOC2012" do."""
+    return bool(_RECORDING.fullmatch(name))
 
 
 def are_serial(names: Iterable[str]) -> bool:
