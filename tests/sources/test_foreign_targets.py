@@ -1,6 +1,7 @@
 """Other people's labels, masks and boxes: inferred, read back, and converted."""
 
 import json
+import shlex
 import shutil
 
 import numpy as np
@@ -11,7 +12,9 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema, check_records, infer_schema, make_decoder
 from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.sources import ConvertOptions, convert
-from pixelgate.sources.conversion import preview
+from pixelgate.sources.conversion import preview, write_dataset
+from pixelgate.sources.layouts.recognise import recognise
+from pixelgate.training import eval_input_fn
 from tests.support import encode, picture, shared, snapshot, write_records
 
 LABEL, TEXT = "image/class/label", "image/class/text"
@@ -205,10 +208,21 @@ def test_class_lists_that_contradict_each_other_are_refused(tmp_path):
 @pytest.mark.parametrize("name", ["test.rec", "extra-0.rec"])
 def test_an_unlabelled_split_is_skipped(tmp_path, name, blank):
     records(tmp_path / "in" / "train.rec", lambda n: {"label": n % 3, "class_id": 1})
-    records(tmp_path / "in" / name, lambda n: blank, count=4, start=9)
+    records(tmp_path / "in" / name, lambda n: blank, count=12, start=9)
     out, manifest = converted(tmp_path / "in")
-    assert (manifest.skipped, sorted(written(out, LABEL))) == (4, list(range(9)))
+    assert (manifest.skipped, sorted(written(out, LABEL))) == (12, list(range(9)))
     assert name in warning(manifest, "unlabelled-images")
+
+
+def test_whole_records_keep_their_one_hot_labels_and_feed_training(tmp_path):
+    records(tmp_path / "in" / "train.rec", lambda n: {"y": EYE[n % 3].tobytes()})
+    schema = infer_schema(tmp_path / "in")
+    records(tmp_path / "in" / "test.rec", lambda n: {}, start=9)
+    source, out = recognise(str(tmp_path / "in")), str(tmp_path / "out")
+    manifest = write_dataset(source, out, ConvertOptions(eval_fraction=0), schema, ())
+    assert (manifest.skipped, manifest.class_counts) == (9, {"train": {"0": 3, "1": 3, "2": 3}})
+    ((_, labels),) = eval_input_fn(f"{out}/Split-train", ImageSchema.load(out), 9)
+    assert sorted(labels.numpy()) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
 def test_files_are_read_under_their_own_keys_and_shapes(tmp_path):
@@ -258,6 +272,12 @@ def test_what_is_left_out_or_chosen_is_named(tmp_path):
     left_out = "left out: 'age', 'coarse_label', 'fold', 'patient', 'points'."
     assert left_out in warning(manifest, "unused-features")
     assert "--label-column coarse_label" in warning(manifest, "guessed-column")
+
+
+def test_labels_in_stored_file_names_are_offered(tmp_path):
+    path = records(tmp_path / "in", lambda n: {"image/filename": f"{ANIMALS[n % 3]}.{n}.jpg"})
+    pattern = shlex.split(converted(path)[1].warnings[0].fix.rstrip("."))[-1]
+    assert converted(path, label_pattern=pattern)[1].classes == ANIMALS
 
 
 def test_flags_name_features(tmp_path):
@@ -342,7 +362,7 @@ def test_an_array_of_the_images_size_is_offered_as_a_mask(tmp_path, store):
 
 @pytest.mark.parametrize(("first", "step"), [(1, 1), (0, 1), (5, 3)])
 def test_boxes_are_the_target(tmp_path, first, step):
-    path = records(tmp_path / "in", lambda n: boxes(n, first, step) if n % 3 else {}, start=0)
+    path = records(tmp_path / "in", lambda n: boxes(n, first, step) if n % 3 else {})
     assert check_records(path, infer_schema(path)).ok
     out, manifest = converted(path)
     assert (manifest.task, manifest.classes) == ("detect", ANIMALS)

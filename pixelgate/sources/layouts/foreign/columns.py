@@ -1,24 +1,19 @@
-"""The features that flags name, and the warning about those that nothing uses."""
+"""The features that serve as columns: the split, the group, and those that are kept."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
-import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.schemas.fields import TargetField
+from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.records.protos import Features
-from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.layouts.folders.file_names import label_in, suggest_pattern
+from pixelgate.sources.layouts.folders.file_names import label_in
 from pixelgate.sources.layouts.foreign.series import Series, key_for
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions, flag
-from pixelgate.sources.survey import Entry
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.text import as_name
 
@@ -29,10 +24,6 @@ _FILE_NAMES = (
     r"(^|[\W_])(file|path|name|id)$",
 )
 _SPLIT_NAME = re.compile(r"(^|[\W_])(split|subset|set|partition|usage|phase)$", re.IGNORECASE)
-# What conversion works out afresh from the image.
-_REWRITTEN = re.compile(
-    r"(^|[\W_])(format|colou?r_?space|dtype|value_range|format_version)$", re.IGNORECASE
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,72 +114,3 @@ def require_named_features(series: Sequence[Series], options: ConvertOptions) ->
 def _matches(pattern: str, series: Series) -> bool:
     key = _file_name_key(series)
     return any(label_in(re.compile(pattern), text_of(each, key) or "") for each in series.sample)
-
-
-def choices(series: Sequence[Series]) -> Iterator[Finding]:
-    """Says which target was taken, where there were several."""
-    taken = {
-        each.schema.target.main_key: each.schema.target for each in series if each.schema.has_target
-    }
-    others = {other.main_key: other for each in series for other in each.other_targets}
-    if offers := [_offer(each) for key, each in others.items() if key not in taken]:
-        yield Finding(
-            Code.GUESSED_COLUMN,
-            f"The target is {listed(taken) or 'none'}, but could also be {listed(others)}.",
-            f"to take another, give {' or '.join(dict.fromkeys(offers))}.",
-            len(offers),
-        )
-    if len({splits.decoration_of(key or "") for key in taken}) > 1:
-        yield Finding(
-            Code.GUESSED_COLUMN,
-            f"The files have their targets under different keys, {listed(taken)}, which were "
-            "taken to mean the same.",
-            "if they do not, name the right one with --label-column.",
-        )
-
-
-def labels_in_names(series: Series) -> Iterator[Finding]:
-    """For records with no target, whose stored file names may hold one."""
-    names = (text_of(each, keys.FILENAME_KEY) for each in series.sample)
-    if found := suggest_pattern([Entry(0, name, 0) for name in names if name]):
-        yield Finding(
-            Code.UNUSED_FILE_NAMES,
-            f"The stored file names hold what look like labels: {listed(found.labels)}.",
-            f"to use them, give --label-pattern {shlex.quote(found.pattern)}.",
-            len(found.labels),
-        )
-
-
-def _offer(target: TargetField) -> str:
-    is_drawn = target.task in (TaskName.SEGMENT, TaskName.DETECT)
-    return f"--task {target.task}" if is_drawn else f"--label-column {target.main_key}"
-
-
-def _left_out(series: Series, columns: Columns) -> set[str]:
-    schema = series.schema
-    used = {
-        *schema.image.feature_kinds,
-        *schema.target.feature_kinds,
-        *columns.keys,
-        keys.FILENAME_KEY,
-    }
-    for first in series.sample[:1]:  # Shape features that are false are rewritten too.
-        used.update(filter(None, conventions.shape_keys(first, schema.key)))
-    return {key for key in series.most_values if key not in used and not _REWRITTEN.search(key)}
-
-
-def unused_features(tables: Sequence[tuple[Series, Columns]]) -> Iterator[Finding]:
-    unused = {key for series, columns in tables for key in _left_out(series, columns)}
-    images = {key for series, _ in tables for key in series.other_images}
-    if not unused:
-        return
-    message = f"These features were left out: {listed(sorted(unused), 50)}."
-    if pictures := sorted(images & unused):
-        message += f" Of these, {listed(pictures, 50)} are images or bands, and a record holds one."
-    yield Finding(
-        Code.UNUSED_FEATURES,
-        message,
-        "keep one that has a single value with --keep-column KEY, or use it with --label-column, "
-        "--split-column or --group-column.",
-        len(unused),
-    )

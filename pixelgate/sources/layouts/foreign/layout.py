@@ -18,7 +18,14 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Contents, Layout, Reading
-from pixelgate.sources.layouts.foreign import classes, columns, gating, passing_over, splitting
+from pixelgate.sources.layouts.foreign import (
+    classes,
+    columns,
+    gating,
+    leftovers,
+    passing_over,
+    splitting,
+)
 from pixelgate.sources.layouts.foreign.columns import Columns
 from pixelgate.sources.layouts.foreign.reading import RecordReader, keeps_whole_records
 from pixelgate.sources.layouts.foreign.series import Series, inferred, of_known_schema
@@ -79,16 +86,13 @@ class Records(Layout):
                 parts[path] = functools.partial(
                     reader.examples, path, names[path], split.by_file[path]
                 )
-        has_target = options.label_pattern or any(each.schema.has_target for each in series)
         warnings = [
             *inventory.review().warnings,
             *doubts,
             *passed_over,
             *split.warnings,
-            *columns.choices(series),
-            *(() if dataset or has_target else columns.labels_in_names(series[0])),
             *found.naming.warnings,
-            *(() if keeps_whole else columns.unused_features(tables)),
+            *(() if keeps_whole else leftovers.warnings(tables)),
             *unused_tables(unused_files),
         ]
         outline = Outline(

@@ -70,8 +70,10 @@ def _unlabelled(
 
 
 def _is_unlabelled(path: str, schema: ImageSchema) -> bool:
+    """A record without an image is not unlabelled but broken, which is for the gate to say."""
+    records = (features for _, features in features_in(path))
     target = schema.target
-    return not target.main_key or all(is_blank(target, each) for _, each in features_in(path))
+    return not target.main_key or all(schema.key in x and is_blank(target, x) for x in records)
 
 
 def _smaller_copies(
@@ -85,10 +87,11 @@ def _smaller_copies(
     if len(set(areas.values())) < 2:
         return
     looks = {path: _thumbnails(path, schemas[path]) for path in areas}
+    smallest_first = sorted(areas, key=areas.__getitem__)  # Of several originals, the last counts.
     originals = {
         path: original
         for path in areas
-        for original in sorted(areas, key=areas.__getitem__)
+        for original in smallest_first
         if areas[original] > areas[path]
         and _are_alike(looks[path], looks[original])
         and splits.mentioned_in(names[path]) == splits.mentioned_in(names[original])

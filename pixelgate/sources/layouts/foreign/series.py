@@ -142,9 +142,11 @@ def _series(paths: Sequence[str], found: Inspection, schema: ImageSchema) -> Ser
 
 
 def _with_one_target(series: Sequence[Series]) -> list[Series]:
-    """What lost to the label in most files does not become the label of those that lack that."""
-    lead = next((each for each in series if each.schema.has_target), series[0])
-    losers = lead.most_values.keys() - lead.schema.target.feature_kinds.keys()
+    """What lost to the label in some files does not become the label of those that lack that."""
+    labelled = (each for each in series if each.schema.has_target)
+    losers = {
+        key for x in labelled for key in x.most_values if key not in x.schema.target.feature_kinds
+    }
     return [
         each.without_target() if each.schema.target.main_key in losers else each for each in series
     ]
