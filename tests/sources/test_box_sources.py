@@ -92,6 +92,8 @@ def test_tables_of_the_object_detection_tutorials(tmp_path):
     [
         ("image_id;x_min;y_min;x_max;y_max;Class Name\na;4,0;2;12;8;cat", "cat", None),
         ("path,name,x1,y1,x2,y2,width,height\nC:\\a.jpg,cat,4,2,12,8,8,6", "cat", None),
+        ("label_name,bbox_x,bbox_y,bbox_width,bbox_height,image\ncat,4,2,8,6,a.jpg", "cat", None),
+        ("file,class,left,top,width,height\na.jpg,cat,4,2,8,6", "cat", None),
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/1,.1,.3,.1,.4", "/m/1", "relative-boxes"),
         ("image,xmin,ymin,xmax,ymax\na.jpg,4,2,12,8", "object", "no-class-names"),
     ],
@@ -118,3 +120,10 @@ def test_a_table_yields_to_other_formats(tmp_path):
     table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8"
     found = offers(tmp_path, {"a.jpg": None, "a.xml": voc(CAT), "boxes.csv": table})
     assert [each.layout for each in found] == ["VOC boxes"]
+
+
+@pytest.mark.parametrize("options", [{"task": "classify"}, {"label_column": "label"}])
+def test_a_table_of_boxes_can_give_classes(tmp_path, options):
+    table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8\nb.jpg,dog,4,2,12,8"
+    manifest, _ = converted(tmp_path, {"a.jpg": None, "b.jpg": None, "x.csv": table}, **options)
+    assert (manifest.task, list(manifest.classes)) == ("classify", ["cat", "dog"])

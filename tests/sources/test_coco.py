@@ -61,6 +61,7 @@ def test_the_official_layout(tmp_path):
         ("images/{}/1.jpg", "annotations/{}.json", "1.jpg"),
         ("{}/images/1.jpg", "{}.json", "images\\1.jpg"),
         ("{}/1.jpg", "{}.json", "/home/test/data/{}/1.jpg"),
+        ("my_test/{}/1.jpg", "my_test/annotations/{}.json", "1.jpg"),
         ("{}/1.jpg", "{}.json", "C:\\Users\\me\\1.JPG"),
         ("{}/images/1.jpg", "{}/result.json", "../../media/upload/3/1.jpg"),
     ],
@@ -87,6 +88,23 @@ def test_files_that_share_a_folder_of_images(tmp_path):
     assert stated(found) == {"train/1.jpg": [CAT], "train/2.jpg": [DOG]}
     problem = read(tmp_path, {"all.json": coco({"2.jpg": [A_CAT]})}).problems["train/2.jpg"]
     assert "all.json" in problem and "val.json" in problem
+
+
+def test_splits_of_a_union_and_of_single_images(tmp_path):
+    both = coco({"1.jpg": [A_CAT], "2.jpg": [A_CAT], "3.jpg": [A_CAT]})
+    both["images"][2]["split"] = "test"
+    contents = {"my_test/trainval.json": both, "my_test/val.json": coco({"2.jpg": [A_CAT]})}
+    contents |= dict.fromkeys(f"my_test/images/{n}.jpg" for n in "123")
+    found = read(tmp_path, {**contents, "my_test/1.png": None})
+    assert [found.splits[f"my_test/images/{n}.jpg"] for n in "123"] == ["train", "eval", "test"]
+    assert not found.warnings
+
+
+def test_panoptic_segments_are_refused(tmp_path):
+    document = coco({"1.jpg": []}) | {"annotations": [{"image_id": 1, "segments_info": []}]}
+    contents = {"val/1.jpg": None, "panoptic/1.png": None, "panoptic.json": document}
+    with pytest.raises(DataError, match=r"panoptic\.json are not read"):
+        converted(tmp_path, contents)
 
 
 def test_categories(tmp_path):
@@ -143,10 +161,11 @@ def test_json_as_python_writes_it(tmp_path, monkeypatch, encoding, chunk):
         (lambda text: text + b" " * (1 << 20), "--max-annotation-mb"),
     ],
 )
-def test_a_file_that_cannot_be_read(tmp_path, change, cause):
+@pytest.mark.parametrize("task", ["detect", "segment"])
+def test_a_file_that_cannot_be_read(tmp_path, change, cause, task):
     content = change(json.dumps(coco({"a.jpg": [A_CAT]})).encode())
     with pytest.raises(DataError, match=rf"x\.json.*{cause}"):
-        read(tmp_path, {"a.jpg": None, "x.json": content}, max_annotation_mb=1)
+        read(tmp_path, {"a.jpg": None, "x.json": content}, max_annotation_mb=1, task=task)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +173,6 @@ def test_a_file_that_cannot_be_read(tmp_path, change, cause):
     [
         ({"bbox": [1, 1, 2, 2], "segmentation": []}, ["detect"]),
         ({"segmentation": [SQUARE]}, ["detect", "segment"]),
-        ({"segments_info": []}, []),
         ({"category_id": 1}, []),
     ],
 )

@@ -153,21 +153,19 @@ def test_annotations_of_other_images_are_refused(tmp_path):
         ({"trainval": "1\n2\n3", "val": "3", "test": "4.jpg"}, "train train eval test", None),
         ({"train": "1\n2\n3\n4", "val": "4"}, "train train train eval", "duplicate-across-splits"),
         ({"train": "1\n2\n3\n4", "val": "4\n3\n2\n1"}, "train " * 4, "duplicate-across-splits"),
-        ({"train": "1\n2", "val": "3"}, "train train eval -", "unlabelled-images"),
+        ({"train": "1\n2", "val": "3"}, "train train eval -", None),
         ({"train": "1\n2\n3\n9", "val": "4"}, "train train train eval", "missing-files"),
     ],
 )
 def test_image_sets(tmp_path, lists, expected, code):
     contents = {f"VOC/ImageSets/Main/{name}.txt": text for name, text in lists.items()}
-    contents["VOC/ImageSets/Main/cat_val.txt"] = "1  1\n2 -1\n"
+    contents["VOC/ImageSets/Main/a_val.txt"] = "1  1\n2 -1\n"
     contents["VOC/ImageSets/Layout/val.txt"] = "1 1\n"
     for n in "1234":
         contents |= {f"VOC/JPEGImages/{n}.jpg": None, f"VOC/Annotations/{n}.xml": voc(CAT)}
     found = read(tmp_path, contents)
     images = [f"VOC/JPEGImages/{n}.jpg" for n in "1234"]
-    assert [found.splits[each] if each in found.targets else "-" for each in images] == (
-        expected.split()
-    )
+    assert [found.splits.get(each, "-") for each in images] == (expected.split())
     assert [each.code for each in found.warnings] == [code] * bool(code)
     assert {name for name in contents if name.endswith(".txt")} <= set(found.used)
 
@@ -175,3 +173,11 @@ def test_image_sets(tmp_path, lists, expected, code):
 def test_a_class_list_gives_the_order(tmp_path):
     contents = {"a.jpg": None, "a.xml": voc(CAT), "labels.txt": "_background_\ndog\ncat\n"}
     assert read(tmp_path, contents).classes == ["dog", "cat"]
+
+
+def test_lists_that_pair_images_with_their_files(tmp_path):
+    contents = {}
+    for n, split in enumerate(["train", "val"]):
+        contents |= {f"images/{n}.jpg": None, f"xml/{n}.xml": voc(CAT)}
+        contents[f"{split}.txt"] = f"./images/{n}.jpg ./xml/{n}.xml\r\n"
+    assert read(tmp_path, contents).splits == {"images/0.jpg": "train", "images/1.jpg": "eval"}

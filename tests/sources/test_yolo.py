@@ -17,7 +17,7 @@ def test_a_roboflow_export(tmp_path):
         {
             **dict.fromkeys(f"train/images/{n}.jpg" for n in "123"),
             **dict.fromkeys(["valid/images/1.jpg", "test/images/1.jpg", "preview.jpg"]),
-            "train/labels/1.txt": f"1 {BOX}\r\n0 0.1 0.1 0.2 0.2\r\n2 {BOX}\r\n0 0.5 x\r\n",
+            "train/labels/1.txt": f"1 {BOX}\r\n0 0.1 0.1 0.2 0.2\r\n2 {BOX}\r\n0 0.5 x\r\n0 1 1 30 9",
             "train/labels/2.txt": "",
             "valid/labels/1.txt": f"\ufeff0.0 {BOX}",
             "data.yaml": paths + "names: {0: no, 1: dog}",
@@ -33,7 +33,7 @@ def test_a_roboflow_export(tmp_path):
     assert found["train/images/1.jpg"]["ids"] == [2, 1]
     assert "1 images" in warned(manifest, "assumed-background")
     assert "Line 3 of train/labels/1.txt has the class 2" in warned(manifest, "bad-boxes")
-    assert "Line 4" in warned(manifest, "bad-boxes")
+    assert len(manifest.left_out_boxes) == 3
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,13 @@ def test_other_text_is_not_offered(tmp_path, text):
 def test_a_file_with_no_sound_line_is_not_a_background(tmp_path):
     contents = {"1.jpg": None, "1.txt": f"0 {BOX}", "2.jpg": None, "2.txt": f"cat {BOX}"}
     assert "2.txt" in read(tmp_path, contents).problems["2.jpg"]
+
+
+def test_a_listed_split_with_no_labels_is_not_background(tmp_path):
+    contents = dict.fromkeys(f"obj/{n}.jpg" for n in "123")
+    contents |= {"train.txt": "data/obj/1.jpg\ndata/obj/2.jpg", "test.txt": "data/obj/3.jpg"}
+    found = read(tmp_path, {**contents, "obj/1.txt": f"0 {BOX}", "obj.names": "cat"})
+    assert stated(found) == {"obj/1.jpg": [CAT], "obj/2.jpg": []}
 
 
 def test_broken_settings(tmp_path):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.frame import Size
@@ -80,6 +81,13 @@ def class_lists(survey: Survey, options: ConvertOptions) -> Iterator[ClassNames]
         is_likely = entry.size > 0 and is_class_list(entry.name)
         if is_likely and (names := read_class_names(survey.root, entry.name, options.encoding)):
             yield names
+
+
+def split_of(file: str, images: Iterable[str]) -> str | None:
+    """The split that a file's path gives its images, unless they lie in the folders of several."""
+    is_named = len(splits.all_mentioned_in(posixpath.basename(file))) == 1
+    present = set(map(splits.mentioned_in, {posixpath.dirname(image) for image in images}))
+    return splits.mentioned_in(file) if is_named or len(present - {None}) < 2 else None
 
 
 def origin_of(names: Iterable[str]) -> str:

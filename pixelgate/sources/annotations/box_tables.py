@@ -17,6 +17,7 @@ from pixelgate.sources.annotations.base import Annotations, Offer
 from pixelgate.sources.annotations.box_files import as_number
 from pixelgate.sources.annotations.gathering import Gathering
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures.frame import Size
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.rows import Row, Table
@@ -26,13 +27,15 @@ from pixelgate.sources.text import tidy
 # For each role, patterns for its heading in letters and digits alone. An earlier one wins.
 _HEADINGS = {
     "file": ("(image|img)?(file)?(name|path)", "file|image|img|frame", "(image|img)id"),
-    "left": ("(b?box)?(xmin|minx|x1|left)",),
-    "top": ("(b?box)?(ymin|miny|y1|top)",),
+    "left": ("(b?box)?(xmin|minx|x1|left)", "b?boxx"),
+    "top": ("(b?box)?(ymin|miny|y1|top)", "b?boxy"),
     "right": ("(b?box)?(xmax|maxx|x2|right)",),
     "bottom": ("(b?box)?(ymax|maxy|y2|bottom)",),
+    "across": ("b?boxw(idth)?", "w", "width"),
+    "down": ("b?boxh(eight)?", "h", "height"),
     "class": ("(class|label|category)name", "class|label|category", "(class|label|category)id"),
-    "width": ("(image|img)?width",),
-    "height": ("(image|img)?height",),
+    "width": ("(image|img)width", "width"),
+    "height": ("(image|img)height", "height"),
     "crowd": ("iscrowd|isgroupof",),
     "difficult": ("difficult",),
     "split": ("split|subset|set",),
@@ -52,14 +55,25 @@ class _Record(NamedTuple):
         return self.cell(role).lower() in ("1", "1.0", "true")
 
     def corners(self) -> list[float]:
-        return [as_number(self.cell(role)) for role in _CORNERS]
+        top, left, bottom, right = (as_number(self.cell(role)) for role in _CORNERS)
+        if "right" not in self.columns:
+            bottom, right = (
+                top + as_number(self.cell("down")),
+                left + as_number(self.cell("across")),
+            )
+        return [top, left, bottom, right]
 
 
 def find_box_tables(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     def has_boxes(entry: Entry) -> bool:
         header = re.split("[,;\t]", box_files.head(survey, entry).lstrip().partition("\n")[0])
-        return {"file", *_CORNERS} <= _columns(header).keys()
+        roles = _columns(header).keys()
+        has_extent = {"right", "bottom"} <= roles or {"across", "down"} <= roles
+        is_sample = "submission" in entry.name.lower()
+        return {"file", "left", "top"} <= roles and has_extent and not is_sample
 
+    if options.label_column or options.task not in (None, TaskName.DETECT, TaskName.SEGMENT):
+        return  # The table is wanted for its labels.
     entries = [
         entry
         for some in box_files.by_folder(survey.others(".csv", ".tsv")).values()
@@ -114,14 +128,15 @@ def _add_table(gathering: Gathering, table: Table, name: str) -> None:
     by_image = collections.defaultdict(list)
     for record in records:
         by_image[tuple(find(record.cell("file")).images) or record.cell("file")].append(record)
-    own_split = splits.mentioned_in(name) if len(splits.all_mentioned_in(name)) == 1 else None
+    members: dict[str, list[str]] = collections.defaultdict(list)
     for some in by_image.values():
         reference = some[0].cell("file")
         found = find(reference)
         gathering.add(found, _boxes(some, origin, in_pixels), f"{reference!r} in {origin}")
-        for split in {splits.named_by(each.cell("split")) or own_split for each in some}:
-            if split:
-                gathering.add_split(split, found.images, name)
+        for cell in {each.cell("split") for each in some}:
+            members[cell] += found.images
+    for cell, images in members.items():
+        gathering.add_split(splits.named_by(cell) or box_files.split_of(name, images), images, name)
 
 
 def _boxes(records: Sequence[_Record], origin: str, in_pixels: bool) -> Boxes:
@@ -136,15 +151,15 @@ def _boxes(records: Sequence[_Record], origin: str, in_pixels: bool) -> Boxes:
             boxes.append(Box(name, top, left, bottom, right, *flags))
         else:
             unreadable.append(f"Line {each.row.line} of {origin} has no class.")
-    size = box_files.as_size(*(as_number(records[0].cell(side)) for side in ("height", "width")))
-    return Boxes(boxes, origin, in_pixels, None if _is_of_box(records[0]) else size, unreadable)
+    return Boxes(boxes, origin, in_pixels, _image_size(records[0]), unreadable)
 
 
-def _is_of_box(record: _Record) -> bool:
-    """Whether the width and height of a row are those of its box, and not of its image."""
+def _image_size(record: _Record) -> Size | None:
+    """The width and height of a row may be those of its box."""
     top, left, bottom, right = record.corners()
     width, height = as_number(record.cell("width")), as_number(record.cell("height"))
-    return abs(right - left - width) <= 1 and abs(bottom - top - height) <= 1
+    is_of_box = abs(right - left - width) <= 1 and abs(bottom - top - height) <= 1
+    return None if is_of_box else box_files.as_size(height, width)
 
 
 def _doubts(table: Table, columns: Mapping[str, int], origin: str) -> Iterator[Finding]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
@@ -19,7 +20,6 @@ from pixelgate.sources.annotations.coco_files import (
     Holds,
     Image,
     Instance,
-    id_order,
     looks_like_coco,
 )
 from pixelgate.sources.annotations.drawn_masks import DrawnMask, Region
@@ -41,7 +41,17 @@ def find_coco(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     ]
     chosen = _choose(found)
     others = [file for file in found if file not in chosen]
-    panoptic = [file.name[:-5] for file in others if file.holds == Holds.PANOPTIC]
+    panoptic = [file.name for file in others if file.holds == Holds.PANOPTIC]
+    mask_folders = [name[: -len(".json")] for name in panoptic]
+    if panoptic and not chosen:
+        origin = box_files.origin_of(panoptic)
+        yield Offer(
+            task=TaskName.SEGMENT,
+            layout="COCO panoptic segments",
+            origin=origin,
+            read=functools.partial(_refuse_panoptic, origin),
+            mask_folders=mask_folders,
+        )
     layouts = {TaskName.DETECT: "COCO boxes"} if chosen else {}
     if any(file.holds == Holds.SHAPES for file in chosen):
         layouts[TaskName.SEGMENT] = "COCO masks"
@@ -51,8 +61,15 @@ def find_coco(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
             layout=layout,
             origin=box_files.origin_of(file.name for file in chosen),
             read=functools.partial(_read, survey, chosen, others, task),
-            mask_folders=panoptic,
+            mask_folders=mask_folders,
         )
+
+
+def _refuse_panoptic(origin: str) -> Annotations:
+    raise DataError(
+        f"The panoptic segments of {origin} are not read; give COCO's instances files, or masks "
+        "of class ids with --masks."
+    )
 
 
 def _choose(found: Sequence[CocoFile]) -> list[CocoFile]:
@@ -88,13 +105,13 @@ def _read(
     gathering.warnings += _not_read([file for file in others if file.holds != Holds.NOTHING])
     with_masks = task == TaskName.SEGMENT
     contents = [_content(file, with_masks, gathering.warnings) for file in chosen]
-    by_id = sorted((id_order(id_), at, name) for each in contents
-                   for at, (id_, name) in enumerate(each.names.items()))  # fmt: skip
-    classes = list(dict.fromkeys(name for _, _, name in by_id))
+    categories = [category for each in contents for category in each.names.items()]
+    categories.sort(key=lambda category: _id_order(category[0]))
+    classes = list(dict.fromkeys(name for _, name in categories))
     legend = drawn_masks.legend_of(classes if with_masks else ())
     numbers = {name: number for number, name in legend.names.items()}
     for file, content in zip(chosen, contents, strict=True):
-        members = []
+        members: dict[str | None, list[str]] = collections.defaultdict(list)
         uses = collections.Counter(image.id for image in set(content.images))
         for image in content.images:
             found = gathering.lookup.named(image.reference, file.name)
@@ -106,22 +123,18 @@ def _read(
             else:
                 said = _boxes(content, image)
             gathering.add(found, said, f"{tidy(image.reference)!r} in {content.origin}")
-            members += found.images
-        if split := _split_of(file, members):
-            gathering.add_split(split, members, file.name)
+            members[image.split] += found.images
+        for split, images in members.items():
+            gathering.add_split(split or box_files.split_of(file.name, images), images, file.name)
     if with_masks:
         return gathering.annotations(legend=legend)
     return gathering.annotations(classes=classes)
 
 
-def _split_of(file: CocoFile, images: Collection[str]) -> str | None:
-    """A file of several splits, such as trainval.json, leaves the matter to the images' folders."""
-    if len(splits.all_mentioned_in(file.name)) > 1:
-        return None
-    folders = {posixpath.dirname(image) for image in images}
-    spans_splits = len({splits.mentioned_in(folder) for folder in folders} - {None}) > 1
-    is_named = splits.mentioned_in(posixpath.basename(file.name))
-    return None if spans_splits and not is_named else splits.mentioned_in(file.name)
+def _id_order(id_: str) -> float:
+    """Ids that are no numbers keep their order, after the others."""
+    number = box_files.as_number(id_)
+    return math.inf if math.isnan(number) else number
 
 
 def _content(file: CocoFile, with_masks: bool, warnings: list[Finding]) -> _Content:

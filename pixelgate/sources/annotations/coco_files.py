@@ -7,13 +7,14 @@ import dataclasses
 import enum
 import functools
 import itertools
-import math
 import re
 from array import array
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pixelgate.core.errors import DataError
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files, json_stream
 from pixelgate.sources.annotations.box_files import as_number
 from pixelgate.sources.annotations.drawn_masks import Polygons, Runs
@@ -47,6 +48,7 @@ class Image(NamedTuple):
     id: str
     reference: str
     size: Size | None
+    split: str | None
 
 
 class Instance(NamedTuple):
@@ -76,7 +78,8 @@ class CocoFile:
     @functools.cached_property
     def holds(self) -> Holds | None:
         """Judged by the first annotations, unless masks were asked for. None is some other JSON."""
-        most = None if self.options.task == "segment" else _FIRST_ANNOTATIONS
+        wants_masks = self.options.task == TaskName.SEGMENT or self.options.ignore_label is not None
+        most = None if wants_masks else _FIRST_ANNOTATIONS
         keys: set[str] = set()
         try:
             for annotation in itertools.islice(self._objects("annotations"), most):
@@ -86,25 +89,24 @@ class CocoFile:
             if not keys:
                 first = next(self.images(), None)
                 return Holds.NOTHING if first and first.reference and first.id else None
-        except DataError:
-            return Holds.BOXES  # The error is due only if the file is needed.
+        except DataError:  # The error is due only if the file is needed.
+            return Holds.SHAPES if wants_masks else Holds.BOXES
         kinds = {"bbox": Holds.BOXES, "segments_info": Holds.PANOPTIC, "caption": Holds.CAPTIONS}
         return next((kinds[key] for key in kinds if {key, "image_id"} <= keys), None)
 
     def categories(self) -> list[Category]:
-        """In the order of their ids."""
-        found = [
+        return [
             Category(id_, _as_text(each.get("name")) or id_, _as_text(each.get("supercategory")))
             for each in self._objects("categories")
             if (id_ := _as_id(each.get("id")))
         ]
-        return sorted(found, key=lambda each: id_order(each.id))
 
     def images(self) -> Iterator[Image]:
         for each in self._objects("images"):
             reference = next((str(each[key]) for key in _NAME_KEYS if each.get(key)), "")
             height, width = as_number(each.get("height")), as_number(each.get("width"))
-            yield Image(_as_id(each.get("id")), reference, box_files.as_size(height, width))
+            split = splits.named_by(str(each["split"])) if "split" in each else None
+            yield Image(_as_id(each.get("id")), reference, box_files.as_size(height, width), split)
 
     def instances(self, with_shapes: bool) -> Iterator[Instance]:
         for place, each in enumerate(self._objects("annotations"), 1):
@@ -124,12 +126,6 @@ class CocoFile:
         for each in json_stream.items(self.root, self.name, key, self.options.encoding):
             if isinstance(each, dict):
                 yield each
-
-
-def id_order(id_: str) -> float:
-    """Ids that are no numbers keep their order, after the others."""
-    number = as_number(id_)
-    return math.inf if math.isnan(number) else number
 
 
 def _as_text(value: object) -> str:

@@ -37,6 +37,7 @@ class Gathering:
         self._claims: dict[str, _Claim] = {}
         self._strays: list[str] = []
         self._members: dict[str, set[str]] = collections.defaultdict(set)  # By split.
+        self._train_or_eval: set[str] = set()  # As in trainval.txt.
         self._split_origins: dict[str, dict[str, None]] = collections.defaultdict(dict)
 
     @property
@@ -65,9 +66,12 @@ class Gathering:
         self._strays.append(namesake.by)
         return winner
 
-    def add_split(self, split: str, images: Iterable[str], origin: str) -> None:
-        if members := set(images):
-            self._members[split] |= members
+    def add_split(self, split: str | None, images: Iterable[str], origin: str) -> None:
+        """`origin` is the file or folder that states it."""
+        if split and (members := set(images)):
+            is_union = splits.all_mentioned_in(posixpath.basename(origin)) == {"train", "eval"}
+            is_train_or_eval = is_union and split == "train"
+            (self._train_or_eval if is_train_or_eval else self._members[split]).update(members)
             self._split_origins[split][origin] = None
 
     def listed_in(self, text: str, file: str, context: str) -> set[str]:
@@ -89,27 +93,8 @@ class Gathering:
             )
         return images
 
-    def in_split(self, split: str) -> set[str]:
-        return self._members.get(split, set())
-
-    def skip_unlisted(self) -> None:
-        """Where the training images are listed, an image of no list or split folder is not one."""
-        stated = set().union(*self._members.values())
-        unlisted = [
-            image
-            for image in (self._claims if self.in_split("train") else ())
-            if image not in stated and not splits.mentioned_in(posixpath.dirname(image))
-        ]
-        for image in unlisted:
-            del self._claims[image]
-        self.used.update(unlisted)
-        if unlisted:
-            message = (
-                f"{len(unlisted):,} annotated images lie in no split, and were skipped: "
-                f"{listed(map(tidy, unlisted), 3)}."
-            )
-            fix = f"add them to {self._origin('train')}, or to another split."
-            self.warnings.append(Finding(Code.UNLABELLED_IMAGES, message, fix, len(unlisted)))
+    def stated_split(self, image: str) -> str | None:
+        return next((split for split, some in self._members.items() if image in some), None)
 
     def annotations(self, **facts: Any) -> Annotations:
         """`facts` are the other fields of the result."""
@@ -131,9 +116,10 @@ class Gathering:
         """An image of two splits is held out, unless that would leave nothing to train on."""
         split_of: dict[str, str] = {}
         overlaps = []
-        train = self.in_split("train")
+        train = self._members["train"]
+        train |= self._train_or_eval - self._members["eval"]
         for split in ("eval", "test", "train"):
-            members = self.in_split(split)
+            members = self._members[split]
             if split != "train" and train and train <= members:
                 overlaps.append(self._overlap(train, split, "train"))
                 split_of |= dict.fromkeys(members - train - split_of.keys(), split)

@@ -6,7 +6,7 @@ import collections
 import functools
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pixelgate.sources import splits
@@ -15,10 +15,11 @@ from pixelgate.sources.text import tidy
 
 # These say what a folder holds, and so differ between that of the images and that of their boxes.
 _ROLE = re.compile(
-    r"(jpe?g|png)?(images?|imgs?)|jpe?g|png|photos|pictures|frames"
-    r"|labels?|annotations?|annots?|anns?|xmls?|txts?|voc|yolo|coco|instances|json"
+    r"(jpe?g|png)?(images?|imgs?)|jpe?g|png|photos|pictures|frames|rgb"
+    r"|labels?|annotations?|annots?|anns?|gt|b?box(es)?|instances|xmls?|txts?|json|voc|yolo|coco"
 )
 _MASK = re.compile("mask|segmentation", re.IGNORECASE)
+_CACHED_PAIRS = 10_000
 _Words = tuple[str, ...]
 
 
@@ -30,9 +31,11 @@ class Found(NamedTuple):
 class _Place(NamedTuple):
     """What a reference's folder, and the file that it stands in, say of where its image lies."""
 
-    folders: list[set[str]]  # The likeliest first.
+    file: str
+    at_home: set[str]  # The folder itself, taken from where the file lies.
+    alike: tuple[set[str], set[str]]  # Those with its ending, and those with all its words.
     words: _Words
-    split: str | None
+    split: str | None  # That of the reference's folder.
 
 
 class ImageLookup:
@@ -46,8 +49,8 @@ class ImageLookup:
             self._by_stem[_stem(name)].setdefault(folder, []).append(name)
             if folder not in self._words:
                 self._add_folder(folder)
-        self._split = {folder: splits.mentioned_in(folder) for folder in self._words}
-        self._splits = set(self._split.values())
+        self._splits = set(map(splits.mentioned_in, self._words))
+        self._splits_of = functools.lru_cache(_CACHED_PAIRS)(_splits_of)
         self._place = functools.cache(self._find_place)
 
     def _add_folder(self, folder: str) -> None:
@@ -71,50 +74,72 @@ class ImageLookup:
         if not namesakes:
             return Found([])
         place = self._place(folder, file)
-        in_place = next(filter(None, (namesakes.keys() & each for each in place.folders)), None)
-        folders = in_place or [each for each in namesakes if self._may_be(each, place)]
-        images = [image for each in folders for image in namesakes[each]]
-        return Found(self._likeliest(images, name, place), bool(in_place))
+        has_suffix = is_named_as_image(name)
+        in_place: list[str] = []
+        for likely in (place.at_home, *place.alike):
+            folders = [each for each in namesakes.keys() & likely if self._is_of(each, place)]
+            images = [image for each in folders for image in namesakes[each]]
+            # A mask beside the file may share the image's stem, but hardly its suffix.
+            if any(_is_called(image, name) or not has_suffix for image in images):
+                return Found(self._likeliest(images, name, place), is_in_place=True)
+            in_place = in_place or images
+        others = [
+            image for each in namesakes if self._may_be(each, place) for image in namesakes[each]
+        ]
+        if in_place and not any(_is_called(image, name) for image in others):
+            return Found(self._likeliest(in_place, name, place), is_in_place=True)
+        return Found(
+            self._likeliest([each for each in others if each not in in_place], name, place)
+        )
 
     def _find_place(self, folder: str, file: str) -> _Place:
         # Far up an absolute path, "test" is the name of a user or a project.
         near = [each for each in folder.split("/") if _telling_words(each)][-1:]
-        split = splits.mentioned_in("/".join(near)) or splits.mentioned_in(file)
         words = _telling_words(f"{file}/{folder}")
-        at_home = f"/{_plain(posixpath.join(posixpath.dirname(file), folder))}"
+        home = f"/{_plain(posixpath.join(posixpath.dirname(file), folder))}"
         ending = next(filter(self._by_ending.__contains__, _endings(folder)), "")
-        alike = self._by_ending.get(ending, ()), self._by_words.get(words, ())
-        folders = [{each for each in some if self._is_of(each, split)} for some in alike]
-        return _Place([self._by_ending.get(at_home, set()), *folders], words, split)
+        alike = self._by_ending.get(ending, set()), self._by_words.get(words, set())
+        split = splits.mentioned_in("/".join(near))
+        return _Place(file, self._by_ending.get(home, set()), alike, words, split)
 
-    def _is_of(self, folder: str, split: str | None) -> bool:
+    def _is_of(self, folder: str, place: _Place) -> bool:
         """A val.json without a folder of its own lists files of train/."""
-        own = self._split[folder]
-        return not split or own in (None, split) or (own == "train" and split not in self._splits)
+        own, of_file = self._splits_of(folder, place.file)
+        meant = place.split or of_file
+        return not meant or own in (None, meant) or (own == "train" and meant not in self._splits)
 
     def _may_be(self, folder: str, place: _Place) -> bool:
         """If video1/ is there and lacks the image, that of video2/ is only a namesake."""
         own, meant = set(self._words[folder]), set(place.words)
         is_related = own <= meant or meant <= own
-        return self._is_of(folder, place.split) and (is_related or not any(place.folders[1:]))
+        return (is_related or not any(place.alike)) and self._is_of(folder, place)
 
-    def _likeliest(self, images: Collection[str], name: str, place: _Place) -> list[str]:
+    def _likeliest(self, images: list[str], name: str, place: _Place) -> list[str]:
         def merit(image: str) -> tuple[object, ...]:
             folder, own_name = posixpath.split(image)
-            own_stem, stem = posixpath.splitext(own_name)[0], posixpath.splitext(name)[0]
             return (
-                bool(place.split) and self._split[folder] == place.split,
                 len(set(self._words[folder]) & set(place.words)),
-                own_name.casefold() == name.casefold(),
-                own_stem in (stem, name),
+                _is_called(image, name),
+                posixpath.splitext(own_name)[0] in (name, posixpath.splitext(name)[0]),
                 not _MASK.search(folder),
-                self._split[folder] != "test",  # Competitions number train/ and test/ alike.
+                # Competitions number train/ and test/ alike, and annotate train/.
+                self._splits_of(folder, place.file)[0] != "test",
             )
 
         if len(images) < 2:
-            return list(images)
+            return images
         best = max(map(merit, images))
         return sorted(image for image in images if merit(image) == best)
+
+
+def _splits_of(folder: str, file: str) -> tuple[str | None, str | None]:
+    """A folder that holds both, such as my_test_data/, tells them apart in nothing."""
+    shared = len(posixpath.commonprefix([f"{folder}/", file]).rpartition("/")[0])
+    return splits.mentioned_in(folder[shared:]), splits.mentioned_in(file[shared:])
+
+
+def _is_called(image: str, name: str) -> bool:
+    return tidy(posixpath.basename(image)).casefold() == tidy(name).casefold()
 
 
 def _stem(path: str) -> str:

@@ -34,6 +34,7 @@ xml_errors = lazy_module("defusedxml.common")
 _ROOT = re.compile(r"\s*(<[?!][^>]*>\s*)*<(!DOCTYPE\s+)?annotation[\s>\[]", re.IGNORECASE)
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 _IN_IMAGE_SETS = re.compile(r"(?P<root>(.*/)?)ImageSets/(?P<task>(.*/)?)[^/]*", re.IGNORECASE)
+_PAIR = re.compile(r"\s*\S+[ \t]+\S+\.xml\s*$", re.MULTILINE)
 _CORNERS = ("ymin", "xmin", "ymax", "xmax")
 
 
@@ -83,7 +84,7 @@ def _read(survey: Survey, entries: Sequence[Entry], options: ConvertOptions) -> 
     gathering.warnings += merge_findings(doubt for each in documents for doubt in each.warnings)
     if not in_pixels:
         gathering.warnings.append(box_files.relative_boxes(tidy(documents[0].file)))
-    _add_image_sets(gathering, survey, options)
+    _add_splits(gathering, survey, options)
     for listing in box_files.class_lists(survey, options):
         if names <= set(listing.by_id.values()):
             gathering.used.add(listing.file)
@@ -167,27 +168,22 @@ def _number(element: Element, path: str) -> float:
     return box_files.as_number(element.findtext(path))
 
 
-def _add_image_sets(gathering: Gathering, survey: Survey, options: ConvertOptions) -> None:
-    """ImageSets/Main gives the splits. The other lists are by class, or for other tasks."""
-    found = [(each, _IN_IMAGE_SETS.fullmatch(each.name)) for each in survey.others(".txt")]
-    sets = [(entry, place) for entry, place in found if place and entry.size >= 0]
-    lists = [
-        (entry, place["root"], split)
-        for entry, place in sets
-        if place["task"].lower() in ("main/", "")
-        and (split := splits.named_by(posixpath.basename(entry.name)[:-4]))
-    ]
-    roots = {root for _, root, _ in lists}
-    gathering.used.update(entry.name for entry, place in sets if place["root"] in roots)
-    # trainval.txt comes last, and gives train the images that no other list has.
-    for entry, root, split in sorted(lists, key=lambda each: _is_union(each[0])):
+def _add_splits(gathering: Gathering, survey: Survey, options: ConvertOptions) -> None:
+    """From ImageSets/Main, and from lists that name each image with its XML file."""
+    roots = set()
+    for entry in survey.others(".txt"):
+        stem, place = posixpath.basename(entry.name)[:-4], _IN_IMAGE_SETS.fullmatch(entry.name)
+        if not (split := splits.named_by(stem)) or entry.size < 0:
+            continue
+        # The lists of one class, such as cat_val.txt, and those of other tasks give no splits.
+        if place and place["task"].lower() in ("main/", "") and not splits.decoration_of(stem):
+            roots.add(context := place["root"])
+        elif not place and _PAIR.match(box_files.head(survey, entry)):
+            context = entry.name
+        else:
+            continue
         text = box_files.read_list(survey, entry, options)
-        images = gathering.listed_in(text, entry.name, context=root)
-        if _is_union(entry):
-            images -= gathering.in_split("train") | gathering.in_split("eval")
-        gathering.add_split(split, images, entry.name)
-    gathering.skip_unlisted()
-
-
-def _is_union(entry: Entry) -> bool:
-    return splits.all_mentioned_in(posixpath.basename(entry.name)) == {"train", "eval"}
+        gathering.add_split(split, gathering.listed_in(text, entry.name, context), entry.name)
+    for entry in survey.others():
+        if (place := _IN_IMAGE_SETS.fullmatch(entry.name)) and place["root"] in roots:
+            gathering.used.add(entry.name)

@@ -26,6 +26,8 @@ from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import decode, tidy
 
+_HEAD_BYTES = 1 << 15  # A polygon may have a thousand points.
+
 
 class _Labels(NamedTuple):
     """One file."""
@@ -45,7 +47,7 @@ def find_yolo(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     sampled: list[Line] = []
 
     def is_labels(entry: Entry) -> bool:
-        head = box_files.head(survey, entry)
+        head = box_files.head(survey, entry, _HEAD_BYTES)
         if not (yolo_lines.looks_like_labels(head) and lookup().beside(entry.name).images):
             return False
         sampled.extend(yolo_lines.parse(head))
@@ -121,7 +123,6 @@ class _Reader:
             empty = _Labels(image, Found([image]))
             gathering.add(empty.found, target(empty, {}), tidy(image))
         gathering.warnings += _unusual_lines(labels, are_poses, self._with_masks)
-        gathering.skip_unlisted()
         if self._with_masks:
             return gathering.annotations(legend=legend, usual_view=UPRIGHT)
         return gathering.annotations(classes=classes, usual_view=UPRIGHT)
@@ -151,8 +152,8 @@ class _Reader:
         folders = dict.fromkeys(each.folder for each in labels)
         ids = {line.class_id for each in labels for line in each.lines if line.class_id is not None}
         if not lists:
-            message = "No data.yaml, classes.txt or obj.names names the classes, so numbers do."
-            fix = "add a classes.txt with one name on each line."
+            message = "No data.yaml, classes.txt or obj.names lists the classes, so ids name them."
+            fix = "add a classes.txt with a different name on each line."
             gathering.warnings.append(Finding(Code.NO_CLASS_NAMES, message, fix))
             numerals = {id_: str(id_) for id_ in range(max(ids, default=0) + 1)}
             return dict.fromkeys(folders, numerals)
@@ -174,12 +175,12 @@ class _Reader:
     def _backgrounds(self) -> list[str]:
         """An image with no file has no box, if it lies among images that have files."""
         gathering = self._gathering
+        in_lists = yolo_settings.plain_lists(gathering.lookup, self._survey, self._options)
 
         def company(image: str) -> tuple[str | None, str]:
             folder = posixpath.dirname(image)
-            stated = next((s for s in splits.IN_ORDER if image in gathering.in_split(s)), None)
             above, images, _ = f"/{folder.lower()}/".rpartition("/images/")
-            if stated:
+            if stated := gathering.stated_split(image) or in_lists.get(image):
                 return stated, ""
             return splits.mentioned_in(folder), above if images else folder
 
@@ -207,6 +208,8 @@ def _meaning(line: Line, names: Mapping[int, str], are_poses: bool) -> tuple[str
     form = line.form(are_poses)
     if form is None or line.class_id is None:
         raise ValueError("is not a class id and then a box or a polygon")
+    if not line.is_relative:
+        raise ValueError("has coordinates that are not fractions of the image's sides")
     if line.class_id not in names:
         raise ValueError(f"has the class {line.class_id}, which has no name")
     return names[line.class_id], form

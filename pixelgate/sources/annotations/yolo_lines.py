@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pixelgate.sources.annotations import box_files
 
-_MAX_CLASS_ID = 100_000  # Classes without names are all the numbers up to the highest.
+_MAX_CLASS_ID = 30_000  # Classes without names are all the numbers up to the highest.
 _MARGIN = 0.5  # How far a coordinate may stick out of the image, and still look like a fraction.
 
 
@@ -38,6 +38,10 @@ class Line(NamedTuple):
             return Form.POSE
         return None if count % 2 else Form.POLYGON
 
+    @property
+    def is_relative(self) -> bool:
+        return all(-_MARGIN <= value <= 1 + _MARGIN for value in self.values[:4])
+
     def corners(self, form: Form) -> tuple[float, float, float, float]:
         if form == Form.POLYGON:
             return box_files.extent(self.values)
@@ -59,10 +63,7 @@ def parse(text: str) -> Iterator[Line]:
 
 def looks_like_labels(text: str) -> bool:
     """Captions, lists of files and boxes in pixels do not."""
-    return any(
-        line.class_id is not None and all(-_MARGIN <= v <= 1 + _MARGIN for v in line.values[:4])
-        for line in parse(text)
-    )
+    return any(line.class_id is not None and line.is_relative for line in parse(text))
 
 
 def are_poses(lines: Iterable[Line]) -> bool:

@@ -14,6 +14,7 @@ from pixelgate.core.lazy import lazy_module
 from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files
 from pixelgate.sources.annotations.gathering import Gathering
+from pixelgate.sources.annotations.image_lookup import ImageLookup
 from pixelgate.sources.class_names import ClassNames, read_class_names
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
@@ -96,6 +97,19 @@ def add_splits(
                 fix = "add them, or correct or remove the path."
                 file = tidy(settings.file)
                 gathering.warnings.append(Finding(Code.MISSING_FILES, message, fix, file=file))
+
+
+def plain_lists(lookup: ImageLookup, survey: Survey, options: ConvertOptions) -> dict[str, str]:
+    """The split of each image in Darknet's train.txt and the like, which the layout applies."""
+    return {
+        image: split
+        for entry in survey.others(".txt")
+        if entry.size > 0
+        and not lookup.has_name(entry.name[:-4])
+        and (split := splits.named_by(posixpath.basename(entry.name)[:-4]))
+        for line in box_files.read_list(survey, entry, options).splitlines()
+        for image in lookup.named(line.strip(), entry.name).images
+    }
 
 
 def _places(path: str, settings: Settings) -> Iterator[str]:
