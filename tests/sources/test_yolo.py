@@ -17,7 +17,7 @@ def test_a_roboflow_export(tmp_path):
         {
             **dict.fromkeys(f"train/images/{n}.jpg" for n in "123"),
             **dict.fromkeys(["valid/images/1.jpg", "test/images/1.jpg", "preview.jpg"]),
-            "train/labels/1.txt": f"1 {BOX}\r\n0 0.1 0.1 0.2 0.2\r\n2 {BOX}\r\n0 0.5 x\r\n0 1 1 30 9",
+            "train/labels/1.txt": f"1 {BOX}\r\n0 .1 .1 .2 .2\r\n2 {BOX}\r\n0 0.5 x\r\n0 1 1 30 9",
             "train/labels/2.txt": "",
             "valid/labels/1.txt": f"\ufeff0.0 {BOX}",
             "data.yaml": paths + "names: {0: no, 1: dog}",
