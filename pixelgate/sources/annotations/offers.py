@@ -6,12 +6,13 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.annotations.base import Finder, Offer
 from pixelgate.sources.annotations.box_tables import find_box_tables
 from pixelgate.sources.annotations.coco import find_coco
+from pixelgate.sources.annotations.mask_folders import find_masks
 from pixelgate.sources.annotations.voc import find_voc
 from pixelgate.sources.annotations.yolo import find_yolo
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 
-FINDERS: tuple[Finder, ...] = (find_voc, find_coco, find_yolo)
+FINDERS: tuple[Finder, ...] = (find_masks, find_voc, find_coco, find_yolo)
 
 
 def find_offers(survey: Survey, options: ConvertOptions) -> list[Offer]:

@@ -1,0 +1,125 @@
+"""What Pascal VOC's layout adds to a folder of masks: lists of splits, and the classes' names."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import posixpath
+import re
+from collections.abc import Mapping
+
+from pixelgate.core import files
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.fields.mask import IGNORE
+from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.sources import splits
+from pixelgate.sources.annotations.base import Annotations
+from pixelgate.sources.annotations.mask_search import spread
+from pixelgate.sources.annotations.mask_words import folder_of, stem_of
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.survey import Survey
+from pixelgate.sources.targets.legend import Legend
+from pixelgate.sources.targets.mask_files import MaskFile
+from pixelgate.sources.text import decode, tidy
+
+_NAMES = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
+    "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
+    "train", "tvmonitor",
+)  # fmt: skip
+_OWN_MASK = re.compile(r"(.*/)?SegmentationClass\w*/20(0[7-9]|1[0-2])_\d{6}\.png")
+_OBJECT_NAME = re.compile(rb"<name>\s*(\w+)\s*</name>")
+_LIST = re.compile(r"(?P<root>(.*/)?)ImageSets/Segmentation/(?P<stem>[^/]*)\.txt", re.IGNORECASE)
+_FIRST_FILE = re.compile(r"\.(jpe?g|png)\b.*", re.IGNORECASE)  # A line may name the mask too.
+_SAMPLES, _XML_BYTES = 8, 1 << 20
+
+
+def completed(
+    annotations: Annotations, masks: Mapping[str, MaskFile], survey: Survey, options: ConvertOptions
+) -> Annotations:
+    """Changes nothing in a source of another layout."""
+    if not annotations.legend.names and _has_vocs_ids(masks, survey, options):
+        legend = Legend(dict(enumerate(_NAMES)), origin="VOC's class list")
+        annotations = dataclasses.replace(annotations, legend=legend)
+    return _with_splits(annotations, survey, options)
+
+
+def _has_vocs_ids(masks: Mapping[str, MaskFile], survey: Survey, options: ConvertOptions) -> bool:
+    """Other datasets copy the layout, so the files must be VOC's own, or agree with their XML."""
+    if masks and all(_OWN_MASK.fullmatch(mask.name) for mask in masks.values()):
+        return True
+    documents = {stem_of(each.name): each.name for each in survey.others(".xml") if each.size > 0}
+    found = set()
+    for image in spread([image for image in masks if stem_of(image) in documents], _SAMPLES):
+        xml = files.read(survey.path(documents[stem_of(image)]), _XML_BYTES)
+        named = {name.decode() for name in _OBJECT_NAME.findall(xml)}
+        with contextlib.suppress(DamagedImageError):
+            ids = {value.number for value in masks[image].pixels(options).values.values()}
+            ids -= {0, IGNORE}
+            if not ids <= {number for number, name in enumerate(_NAMES) if name in named}:
+                return False
+            found |= ids
+    return bool(found)
+
+
+def _with_splits(annotations: Annotations, survey: Survey, options: ConvertOptions) -> Annotations:
+    matches = (_LIST.fullmatch(each.name) for each in survey.others(".txt") if each.size >= 0)
+    lists = [match for match in matches if match]
+    if not lists:
+        return annotations
+    split_of = dict(annotations.splits)
+    origins, unlisted = dict(annotations.split_origins), []
+    roots = {match["root"] for match in lists}
+    for root in sorted(roots):
+        listed_in = _lists_by_stem(
+            [each[0] for each in lists if each["root"] == root], survey, options
+        )
+        has_train = "train" in map(splits.mentioned_in, set(listed_in.values()))
+        for image in (*annotations.targets, *annotations.problems):
+            if not image.startswith(root):
+                continue
+            if name := listed_in.get(tidy(stem_of(image))):
+                split = split_of[image] = splits.mentioned_in(name) or "train"
+                origins.setdefault(split, tidy(name))
+            elif has_train:
+                unlisted.append(image)
+    image_sets = tuple(folder_of(folder_of(match[0])) + "/" for match in lists)
+    read = (each.name for each in survey.others() if each.name.startswith(image_sets))
+    left_out = set(unlisted)
+    return dataclasses.replace(
+        annotations,
+        targets={name: each for name, each in annotations.targets.items() if name not in left_out},
+        problems={name: why for name, why in annotations.problems.items() if name not in left_out},
+        used={*annotations.used, *read, *left_out},
+        splits=split_of,
+        split_origins=origins,
+        warnings=[*annotations.warnings, *([_unlisted(unlisted)] if unlisted else [])],
+    )
+
+
+def _lists_by_stem(names: list[str], survey: Survey, options: ConvertOptions) -> dict[str, str]:
+    """A list such as trainval.txt has only the images that no list of one split has."""
+    single: dict[str, str] = {}
+    joint: dict[str, str] = {}
+    for name in names:
+        mentioned = splits.all_mentioned_in(posixpath.basename(name))
+        text = decode(files.read(survey.path(name)), name, options.encoding).content
+        for line in filter(str.strip, text.splitlines() if mentioned else ()):
+            stem = tidy(posixpath.basename(_FIRST_FILE.sub("", line)))
+            first = (single if len(mentioned) == 1 else joint).setdefault(stem, name)
+            if first != name and splits.mentioned_in(first) != splits.mentioned_in(name):
+                raise DataError(
+                    f"{stem!r} is in both {tidy(first)} and {tidy(name)}; list it in one split."
+                )
+    return joint | single
+
+
+def _unlisted(images: list[str]) -> Finding:
+    return Finding(
+        Code.UNLISTED_IMAGES,
+        f"{len(images):,} images with masks are in no list of ImageSets/Segmentation, and were "
+        f"skipped: {listed(map(tidy, images), 3)}.",
+        "to use them, add each to a split's list.",
+        len(images),
+    )

@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from pixelgate import DataError
+from pixelgate.core import files
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.annotations.mask_folders import find_masks
+from pixelgate.sources.survey import Survey
+from tests.support import by_name, encode, make_folder
+
+
+def mask(number=1):
+    """Black, with a patch of `number`."""
+    pixels = np.zeros((12, 16, 1), "uint8")
+    pixels[:8, :8] = number
+    return encode(pixels)
+
+
+def source_of(root, images, masks, more=()):
+    return make_folder(
+        root, {**dict.fromkeys(images), **dict.fromkeys(masks, mask()), **dict(more)}
+    )
+
+
+def offers(source, **options):
+    return list(find_masks(Survey(str(source)), ConvertOptions(**options)))
+
+
+def read(source, **options):
+    [offer] = offers(source, **options)
+    found = offer.read()
+    return {image: each.name for image, each in found.targets.items()}, found
+
+
+def said(found):
+    return {each.code: each.message for each in found.warnings}
+
+
+# {s} is a split, {c} a class or a city, and {n} a number. All have the same numbers.
+LAYOUTS = [
+    ("images/{n}.jpg", "masks/{n}.png"),
+    ("{s}/{n}.png", "{s}annot/{n}.png"),
+    ("{s}/{n}.png", "{s}_labels/{n}_L.png"),
+    ("images/{s}/{n}.jpg", "annotations/{s}/{n}.png"),
+    ("road_segmentation/{s}/images/{n}.JPG", "road_segmentation/{s}/masks/{n}.PNG"),
+    ("img_dir/{s}/{c}/a{n}.jpg", "ann_dir/{s}/{c}/A{n}_gt.png"),
+    ("{c}/images/{n}.png", "{c}/masks/mask_{n}.png"),
+    ("{c}_images/{n}.png", "{c}_masks/{n}.png"),
+    ("{s}/images/{n}_{s}.tif", "{s}/1st_manual/{n}_manual1.gif"),
+    ("leftImg8bit/{s}/{c}/x_{n}_leftImg8bit.png", "gtFine/{s}/{c}/x_{n}_gtFine_labelIds.png"),
+    ("Task1-2_{s}_Input/ID_{n}.jpg", "Task1_{s}_GroundTruth/ID_{n}_segmentation.png"),
+    ("Original/img{n}.png", "Ground Truth/seg{n}.png"),
+    ("CXR_png/{n}.png", "masks/{n}.png.png"),
+    ("images/{c}_{n}.jpg", "annotations/trimaps/{c}_{n}.png"),
+    ("{s}_frames/img/{n}.png", "{s}_masks/img/{n}.png"),
+    ("segmentation_images/{n}.png", "segmentation_masks/{n}.png"),
+    ("{n}.jpg", "masks/{n}.png"),
+    ("{s}/{c}/x ({n}).png", "{s}/{c}/x ({n})_mask.png"),
+    ("{n}_sat.jpg", "{n}_mask.png"),
+    ("{s}/{n}.jpg", "{s}/{n}.png"),
+    ("images/{n}.jpg", "lesions/{n}.png"),
+]
+
+
+@pytest.mark.parametrize(("image", "its_mask"), LAYOUTS)
+def test_masks_find_their_images(tmp_path, image, its_mask):
+    parts = [
+        dict(s=s, c=c, n=n) for s in ("train", "val") for c in ("ulm", "bonn") for n in (1, 11, 2)
+    ]
+    expected = {image.format(**each): its_mask.format(**each) for each in parts}
+    pairs, found = read(source_of(tmp_path, expected, expected.values()))
+    assert pairs == expected
+    assert (found.used, found.problems, said(found)) == (set(expected.values()), {}, {})
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("with_mask/{}", "without_mask/{}"), ("mask/{}", "no_mask/{}"), ("face/{}", "face_mask/{}"),
+        ("masks/{}", "gloves/{}"), ("seg_train/a/{}", "seg_test/a/{}"), ("a/x{}", "a/mask_x{}"),
+        ("photo/{}", "sketch/{}"), ("images/{}", "paintings/{}"),
+    ],
+)  # fmt: skip
+def test_class_folders_are_no_masks(tmp_path, names, extension):
+    photos = [name.format(f"{number}.{extension}") for name in names for number in range(4)]
+    assert not offers(make_folder(tmp_path, photos))
+
+
+def test_plain_class_folders_cost_no_reading(tmp_path, monkeypatch):
+    source = make_folder(tmp_path, ["cat/1.jpg", "cat/2.png", "dog/1.png", "dog/2.jpg"])
+    monkeypatch.delattr(files, "read")
+    assert not offers(source)
+
+
+def test_class_masks_win_over_other_views_of_them(tmp_path):
+    views = [f"gtFine/a_gtFine_{each}.png" for each in ("color", "labelIds", "instanceIds")]
+    source = source_of(tmp_path, ["leftImg8bit/a_leftImg8bit.png"], views)
+    pairs, found = read(source)
+    assert list(pairs.values()) == [views[1]] and found.used == set(views)
+    assert "gtFine/*_gtfine_color.png" in said(found)["unused-masks"]
+    assert list(read(source, masks="gtFine/*_gtfine_color.png")[0].values()) == [views[0]]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"1st_manual": "{s}/1st_manual/{n}.png", "mask": "{s}/mask/{n}.png"},
+        {"masks/cat": "{s}/masks/cat/{n}.png", "masks/dog": "{s}/masks/dog/{n}.png"},
+        {"masks/*.png": "{s}/masks/{n}.png", "masks/*_b.png": "{s}/masks/{n}_b.png"},
+    ],
+)
+def test_several_sets_are_a_choice(tmp_path, choices):
+    def each(name):
+        return [name.format(s=s, n=n) for s in ("train", "test") for n in (1, 2)]
+
+    images, masks = each("{s}/images/{n}.jpg"), [x for name in choices.values() for x in each(name)]
+    source = source_of(tmp_path, images, masks)
+    for flag, name in choices.items():
+        with pytest.raises(DataError) as refusal:
+            read(source)
+        assert f"--masks {flag}" in str(refusal.value).replace("'", "")
+        pairs, found = read(source, masks=flag)
+        assert pairs == dict(zip(images, each(name), strict=True)) and found.used == set(masks)
+
+
+def test_what_does_not_pair_is_named_and_never_guessed(tmp_path):
+    images = ["train/images/1.jpg", "train/images/1.png", "val/images/9.jpg"]
+    images += [f"train/images/{n}.jpg" for n in range(2, 6)]
+    masks = [f"train/masks/{n}.png" for n in (1, 2, 3, 4, 5, 9, "2_1")]
+    pairs, found = read(source_of(tmp_path, images, masks))
+    assert list(pairs) == images[3:] and list(found.problems) == images[:2]
+    assert "train/masks/9.png" in said(found)["missing-files"]
+    assert "masks/*_1.png" in said(found)["unused-masks"]
+
+
+def test_masks_whose_names_fit_no_image_are_refused(tmp_path):
+    source = source_of(tmp_path, ["a/images/a.png"], ["a/masks/f0.png", "a/masks/e7.png"])
+    with pytest.raises(DataError, match=r"e7\.png fits no image.*instance"):
+        read(source)
+
+
+def test_the_masks_folders_may_give_the_splits(tmp_path):
+    source = source_of(
+        tmp_path, ["images/1.jpg", "images/2.jpg"], ["gt/train/1.png", "gt/val/2.png"]
+    )
+    assert read(source)[1].splits == {"images/1.jpg": "train", "images/2.jpg": "eval"}
+
+
+def test_the_flag_wins_or_fails(tmp_path, monkeypatch):
+    source = source_of(tmp_path / "in", ["a/1.jpg"], ["masks/1.png"], {"b/1.png": mask(2)})
+    source_of(tmp_path / "far", [], [], {"1.png": mask(3), "classes.txt": "w\nx\ny\nz"})
+    (source / "b" / "1.png").rename(source / "b" / "1_x.png")
+    monkeypatch.chdir(tmp_path)
+    for flag in ("b", "in/b/", source / "b"):
+        assert read(source, masks=flag)[0] == {"a/1.jpg": "b/1_x.png"}
+    (source / "b" / "1_x.png").unlink()
+    manifest = convert(source, "out", ConvertOptions(masks="far", eval_fraction=0))
+    [record] = by_name("out").values()
+    assert tf.io.decode_png(record["image/segmentation/class/encoded"]).numpy().max() == 3
+    assert manifest.classes == tuple("wxyz")
+    with pytest.raises(DataError, match="--masks nowhere names no image files"):
+        read(source, masks="nowhere")
+
+
+def test_the_flag_may_name_the_images_own_folder(tmp_path):
+    source = source_of(tmp_path / "in", ["a/1.jpg"], ["a/1_mask.png"])
+    convert(source, tmp_path / "out", ConvertOptions(masks="a", eval_fraction=0))
+    assert list(by_name(tmp_path / "out")) == ["a/1.jpg"]
+
+
+@pytest.mark.parametrize(("named", "classes"), [("aeroplane", 21), ("person", 2)])
+def test_voc(tmp_path, named, classes):
+    box = "".join(f"<{k}>{v}</{k}>" for k, v in dict(xmin=1, ymin=1, xmax=8, ymax=8).items())
+    xml = f"<annotation><object><name>{named}</name><bndbox>{box}</bndbox></object></annotation>"
+    more = {f"Annotations/{stem}.xml": xml for stem in "abcde"} | {
+        "ImageSets/Main/train.txt": "c\nd\ne\n",
+        "ImageSets/Segmentation/train.txt": "a\r\nb\r\n",
+        "ImageSets/Segmentation/trainval.txt": "a\nb\nc\n",
+        "ImageSets/Segmentation/val.txt": "c\n",
+    }
+    masks = [f"Segmentation{kind}/{stem}.png" for kind in ("Class", "Object") for stem in "abcd"]
+    source = source_of(tmp_path / "in", [f"JPEGImages/{stem}.jpg" for stem in "abcde"], masks, more)
+    manifest = convert(source, tmp_path / "out", ConvertOptions(task="segment"))
+    placed = {name[-5]: record["split"] for name, record in by_name(tmp_path / "out").items()}
+    assert placed == {"a": "train", "b": "train", "c": "eval"}
+    assert len(manifest.classes) == classes
+    assert {"unlisted-images", "unused-masks"} <= set(said(manifest))
