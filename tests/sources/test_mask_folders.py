@@ -66,7 +66,10 @@ LAYOUTS = [
 @pytest.mark.parametrize(("image", "its_mask"), LAYOUTS)
 def test_masks_find_their_images(tmp_path, image, its_mask):
     parts = [
-        dict(s=s, c=c, n=n) for s in ("train", "val") for c in ("ulm", "bonn") for n in (1, 11, 2)
+        {"s": s, "c": c, "n": n}
+        for s in ("train", "val")
+        for c in ("ulm", "bonn")
+        for n in (1, 11, 2)
     ]
     expected = {image.format(**each): its_mask.format(**each) for each in parts}
     pairs, found = read(source_of(tmp_path, expected, expected.values()))
@@ -99,8 +102,8 @@ def test_class_masks_win_over_other_views_of_them(tmp_path):
     source = source_of(tmp_path, ["leftImg8bit/a_leftImg8bit.png"], views)
     pairs, found = read(source)
     assert list(pairs.values()) == [views[1]] and found.used == set(views)
-    assert "gtFine/*_gtfine_color.png" in said(found)["unused-masks"]
-    assert list(read(source, masks="gtFine/*_gtfine_color.png")[0].values()) == [views[0]]
+    assert "gtFine/*_gtFine_color.png" in said(found)["unused-masks"]
+    assert list(read(source, masks="gtFine/*_gtFine_color.png")[0].values()) == [views[0]]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,9 @@ def test_the_flag_may_name_the_images_own_folder(tmp_path):
 
 @pytest.mark.parametrize(("named", "classes"), [("aeroplane", 21), ("person", 2)])
 def test_voc(tmp_path, named, classes):
-    box = "".join(f"<{k}>{v}</{k}>" for k, v in dict(xmin=1, ymin=1, xmax=8, ymax=8).items())
+    box = "".join(
+        f"<{k}>{v}</{k}>" for k, v in {"xmin": 1, "ymin": 1, "xmax": 8, "ymax": 8}.items()
+    )
     xml = f"<annotation><object><name>{named}</name><bndbox>{box}</bndbox></object></annotation>"
     more = {f"Annotations/{stem}.xml": xml for stem in "abcde"} | {
         "ImageSets/Main/train.txt": "c\nd\ne\n",
@@ -187,3 +192,5 @@ def test_voc(tmp_path, named, classes):
     assert placed == {"a": "train", "b": "train", "c": "eval"}
     assert len(manifest.classes) == classes
     assert {"unlisted-images", "unused-masks"} <= set(said(manifest))
+    convert(source, tmp_path / "out", ConvertOptions(task="detect"))
+    assert sorted(by_name(tmp_path / "out")) == [f"JPEGImages/{stem}.jpg" for stem in "cde"]

@@ -19,6 +19,7 @@ class Annotations:
 
     targets: Mapping[str, Annotation]  # By image. One that is known to be empty has no boxes.
     used: Collection[str]  # Every file that was read, or that needs no word. None is an example.
+    unlisted: Collection[str] = ()  # Images that a warning says were skipped, if this is taken.
     classes: Sequence[str] = ()  # Of boxes, in the source's order, where it has one.
     legend: Legend = dataclasses.field(default_factory=Legend)  # Of masks.
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)  # As the files state them.
@@ -39,6 +40,7 @@ class Offer:
     read: Callable[[], Annotations]  # Decodes no image. Raises DataError.
     # Folders of images that are masks or the like, and so no examples, whichever offer is taken.
     mask_folders: Collection[str] = ()
+    is_in_flag: bool = False  # Whether --masks names it.
 
 
 Finder = Callable[[Survey, ConvertOptions], Iterable[Offer]]

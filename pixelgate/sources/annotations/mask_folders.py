@@ -38,6 +38,7 @@ def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
         layout="images and masks",
         origin=origin,
         read=functools.partial(_read, survey, options, pairing, masks),
+        is_in_flag=bool(options.masks),
         mask_folders={
             folder
             for folder in folders

@@ -110,7 +110,7 @@ class _Shelves:
 
 
 def _keys(images: Sequence[str]) -> Iterator[tuple[str, int, str]]:
-    """An image goes by its stem, or else without an end that most of its folder share, as "_sat"."""
+    """An image goes by its stem, or without an end that most of its folder has, as "_sat"."""
     stems = [_folded(stem_of(image)) for image in images]
     for image, stem in zip(images, stems, strict=True):
         yield stem, 0, image
@@ -135,7 +135,8 @@ def _match(mask: str, index: _Index) -> tuple[Sequence[str], str, str]:
     if not spans:
         return (), "", ""
     start, end = max(spans, key=lambda span: span[1] - span[0])
-    return _alike_in_case(index[stem[start:end]], mask), stem[:start], stem[end:]
+    spelt = stem_of(mask) if mask.isascii() else stem  # Capitals part the words of "labelIds".
+    return _alike_in_case(index[stem[start:end]], mask), spelt[:start], spelt[end:]
 
 
 def _alike_in_case(images: Sequence[str], mask: str) -> Sequence[str]:

@@ -35,7 +35,7 @@ class Offers:
             )
 
         def fits(offer: Offer) -> bool:
-            is_named = bool(offer.mask_folders) or not options.masks
+            is_named = offer.is_in_flag or not options.masks
             return asked in (None, offer.task) and is_named and not gives_labels
 
         offers = find_offers(survey, options)
@@ -52,7 +52,7 @@ class Offers:
             if offer is self._best:
                 self._found = found
             if isinstance(found, Annotations):
-                self.used.update(found.used)
+                self.used.update(found.used, found.unlisted if offer is self._best else ())
 
     def _none_fits(self, task: TaskName, options: ConvertOptions) -> DataError:
         flag = f"--masks {options.masks}" if options.masks else f"--task {task}"
