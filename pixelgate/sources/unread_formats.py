@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pixelgate.core import files
@@ -81,9 +82,9 @@ def by_name(name: str) -> UnreadFormat | None:
     return next((each for each in _FORMATS if bare.endswith(tuple(each.suffixes.split()))), None)
 
 
-def identify(path: str) -> UnreadFormat | None:
+def identify(path: str, read_head: Callable[[str, int], bytes] = files.read) -> UnreadFormat | None:
     """Goes by the file's first bytes, and then by its name."""
-    head = files.read(path, _HEAD_BYTES)
+    head = read_head(path, _HEAD_BYTES)
     signed = (
         each for each in _FORMATS if each.signature and re.match(each.signature, head, re.DOTALL)
     )

@@ -24,8 +24,8 @@ from pixelgate.core.files.stores import use_beam_options
 
 __all__ = [
     "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create", "expand",
-    "info", "is_file", "is_folder", "is_junk", "is_url", "join", "open_file", "read", "read_range",
-    "remove", "use_beam_options", "walk", "write",
+    "in_folder", "info", "is_file", "is_folder", "is_junk", "is_url", "join", "open_file", "read",
+    "read_range", "remove", "use_beam_options", "walk", "write",
 ]  # fmt: skip
 
 Paths = PathLike | Iterable[PathLike]
@@ -79,6 +79,12 @@ def walk(folder: str) -> Iterator[FileInfo]:
     A folder that cannot be read raises DataError, unless it is junk: then it is UNREADABLE.
     """
     return _home(folder).walk(folder)
+
+
+def in_folder(folder: str) -> list[str]:
+    """The paths of the files that lie directly in a folder, without junk."""
+    found = sorted(_home(folder).matching(folder, "*"))
+    return [path for path in found if not is_junk(posixpath.basename(path)) and is_file(path)]
 
 
 def expand(paths: Paths) -> Iterator[tuple[str, bool]]:

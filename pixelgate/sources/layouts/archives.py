@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import contextlib
 import errno
 import functools
@@ -14,7 +15,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding
@@ -26,6 +27,11 @@ _BYTES_PER_MEMBER = 4096  # What even an empty file takes on disk.
 _ZIP_UTF8_FLAG, _ZIP_PASSWORD_FLAG = 0x800, 0x1
 _ZIP_ENTRY_START = b"PK\1\2"
 _ZIP_ENCODING = "cp437"  # By the standard. Windows uses the code page of its language.
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 _DAMAGE = (
     EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile,
     NotImplementedError, UnicodeDecodeError,
@@ -39,20 +45,46 @@ class _Member(NamedTuple):
 
 def is_archive(path: str) -> bool:
     head = files.read(path, 512)
-    return (
-        head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
-        or head[257:262] == b"ustar"
-    )
+    if head.startswith(tuple(_DECOMPRESSORS)):
+        return not _packs_one_file(path)
+    return head.startswith((b"PK\3\4", b"PK\5\6")) or head[257:262] == b"ustar"
+
+
+def _packs_one_file(path: str) -> bool:
+    """As train.csv.gz does. What cannot be unpacked may be a damaged tar file."""
+    head = unpacked_head(path, tarfile.BLOCKSIZE)
+    try:
+        tarfile.TarInfo.frombuf(head, "utf-8", "replace")
+    except tarfile.TarError:
+        return any(head) and ".tar" not in path.rpartition("/")[2] and b"ustar" not in head
+    return False
+
+
+@contextlib.contextmanager
+def open_unpacked(path: str) -> Iterator[IO[bytes]]:
+    """Opens a file that may be compressed by gzip, bzip2 or xz."""
+    with files.open_file(path) as file:
+        head = file.read(8)
+        file.seek(0)
+        openers = (each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic))
+        with next(openers, contextlib.nullcontext)(file) as content:
+            yield content
+
+
+def unpacked_head(path: str, size: int) -> bytes:
+    """Is empty where it cannot be unpacked."""
+    with open_unpacked(path) as file, contextlib.suppress(OSError, *_DAMAGE):
+        return file.read(size)
+    return b""
 
 
 def unpack(path: str, folder: str, options: ConvertOptions) -> list[Finding]:
     """Writes only plain files, and only below `folder`. Gives the warnings."""
-    allowed = max(_ALWAYS_ALLOWED_BYTES, options.max_expansion * files.info(path).size)
     read_members = _zip_members if files.read(path, 2) == b"PK" else _tar_members
     names = _Names(path, options.encoding)
     try:
         with files.open_file(path) as file, progress.bar("Unpacking", None, "files"):
-            for member in read_members(file, _Budget(path, allowed), names):
+            for member in read_members(file, Budget(path, options), names):
                 destination = files.join(folder, _safe_name(path, member.name))
                 with files.create(destination) as copy, member.open() as content:
                     shutil.copyfileobj(content, copy)
@@ -98,9 +130,12 @@ class _Names:
         return guess
 
 
-class _Budget:
-    def __init__(self, path: str, allowed: int) -> None:
-        self.path, self._allowed, self._spent = path, allowed, 0
+class Budget:
+    """Counts what a file unpacks to, and refuses more than --max-expansion allows."""
+
+    def __init__(self, path: str, options: ConvertOptions) -> None:
+        self.path, self._spent = path, 0
+        self._allowed = max(_ALWAYS_ALLOWED_BYTES, options.max_expansion * files.info(path).size)
 
     def spend(self, size: int) -> None:
         self._spent += max(size, _BYTES_PER_MEMBER)
@@ -111,7 +146,7 @@ class _Budget:
             )
 
 
-def _zip_members(file: IO[bytes], budget: _Budget, names: _Names) -> Iterator[_Member]:
+def _zip_members(file: IO[bytes], budget: Budget, names: _Names) -> Iterator[_Member]:
     with zipfile.ZipFile(file) as archive:
         # A garbled length in the list of members makes one of them swallow those after it.
         if any(_ZIP_ENTRY_START in entry.comment + entry.extra for entry in archive.infolist()):
@@ -134,7 +169,7 @@ def _zip_name(entry: zipfile.ZipInfo, names: _Names) -> str:
     return names.decode(entry.filename.encode(_ZIP_ENCODING), _ZIP_ENCODING)
 
 
-def _tar_members(file: IO[bytes], budget: _Budget, names: _Names) -> Iterator[_Member]:
+def _tar_members(file: IO[bytes], budget: Budget, names: _Names) -> Iterator[_Member]:
     with tarfile.open(fileobj=file) as archive:
 
         def content_of(entry: tarfile.TarInfo) -> IO[bytes]:

@@ -8,7 +8,9 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
+from pixelgate.core import files
 from pixelgate.core.errors import DataError
+from pixelgate.sources import unread_formats
 from pixelgate.sources.example import Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.pictures.kinds import Picture
@@ -17,9 +19,18 @@ from pixelgate.sources.writing import shards, verifying
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Written
 
+_MOST_PREVIEWS = 100
+
 
 class NoSourceError(DataError):
     """The source is missing, empty or of no known kind."""
+
+
+def unreadable(path: str, expected: str) -> DataError:
+    """For a file that is named as `expected`, such as "Parquet", but holds something else."""
+    if found := unread_formats.identify(path):
+        return DataError(f"{path} is {found.name}; {found.fix}.")
+    return DataError(f"{path} is named as {expected}, but does not start so; fetch it again.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +41,30 @@ class Contents:
     shown: str  # What messages call the source.
     images: int  # Counted only as far as is needed to settle the matter.
     others: Sequence[str]  # The paths of the files that are not images, tables or junk.
-    is_one_file: bool = False  # The user named the one file in `others`, not its folder.
+    tables: Sequence[str] = ()
+    image_folders: int = 0
+    is_picked: bool = False  # The user named the files in `others`, and not their folder.
+
+    @property
+    def is_one_file(self) -> bool:
+        return self.is_picked and len(self.others) == 1
+
+    @property
+    def all_files(self) -> list[str]:
+        """Those that are not images."""
+        return [*self.others, *self.tables]
+
+    @property
+    def may_have_previews(self) -> bool:
+        """Whether the images are few enough to be only samples of a dataset in other files."""
+        return self.images <= _MOST_PREVIEWS
+
+    def are_previews_of(self, rows: int) -> bool:
+        """Images in several folders may be classes, and so give way only to far more rows."""
+        return rows > self.images * (100 if self.image_folders > 1 else 1)
+
+    def name_of(self, path: str) -> str:
+        return path.removeprefix(files.join(self.folder, ""))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,9 +54,17 @@ class Cifar(Layout):
 
     @classmethod
     def recognise(cls, contents: Contents) -> Cifar | None:
-        batches = [] if contents.is_one_file else list(filter(is_batch, contents.others))
+        batches = list(filter(is_batch, contents.others))
+        if contents.is_picked:
+            if any(map(_is_named_as_official, batches)):
+                raise NoSourceError(
+                    f"The source {contents.shown} is a single batch; name its folder instead."
+                )
+            return None
         # One stray test.bin does not make CIFAR of an image folder.
         if not batches or (len(batches) == 1 and contents.images):
+            return None
+        if not _is_set(batches, contents.others):
             return None
         folders = set(map(posixpath.dirname, batches))
         if len(folders) > 1:
@@ -89,6 +97,26 @@ class Cifar(Layout):
             warnings=warnings,
         )
         return ShardedReading(parts, outline)
+
+
+def _is_named_as_official(path: str) -> bool:
+    return posixpath.basename(path).lower().startswith(("data_batch", "test_batch"))
+
+
+def _is_set(batches: Sequence[str], others: Sequence[str]) -> bool:
+    """Pickles such as train.p may hold arrays under any keys, which are another layout's."""
+    has_meta = any(posixpath.basename(path).lower() in _META_NAMES for path in others)
+    if has_meta or any(_is_named_as_official(b) or not cifar_files.is_pickle(b) for b in batches):
+        return True
+    found = {splits.mentioned_in(posixpath.basename(path)) for path in batches}
+    if "train" not in found or len(found) == 1:
+        return False
+    try:
+        smallest = min(batches, key=lambda path: files.info(path).size)
+        cifar_files.read_batch(smallest, "fine", has_coarse=False)
+    except DataError:
+        return False
+    return True
 
 
 def _batches_by_split(folder: str, names: Iterable[str]) -> dict[str, list[str]]:

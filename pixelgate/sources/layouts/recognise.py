@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import hashlib
 import posixpath
+from collections.abc import Sequence
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, listed
+from pixelgate.schemas.records import tfrecord
+from pixelgate.sources import unread_formats
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import archives, cifar, folders, foreign
+from pixelgate.sources.layouts.arrays.layout import Arrays
+from pixelgate.sources.layouts.arrays.stored import is_named_as_arrays
 from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, Source
+from pixelgate.sources.layouts.parquet.layout import Parquet
+from pixelgate.sources.layouts.parquet.stored import is_parquet
 from pixelgate.sources.pictures import image_files
 from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.writing.outline import Written
@@ -21,10 +29,17 @@ __all__ = ["NoSourceError", "fingerprint", "recognise"]
 LAYOUTS: tuple[type[Layout], ...] = (
     cifar.Cifar,
     foreign.Records,
+    Parquet,
+    Arrays,
     folders.ImageFolder,
 )
 # So many images settle the matter, without listing a million more.
 _ENOUGH_IMAGES = 2000
+_MOST_IDENTIFIED = 200  # Of the files of a source that cannot be read.
+_IMAGELESS_PARQUET = unread_formats.UnreadFormat(
+    "a Parquet table without image files in it",
+    "put it in a folder with the images that it names, or save its pixels with numpy.savez",
+)
 
 
 class Archive(Source):
@@ -56,13 +71,15 @@ def recognise(path: str) -> Source:
     if files.is_file(path):
         return _recognise_file(path)
     if any(character in path for character in "*?["):
-        return foreign.Records.matching(path)
+        return _recognise_pattern(path)
     raise NoSourceError(f"The source {path} does not exist.")
 
 
 def _recognise_file(path: str) -> Source:
-    if layout := _layout_of(Contents(posixpath.dirname(path), path, 0, [path], is_one_file=True)):
+    if layout := _layout_of(Contents(posixpath.dirname(path), path, 0, [path], is_picked=True)):
         return layout
+    if found := _unread_format(path):
+        raise NoSourceError(f"The source {path} is not read, as it is {found.name}; {found.fix}.")
     if archives.is_archive(path):
         return Archive(path)
     if cifar.is_batch(path) or image_files.is_image(path, files.info(path).size):
@@ -70,8 +87,19 @@ def _recognise_file(path: str) -> Source:
             f"The source {path} is a single batch or image; name its folder instead."
         )
     raise NoSourceError(
-        f"The source {path} is not a folder, a zip or tar archive, or a TFRecord file."
+        f"The source {path} is not a folder, a zip or tar archive, or a file of arrays, Parquet "
+        "or TFRecords."
     )
+
+
+def _recognise_pattern(pattern: str) -> Source:
+    paths = [path for path, _ in files.expand(pattern)]
+    if paths and not any(map(tfrecord.is_record_file, paths)):
+        folder = posixpath.dirname(posixpath.commonprefix(paths))
+        contents = Contents(folder, pattern, 0, paths, is_picked=True)
+        if layout := Parquet.recognise(contents) or Arrays.recognise(contents):
+            return layout
+    return foreign.Records.matching(pattern)
 
 
 def _recognise_folder(folder: str, shown: str) -> Source:
@@ -79,13 +107,49 @@ def _recognise_folder(folder: str, shown: str) -> Source:
     contents = _look_into(folder, shown)
     if layout := _layout_of(contents):
         return layout
-    packed = list(filter(archives.is_archive, contents.others))
+    packed = [path for path in contents.others if _is_packed_source(path)]
     is_unpacked = folder != shown  # An archive inside another would escape the limit on size.
     if len(packed) == 1 and not is_unpacked:
         return Archive(packed[0])
     if packed:
         raise NoSourceError(f"The source {shown} holds only archives; name one, or unpack them.")
-    raise NoSourceError(f"The source {shown} holds no images, CIFAR batches or TFRecords.")
+    raise _nothing_readable(contents)
+
+
+def _is_packed_source(path: str) -> bool:
+    """The files of NumPy and PyTorch are zip files too."""
+    is_data = unread_formats.by_name(path) or is_named_as_arrays(path)
+    return not is_data and archives.is_archive(path)
+
+
+def _unread_format(path: str) -> unread_formats.UnreadFormat | None:
+    if found := unread_formats.identify(path, archives.unpacked_head):
+        return found
+    return _IMAGELESS_PARQUET if is_parquet(path) else None
+
+
+def _nothing_readable(contents: Contents) -> NoSourceError:
+    """Names the format that most of the source's bytes are in, where that is a known one."""
+    paths = contents.all_files[:_MOST_IDENTIFIED]
+    by_format = collections.defaultdict(list)
+    for path in paths:
+        if found := _unread_format(path):
+            by_format[found].append(path)
+    if by_format:
+        found = max(by_format, key=lambda each: _total_size(by_format[each]))
+        return NoSourceError(
+            f"The source {contents.shown} holds nothing that is read. "
+            f"{contents.name_of(by_format[found][0])!r} is {found.name}; {found.fix}."
+        )
+    names = listed(map(contents.name_of, contents.all_files), 3)
+    return NoSourceError(
+        f"The source {contents.shown} holds no images, arrays, Parquet, CIFAR batches or TFRecords"
+        + (f", only {names}." if names else ".")
+    )
+
+
+def _total_size(paths: Sequence[str]) -> int:
+    return sum(files.info(path).size for path in paths)
 
 
 def _layout_of(contents: Contents) -> Layout | None:
@@ -93,7 +157,9 @@ def _layout_of(contents: Contents) -> Layout | None:
 
 
 def _look_into(folder: str, shown: str) -> Contents:
-    images, others, is_empty = 0, [], True
+    images, image_folders, is_empty = 0, set(), True
+    others: list[str] = []
+    tables: list[str] = []
     # An empty archive unpacks to no folder at all.
     for file in files.walk(folder) if files.is_folder(folder) else ():
         is_empty = False
@@ -102,13 +168,14 @@ def _look_into(folder: str, shown: str) -> Contents:
             continue
         if image_files.is_image(path, file.size):
             images += 1
-        elif file.size != files.UNREADABLE and not may_be_table(file.name):
-            others.append(path)
+            image_folders.add(posixpath.dirname(file.name))
+        elif file.size != files.UNREADABLE:
+            (tables if may_be_table(file.name) else others).append(path)
         if images >= _ENOUGH_IMAGES:
             break
     if is_empty:
         raise NoSourceError(f"The source {shown} is empty.")
-    return Contents(folder, shown, images, others)
+    return Contents(folder, shown, images, others, tables, len(image_folders))
 
 
 def fingerprint(path: str) -> str:
@@ -117,7 +184,7 @@ def fingerprint(path: str) -> str:
     listing = (
         files.walk(path)
         if files.is_folder(path)
-        else (files.info(each) for each, _ in files.expand(path))
+        else (files.info(each) for each, _ in files.expand(recognise(path).inputs))
     )
     for file in listing:
         if not files.is_junk(file.name):

@@ -13,6 +13,7 @@ import numpy as np
 
 _ALWAYS_ALLOWED_ITEMS = 1 << 24
 _MOST_DEPTH = 32
+_PLAIN_TYPES = frozenset({int, float, str, bytes})
 _CONTAINERS = (dict, list, tuple, np.ndarray)
 
 
@@ -22,7 +23,7 @@ class ForbiddenPickleError(pickle.UnpicklingError):
 
 def load(file: IO[bytes], size: int) -> Any:
     """Gives the plain containers and arrays in `size` bytes. Python 2's strings come as bytes."""
-    value = _resolved(_Unpickler(file, size).load())
+    value = _resolved(_Unpickler(file, size).load(), {})
     if _unfolded_length(value, {}) > max(size, _ALWAYS_ALLOWED_ITEMS):
         raise pickle.UnpicklingError("it repeats its own parts beyond reason")
     return value
@@ -113,14 +114,20 @@ class _Unpickler(pickle._Unpickler):
         raise ForbiddenPickleError(f"{module}.{name}")
 
 
-def _resolved(value: Any, depth: int = 2) -> Any:
+def _resolved(value: Any, known: dict[int, Any]) -> Any:
+    """Puts each array in the place of its stand-in. A shared container is gone through once."""
     if isinstance(value, _Array):
         value = value.value
-    if depth and isinstance(value, dict):
-        return {key: _resolved(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list | tuple) and value and isinstance(value[0], _Array):
-        return [_resolved(item, depth - 1) for item in value]
-    return value
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if id(value) not in known:
+        if isinstance(value, dict):
+            known[id(value)] = {key: _resolved(item, known) for key, item in value.items()}
+        elif _PLAIN_TYPES.issuperset(map(type, value)):
+            known[id(value)] = value
+        else:
+            known[id(value)] = [_resolved(item, known) for item in value]
+    return known[id(value)]
 
 
 def _unfolded_length(value: Any, known: dict[int, int], depth: int = 0) -> int:

@@ -1,0 +1,1 @@
+"""Reads images from idx files, NumPy's files and pickles."""

@@ -1,0 +1,1 @@
+"""What arrays and Parquet share: rows that hold an image, beside columns that describe it."""

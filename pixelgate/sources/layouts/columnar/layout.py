@@ -1,0 +1,143 @@
+"""The steps that every source of rows takes, from its sheets to its outline."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, ClassVar
+
+from pixelgate.core import files
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, listed
+from pixelgate.sources import unread_formats
+from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
+from pixelgate.sources.layouts.base import Contents, Layout
+from pixelgate.sources.layouts.columnar import labels, roles
+from pixelgate.sources.layouts.columnar.rows import RowReader, as_mask
+from pixelgate.sources.layouts.columnar.sheets import Kind, Sheet, all_columns
+from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
+from pixelgate.sources.targets.legend import Legend
+from pixelgate.sources.writing.outline import Outline
+
+PART_ROWS, PART_BYTES = 10_000, 1 << 26
+
+
+@dataclasses.dataclass(frozen=True)
+class Columnar(Layout):
+    description: ClassVar[str]
+
+    contents: Contents
+    data_files: Sequence[str]
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [*self.data_files, *self._class_files] if self.contents.is_picked else [self.path]
+
+    @functools.cached_property
+    def _class_files(self) -> list[str]:
+        contents = self.contents
+        nearby = files.in_folder(self.path) if contents.is_picked else contents.all_files
+        return list(filter(is_class_list, nearby))
+
+    def interpret(
+        self,
+        sheets: Sequence[Sheet],
+        options: ConvertOptions,
+        own_lists: Sequence[ClassNames] = (),
+    ) -> tuple[RowReader, Outline]:
+        """`own_lists` are class names that lie inside the data files."""
+        options.refuse_other_than(COLUMN_OPTIONS, self.description)
+        chosen, warnings = roles.choose(sheets, options, self.contents.shown)
+        columns = all_columns(sheets)
+        labelled = frozenset(sheet.split for sheet in sheets if chosen.target in sheet.columns)
+        reader = RowReader(chosen, columns, _as_it_is, labelled)
+        outline = Outline(
+            source_kind=self.kind, layout=self.description, origins={}, warnings=warnings
+        )
+        lists, used_list = [*own_lists, *self._class_lists(options)], None
+        target = columns[chosen.target] if chosen.target else None
+        if target and target.kind is Kind.MASK:
+            used_list = lists[0] if len(lists) == 1 else None
+            reader = dataclasses.replace(reader, read_target=as_mask)
+            legend = Legend(used_list.by_id, origin=used_list.file) if used_list else Legend()
+            outline = dataclasses.replace(outline, legend=legend)
+        elif target and target.kind is Kind.BOXES:
+            outline = dataclasses.replace(outline, classes=target.class_names)
+        elif chosen.target:
+            found = labels.settle(sheets, chosen.target, lists, options)
+            used_list = found.class_list
+            reader = dataclasses.replace(
+                reader, read_target=found.read, labelled_splits=frozenset(found.labelled_splits)
+            )
+            outline = dataclasses.replace(
+                outline.warned(*found.warnings), task=found.task, classes=found.classes
+            )
+        reader, origins = _settle_splits(sheets, reader)
+        unused = self._unused_files(used_list)
+        spare_lists = [each.file for each in own_lists if each is not used_list]
+        outline = dataclasses.replace(outline, origins=origins, unused_files=unused)
+        return reader, outline.warned(*self._left_out([*spare_lists, *unused]))
+
+    def _class_lists(self, options: ConvertOptions) -> Iterator[ClassNames]:
+        names = map(self.contents.name_of, self._class_files)
+        return filter(None, (read_class_names(self.path, name, options.encoding) for name in names))
+
+    def _unused_files(self, used_list: ClassNames | None) -> list[str]:
+        """Those that may bear on labels or splits, unlike a script or a licence."""
+        contents = self.contents
+        telling = {
+            *contents.tables,
+            *self._class_files,
+            *filter(unread_formats.by_name, contents.others),
+        }
+        names = map(contents.name_of, sorted(telling - set(self.data_files)))
+        return [name for name in names if not used_list or name != used_list.file]
+
+    def _left_out(self, names: Collection[str]) -> Iterator[Finding]:
+        if names:
+            yield Finding(
+                Code.UNUSED_TABLE,
+                f"The source was read as {self.description}, without {listed(names)}.",
+                "labels must lie in the same form as the images, and a list of classes must name "
+                "every label.",
+                len(names),
+            )
+        if count := self.contents.images:
+            yield Finding(
+                Code.UNLABELLED_IMAGES,
+                f"The source was read as {self.description}, so its {count:,} image files were "
+                "taken for previews and skipped.",
+                "to convert those instead, give them a folder of their own.",
+                count,
+            )
+
+
+def _as_it_is(cell: Any) -> Any:
+    return cell
+
+
+def _settle_splits(sheets: Sequence[Sheet], reader: RowReader) -> tuple[RowReader, dict[str, str]]:
+    """Without training rows, all that have labels are split afresh."""
+    members: dict[str, list[Sheet]] = collections.defaultdict(list)
+    column = reader.roles.split or ""
+    for sheet in sheets:
+        cells = dict.fromkeys(sheet.values(column) if column in sheet.columns else [None])
+        for split in sorted({reader.split(sheet, cell) for cell in cells}):
+            members[split].append(sheet)
+    if "train" not in members:
+        labelled = [
+            split
+            for split, own in members.items()
+            if any(sheet.split in reader.labelled_splits for sheet in own)
+        ]
+        afresh = dict.fromkeys(labelled or members, "train")
+        members["train"] = [sheet for split in afresh for sheet in members.pop(split)]
+        reader = dataclasses.replace(reader, new_splits=afresh)
+    rows = f"by {column!r} in " if column else ""
+    origins = {
+        split: rows + listed(dict.fromkeys(sheet.name for sheet in own), 2)
+        for split, own in members.items()
+    }
+    return reader, origins

@@ -1,0 +1,1 @@
+"""Reads Parquet files that hold images, as those of Hugging Face do."""

@@ -1,0 +1,72 @@
+"""What Hugging Face says of a Parquet file's columns: in the file itself, or in its README."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.core.lazy import lazy_module
+from pixelgate.sources.layouts.columnar.labels import distinct_names
+
+yaml = lazy_module("yaml")
+
+README = "README.md"
+_FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
+_MOST_README_BYTES = 4 << 20
+_WRAPPERS = ("feature", "dtype", "class_label", "sequence", "list", "large_list", "struct")
+
+# By the path to a column, which for a field of a struct is such as ("objects", "category").
+ClassNamesByPath = dict[tuple[str, ...], list[str]]
+
+
+def names_in_file(metadata: dict[bytes, bytes] | None) -> ClassNamesByPath:
+    try:
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+    except (KeyError, TypeError, ValueError):
+        return {}
+    return dict(_class_labels(features, ()))
+
+
+def names_in_readme(path: str, folders: Collection[str]) -> ClassNamesByPath:
+    """Of several configurations, the one that is called as one of the data's `folders` counts."""
+    text = files.read(path, _MOST_README_BYTES).decode("utf-8-sig", errors="replace")
+    front = _FRONT_MATTER.match(text)
+    try:
+        # This loader makes nothing but strings, so that a class called "no" keeps its name.
+        card = yaml.load(front[1], yaml.BaseLoader) if front else None
+    except (yaml.YAMLError, RecursionError):
+        raise DataError(f"The YAML at the top of {path} cannot be read; mend it.") from None
+    info = card.get("dataset_info") if isinstance(card, dict) else None
+    configurations = [
+        each for each in (info if isinstance(info, list) else [info]) if isinstance(each, dict)
+    ]
+    if len(configurations) > 1:
+        named = {str(each.get("config_name")): each for each in configurations}
+        own = [named[name] for name in named if name in folders]
+        configurations = own or ([named["default"]] if "default" in named else [])
+    return dict(_class_labels(configurations[0].get("features"), ())) if configurations else {}
+
+
+def _class_labels(
+    feature: Any, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """Files hold features as a dict by name, and READMEs as a list of dicts with a name each."""
+    if len(path) > 2:
+        return
+    if isinstance(feature, list):
+        for each in filter(lambda each: isinstance(each, dict), feature):
+            name = each.get("name")
+            yield from _class_labels(each, (*path, name) if isinstance(name, str) else path)
+    elif isinstance(feature, dict):
+        names = feature.get("names")
+        if isinstance(names, dict) and set(names) == set(map(str, range(len(names)))):
+            names = [names[str(id_)] for id_ in range(len(names))]
+        if path and isinstance(names, list):
+            yield path, list(distinct_names(list(map(str, names))).values())
+            return
+        for key, inner in feature.items():
+            yield from _class_labels(inner, path if path and key in _WRAPPERS else (*path, key))

@@ -1,0 +1,70 @@
+"""Settles from their names whether some Parquet files are one dataset, and the split of each."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterator, Sequence
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, listed
+from pixelgate.sources import splits
+from pixelgate.sources.layouts.base import NoSourceError
+
+_SHARD = re.compile(r"(?P<prefix>.*)-\d+-of-(?P<count>\d+)(-\w+)?\.\w+")
+_CHOICES_LISTED = 12
+
+
+def assign_splits(names: Sequence[str], source: str) -> tuple[dict[str, str], list[Finding]]:
+    """Beside training files, those that are named for no split are left out."""
+    mentioned = {name: splits.mentioned_in(_without_hash(name)) for name in names}
+    has_train = "train" in mentioned.values()
+    split_of = {
+        name: split or "train" for name, split in mentioned.items() if split or not has_train
+    }
+    families: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
+    for name, split in split_of.items():
+        families[split].setdefault(_family(name), []).append(name)
+    for rivals in families.values():
+        if len(rivals) > 1:
+            raise NoSourceError(
+                f"The source {source} holds several configurations or sets of Parquet files "
+                f"({listed(rivals, _CHOICES_LISTED)}); name the folder of one, or its files with "
+                "a quoted pattern."
+            )
+    members = [own for rivals in families.values() for own in rivals.values()]
+    left_out = [name for name in names if name not in split_of]
+    return split_of, [*_left_out(left_out), *(each for own in members for each in _missing(own))]
+
+
+def _without_hash(name: str) -> str:
+    return f"{shard['prefix']}.parquet" if (shard := _SHARD.fullmatch(name)) else name
+
+
+def _family(name: str) -> str:
+    """A pattern for the files that continue one another."""
+    if shard := _SHARD.fullmatch(name):
+        return f"{shard['prefix']}-*-of-{shard['count']}*"
+    folder, slash, base = name.rpartition("/")
+    return folder + slash + (re.sub(r"\d.*", "*", base) if splits.mentioned_in(base) else "*")
+
+
+def _missing(names: Sequence[str]) -> Iterator[Finding]:
+    shard = _SHARD.fullmatch(names[0])
+    if shard and (lacking := int(shard["count"]) - len(names)) > 0:
+        yield Finding(
+            Code.MISSING_FILES,
+            f"{lacking:,} of the files {_family(names[0])} were not read.",
+            "to convert them all, fetch any that are missing, and name their folder.",
+            lacking,
+        )
+
+
+def _left_out(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        yield Finding(
+            Code.UNUSED_TABLE,
+            f"These files are named for no split, and were left out: {listed(names)}.",
+            "put train, validation or test in their names, or convert them apart.",
+            len(names),
+        )

@@ -1,0 +1,135 @@
+"""Reads a Parquet file: what its columns hold, and its rows a few at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.formats.encoded import sniff_format
+from pixelgate.sources.layouts.base import unreadable
+from pixelgate.sources.layouts.columnar.sheets import Kind
+from pixelgate.sources.layouts.parquet import hub, objects
+
+arrow, parquet = lazy_module("pyarrow"), lazy_module("pyarrow.parquet")
+
+_MAGIC = b"PAR1"
+_BUFFER_BYTES = 1 << 20  # Without a buffer, pyarrow reads a row group's whole column at once.
+_PICTURES_AT_ONCE, _VALUES_AT_ONCE = 16, 4096
+_SAMPLED_BOX_ROWS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class RowGroup:
+    number: int
+    first_row: int
+    rows: int
+    nbytes: int
+
+
+@dataclasses.dataclass(frozen=True)
+class ParquetFile:
+    path: str
+    schema: Any
+    row_groups: Sequence[RowGroup]
+
+    @classmethod
+    def at(cls, path: str) -> ParquetFile:
+        """Reads only the footer. Raises DataError."""
+        if files.read(path, len(_MAGIC)) != _MAGIC:
+            raise unreadable(path, "Parquet")
+        with _opened(path) as file:
+            groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+            starts = itertools.accumulate((group.num_rows for group in groups), initial=0)
+            described = [
+                RowGroup(number, start, group.num_rows, group.total_byte_size)
+                for number, (group, start) in enumerate(zip(groups, starts, strict=False))
+            ]
+            return cls(path, file.schema_arrow, described)
+
+    @property
+    def count(self) -> int:
+        return sum(group.rows for group in self.row_groups)
+
+    @property
+    def class_names(self) -> hub.ClassNamesByPath:
+        return hub.names_in_file(self.schema.metadata)
+
+    def rows(
+        self, columns: Sequence[str], groups: Sequence[RowGroup] | None = None
+    ) -> Iterator[dict[str, Any]]:
+        groups = self.row_groups if groups is None else groups
+        if not columns:
+            yield from ({} for group in groups for _ in range(group.rows))
+            return
+        has_pictures = any(_holds_bytes(self.schema.field(name).type) for name in columns)
+        size = _PICTURES_AT_ONCE if has_pictures else _VALUES_AT_ONCE
+        with _opened(self.path) as file:
+            for group in groups:
+                for batch in file.iter_batches(size, [group.number], columns, use_threads=False):
+                    yield from batch.to_pylist()
+
+    def kinds(self) -> dict[str, Kind]:
+        """Every column of pictures counts as a mask, until the image is chosen among them."""
+        return {field.name: self._kind_of(field.name, field.type) for field in self.schema}
+
+    def _kind_of(self, name: str, type_: Any) -> Kind:
+        types = arrow.types
+        if _holds_bytes(type_):
+            contents = map(picture_bytes, self._first(name, _PICTURES_AT_ONCE))
+            if any(content and sniff_format(content) for content in contents):
+                return Kind.MASK
+            return Kind.OTHER if types.is_struct(type_) else Kind.VALUE
+        item_type = _item_type(type_)
+        if types.is_struct(item_type or type_):
+            cells = self._first(name, _SAMPLED_BOX_ROWS) if "bbox" in str(type_) else ()
+            return Kind.BOXES if objects.are_coco_boxes(cells) else Kind.OTHER
+        if item_type is not None:
+            return Kind.LIST if _is_plain(item_type) else Kind.OTHER
+        return Kind.VALUE if _is_plain(type_) or types.is_temporal(type_) else Kind.OTHER
+
+    def _first(self, name: str, count: int) -> list[Any]:
+        return [row[name] for row in itertools.islice(self.rows([name]), count)]
+
+
+def is_parquet(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".parq", ".pq"))
+
+
+def picture_bytes(cell: dict[str, Any] | bytes | None) -> bytes | None:
+    return cell["bytes"] if isinstance(cell, dict) else cell
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with files.open_file(path) as file:
+        try:
+            yield parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        except (arrow.ArrowException, OSError, ValueError) as error:
+            raise DataError(f"{path} is cut short or damaged ({error}); fetch it again.") from None
+
+
+def _holds_bytes(type_: Any) -> bool:
+    if arrow.types.is_struct(type_):
+        return any(field.name == "bytes" and _holds_bytes(field.type) for field in type_)
+    return bool(arrow.types.is_binary(type_) or arrow.types.is_large_binary(type_))
+
+
+def _item_type(type_: Any) -> Any:
+    types = arrow.types
+    is_list = types.is_list(type_) or types.is_large_list(type_) or types.is_fixed_size_list(type_)
+    return type_.value_type if is_list else None
+
+
+def _is_plain(type_: Any) -> bool:
+    types = arrow.types
+    tests = (
+        types.is_integer, types.is_floating, types.is_boolean, types.is_string,
+        types.is_large_string, types.is_dictionary, types.is_decimal,
+    )  # fmt: skip
+    return any(test(type_) for test in tests)
