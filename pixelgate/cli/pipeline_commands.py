@@ -22,6 +22,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.saved.model_card import find_model
 from pixelgate.training.saved.model_files import require_utf8
+from pixelgate.training.tasks import require_trainable
 
 if TYPE_CHECKING:
     from pixelgate.pipeline.local import RunResult
@@ -145,4 +146,6 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     }
     if arguments.schema:
         ImageSchema.load(arguments.schema)
+    if arguments.task:
+        require_trainable(arguments.task)  # Before the many seconds that loading TFX takes.
     return settings

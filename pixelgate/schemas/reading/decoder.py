@@ -99,9 +99,6 @@ class Decoder:
     def value(self, field: Field, parsed: Parsed) -> Any:
         return field.decode(self._graph(parsed))
 
-    def label(self, parsed: Parsed) -> tf.Tensor:
-        return self.value(self.schema.label, parsed)
-
     def target(self, parsed: Parsed) -> Any:
         """Of one record or of a batch, in which masks must be of one size and boxes are padded."""
         target = self.schema.target

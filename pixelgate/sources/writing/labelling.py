@@ -40,8 +40,9 @@ def settle(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     task = choose_task(_evident_task(catalog, outline), outline, job)
     if task is None:
         return dataclasses.replace(outline, task=None), ClassEncoder()
-    outline = _without_unlabelled(catalog, dataclasses.replace(outline, task=task))
-    return _SETTLERS[task](catalog, outline, job)
+    outline = _without_unlabelled(catalog, outline)
+    outline, encoder = _SETTLERS[task](catalog, outline, job)
+    return dataclasses.replace(outline, task=task), encoder
 
 
 def choose_task(evident: TaskName | None, outline: Outline, job: Job) -> TaskName | None:
@@ -97,7 +98,7 @@ def _unlabelled(split: str, origin: str, count: int) -> Finding:
 def _classes(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     catalog.relabel(labels.as_class)
     counts = {labels.as_class(label): count for label, count in catalog.labels()}
-    is_stated = job.options.task or outline.classes
+    is_stated = job.options.task or outline.task or outline.classes
     doubts = () if is_stated else labels.doubts(counts)
     return outline.warned(*doubts), ClassEncoder(classes=_in_order(counts, outline, job))
 
