@@ -7,7 +7,7 @@ import pytest
 
 from pixelgate import DataError
 from pixelgate.core.beam import LOCAL_RUNNER
-from pixelgate.schemas import ImageSchema
+from pixelgate.schemas import ImageSchema, open_dataset
 from pixelgate.sources import ConvertOptions
 from pixelgate.training import TrainOptions
 from tests.components.test_schema_passing import artifact, gated, generated
@@ -19,7 +19,7 @@ tfx = pytest.importorskip("tfx.v1")
 example_gen = pytest.importorskip("pixelgate.components.example_gen")
 definition = pytest.importorskip("pixelgate.pipeline.definition")
 
-OTHER_TASKS = ["multilabel", "regress", "detect"]
+OTHER_TASKS = ["multilabel", "regress", "segment", "detect"]
 LABELS = {
     "classify": ["a", "b"],
     "multilabel": ["\"['a', 'b']\"", "['b']"],
@@ -119,3 +119,18 @@ def test_options_reach_a_compiled_spec_whole(tmp_path, cli):
     tasks = yaml.safe_load((tmp_path / "spec.yaml").read_text())["root"]["dag"]["tasks"]
     stored = tasks["ImageExampleGen"]["inputs"]["parameters"]["options"]["runtimeValue"]["constant"]
     assert ConvertOptions(**json.loads(stored)) == ConvertOptions(**given, keep_column=("a", "b"))
+
+
+def test_masks_outside_the_source_are_found_from_anywhere_and_watched(tmp_path, monkeypatch):
+    source = write_shapes(tmp_path / "in", "segment", [(16, 20)])
+    masks = (source / "masks").rename(tmp_path / "drawn")
+    monkeypatch.chdir(tmp_path)
+    component = example_gen.ImageExampleGen(source, ConvertOptions(masks="drawn"))
+    monkeypatch.chdir(source)
+    assert open_dataset(converted(tmp_path / "out", component))[0]["target"].shape == (16, 20)
+
+    driver = example_gen.Driver(None)
+    before = driver.added(component.exec_properties)
+    assert driver.added(component.exec_properties) == before
+    (masks / "00.png").write_bytes(b"redrawn")
+    assert driver.added(component.exec_properties) != before

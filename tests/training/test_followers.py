@@ -58,7 +58,7 @@ def assert_on_shapes(batches):
                 assert_mask_on_shapes(image, targets[number])
 
 
-@pytest.mark.parametrize("task", ["detect"])
+@pytest.mark.parametrize("task", ["segment", "detect"])
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_masks_and_boxes_stay_on_their_shapes(tmp_path, task, geometry):
     files, options, short_side = GEOMETRIES[geometry]
