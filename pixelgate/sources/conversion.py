@@ -42,11 +42,12 @@ def convert(
     """
     files.use_beam_options(beam_args)
     found, out = recognise(files.absolute(source)), files.absolute(out)
-    _require_apart(found, out)
+    options = options or ConvertOptions()
+    _require_apart(found, options, out)
     text = read_schema_text(schema) if schema else ""
     curated = ImageSchema.from_text(text, os.fspath(schema)) if schema else None
     with atomic.replacing(out, DATASET_FOLDER) as staging:
-        job = Job(staging, options or ConvertOptions(), curated, _workers(staging, beam_args))
+        job = Job(staging, options, curated, _workers(staging, beam_args))
         written = _write_shards(found, job)
         manifest = summarise(staging, written)
         if curated and not written.outline.curated_describes_source:
@@ -103,15 +104,20 @@ def _write_shards(source: Source, job: Job) -> Written:
     return curation.with_range_warnings(written, job)
 
 
-def _require_apart(source: Source, out: str) -> None:
+def _require_apart(source: Source, options: ConvertOptions, out: str) -> None:
     """Output inside its source would be read as input next time, and the reverse deleted."""
-    resolved, *inputs = (
-        path if files.is_url(path) else os.path.realpath(path) for path in (out, *source.inputs)
-    )
-    require(
-        not any(
-            files.contains(each, resolved) or files.contains(resolved, each) for each in inputs
-        ),
-        f"The output {out} and the source {source.path} lie one inside the other; name "
-        "another output.",
-    )
+    masks = [options.masks] if options.masks and files.is_folder(options.masks) else []
+    resolved = _resolved(out)
+    for shown, inputs in [(source.path, source.inputs), (options.masks, masks)]:
+        require(
+            not any(
+                files.contains(each, resolved) or files.contains(resolved, each)
+                for each in map(_resolved, inputs)
+            ),
+            f"The output {out} and the source {shown} lie one inside the other; name another "
+            "output.",
+        )
+
+
+def _resolved(path: str) -> str:
+    return path if files.is_url(path) else os.path.realpath(path)

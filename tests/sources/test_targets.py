@@ -188,3 +188,10 @@ def test_a_dry_run_of_cifar_counts_as_a_real_one(tmp_path, cli):
     )
     assert (found["splits"], found["classes"]) == (real.splits, list(real.classes))
     assert cli("convert", tmp_path / "in").code == 2
+
+
+def test_the_output_may_not_lie_among_outside_masks(tmp_path, cli):
+    source = make_folder(tmp_path / "in", ["a.png", "b.png"])
+    masks = make_folder(tmp_path / "drawn", ["a.png", "b.png"])
+    ran = cli("convert", source, masks / "out", "--masks", masks)
+    assert ran.code == 2 and "one inside the other" in ran.err
