@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-loaders test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -23,6 +23,9 @@ test-kubeflow: $(INSTALLED)
 
 test-dask test-install test-loaders test-planning test-shipping: test-%: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/deployment/test_$*.py
+
+test-memory: $(INSTALLED)
+	$(BIN)/pytest -s -m slow tests/deployment/test_table_memory.py tests/deployment/test_coco_memory.py
 
 test-s3: $(INSTALLED)
 	command -v weed || test -d scratch/seaweedfs || micromamba create -yq -p $(CURDIR)/scratch/seaweedfs -c conda-forge seaweedfs
