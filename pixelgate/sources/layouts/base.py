@@ -5,13 +5,15 @@ from __future__ import annotations
 import abc
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from pixelgate.core import files
+from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
+from pixelgate.core.threads import in_groups
 from pixelgate.sources import unread_formats
-from pixelgate.sources.example import Part
+from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.pictures.kinds import Picture
 from pixelgate.sources.pictures.payloads import Payload
@@ -19,6 +21,7 @@ from pixelgate.sources.writing import shards, verifying
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Written
 
+PART_BYTES = 1 << 26
 _MOST_PREVIEWS = 100
 
 
@@ -65,6 +68,15 @@ class Contents:
 
     def name_of(self, path: str) -> str:
         return path.removeprefix(files.join(self.folder, ""))
+
+
+def in_parts(
+    examples: Iterable[Example[Picture]], count: int, most_in_part: int
+) -> Iterator[Part[Picture]]:
+    """Parts that carry their examples with them. `count` is for the progress bar."""
+    progress.expect(count)
+    for group in in_groups(examples, lambda each: each.picture.size, most_in_part, PART_BYTES):
+        yield functools.partial(iter, group)
 
 
 @dataclasses.dataclass(frozen=True)

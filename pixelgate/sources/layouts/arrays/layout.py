@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pixelgate.core import files, progress
+from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
-from pixelgate.core.threads import in_groups
 from pixelgate.sources.class_names import ClassNames
-from pixelgate.sources.example import Example, Part
+from pixelgate.sources.example import Example
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import archives
 from pixelgate.sources.layouts.arrays import names, pairing, pixels, sets, stored
 from pixelgate.sources.layouts.arrays.pairing import Stack
 from pixelgate.sources.layouts.arrays.stored import StoredArray
-from pixelgate.sources.layouts.base import Contents, Reading
+from pixelgate.sources.layouts.base import Contents, Reading, in_parts
 from pixelgate.sources.layouts.columnar.labels import distinct_names
-from pixelgate.sources.layouts.columnar.layout import PART_BYTES, PART_ROWS, Columnar
+from pixelgate.sources.layouts.columnar.layout import PART_ROWS, Columnar
 from pixelgate.sources.layouts.columnar.rows import UNREAD_MASK, UNREAD_PICTURE, RowReader
 from pixelgate.sources.layouts.columnar.sheets import Column, Kind, Sheet
 from pixelgate.sources.options import ConvertOptions
@@ -78,7 +76,9 @@ class Arrays(Columnar):
         examples = itertools.chain.from_iterable(
             sheet.examples(reader, holds_bytes, job.dry_run) for sheet in sheets
         )
-        return Reading(_parts(examples, sum(stack.count for stack in stacks)), outline)
+        # The rows travel inside their part, since a compressed file cannot be entered midway.
+        count = sum(stack.count for stack in stacks)
+        return Reading(in_parts(examples, count, PART_ROWS), outline)
 
     def _find(
         self, options: ConvertOptions
@@ -208,13 +208,6 @@ def _kind_of_objects(cells: Sequence[Any]) -> Kind:
 def _class_list(array: StoredArray) -> ClassNames:
     texts = [str(as_label(row)) for row in array.rows()]
     return ClassNames(array.name, distinct_names(texts), is_numbered=False)
-
-
-def _parts(examples: Iterable[Example[Picture]], count: int) -> Iterator[Part[Picture]]:
-    """The rows travel inside their part, since a compressed file cannot be entered midway."""
-    progress.expect(count)
-    for group in in_groups(examples, lambda each: each.picture.size, PART_ROWS, PART_BYTES):
-        yield functools.partial(iter, group)
 
 
 def _unused(arrays: Sequence[str]) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.writing.outline import Outline
 
-PART_ROWS, PART_BYTES = 10_000, 1 << 26
+PART_ROWS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)

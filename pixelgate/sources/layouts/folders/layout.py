@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Iterator
 
-from pixelgate.core import progress
 from pixelgate.core.errors import DataError
-from pixelgate.core.threads import in_groups
-from pixelgate.sources.example import Part
 from pixelgate.sources.job import Job
-from pixelgate.sources.layouts.base import Contents, Layout, Reading
+from pixelgate.sources.layouts.base import Contents, Layout, Reading, in_parts
 from pixelgate.sources.layouts.folders.evidence import Verdict, weigh
 from pixelgate.sources.layouts.folders.selection import Selection
-from pixelgate.sources.pictures.kinds import Picture
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.writing.outline import Outline, Written
 
-_TASK_FILES, _TASK_BYTES = 2000, 1 << 26
+_TASK_FILES = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +39,8 @@ class ImageFolder(Layout):
             selection = Selection(verdict)
             outline = self._outline(verdict, selection, len(survey))
             on_error.pop_all()
-        return _SurveyedReading(_parts(selection), outline, survey)
+        parts = in_parts(selection.examples(), selection.count, _TASK_FILES)
+        return _SurveyedReading(parts, outline, survey)
 
     def _outline(self, verdict: Verdict, selection: Selection, files: int) -> Outline:
         warnings = [*selection.warnings(), *verdict.warnings, *verdict.splitting.warnings()]
@@ -64,10 +59,3 @@ class ImageFolder(Layout):
         if found := verdict.annotations:
             return dataclasses.replace(outline, legend=found.legend, usual_view=found.usual_view)
         return outline
-
-
-def _parts(selection: Selection) -> Iterator[Part[Picture]]:
-    progress.expect(selection.count)
-    examples = selection.examples()
-    for group in in_groups(examples, lambda each: each.picture.size, _TASK_FILES, _TASK_BYTES):
-        yield functools.partial(iter, group)

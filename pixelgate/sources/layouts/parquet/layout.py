@@ -16,8 +16,8 @@ from pixelgate.sources import splits
 from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import archives
-from pixelgate.sources.layouts.base import Contents, NoSourceError, Reading
-from pixelgate.sources.layouts.columnar.layout import PART_BYTES, PART_ROWS, Columnar
+from pixelgate.sources.layouts.base import PART_BYTES, Contents, NoSourceError, Reading
+from pixelgate.sources.layouts.columnar.layout import PART_ROWS, Columnar
 from pixelgate.sources.layouts.columnar.roles import TARGET_WORDS
 from pixelgate.sources.layouts.columnar.rows import UNREAD_MASK, UNREAD_PICTURE, RowReader
 from pixelgate.sources.layouts.columnar.sheets import Column, Kind, Sheet
