@@ -11,7 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
-from pixelgate.sources.tables import kept_columns, leftovers
+from pixelgate.sources.tables import joins, kept_columns, leftovers
 from pixelgate.sources.tables.image_index import Image, ImageIndex
 from pixelgate.sources.tables.label_columns import label_candidates
 from pixelgate.sources.tables.labelling import Labelling
@@ -76,8 +76,9 @@ def read_facts(
     """
     names = list(names)
     index = ImageIndex(images if names else (), classes)
-    found = [each for name in names for each in read_listings(root, name, index, options)]
-    listings = [each for each in found if isinstance(each, Listing)]
+    apart = [each for name in names for each in read_listings(root, name, index, options)]
+    found = joins.by_id(root, apart, index, options)
+    listings = list(joins.by_class([each for each in found if isinstance(each, Listing)]))
     unmatched = [each for each in found if isinstance(each, Unmatched)]
     if any(getattr(options, option) for option in COLUMN_OPTIONS):
         for each in unmatched:  # It may be the table that the flag is meant for.
@@ -95,7 +96,7 @@ def read_facts(
     broken = {each.name: each.error.message for each in unmatched if each.error}
     broken |= {listing.name: listing.fault for listing in listings if listing.fault}
     facts.warnings += leftovers.unreadable(broken, facts.refusal)
-    facts.used.update(broken, (listing.name for listing in used))
+    facts.used.update(broken, *((listing.name, *listing.joined) for listing in used))
     return facts
 
 
@@ -177,6 +178,11 @@ def _unused(
                 listing.name,
                 f"{reason} (its columns: {listed(titles, 12)})" if titles else reason,
             )
+    trains = [each for each in labelling.unused if each.splits == {"train"} and not each.columns]
+    if not has_labels and len(trains) > 1:  # As cat_train.txt and dog_train.txt are.
+        yield from (
+            (each.name, "only names images, though perhaps of one class") for each in trains
+        )
     for each in unmatched:
         is_missed = "label" in posixpath.basename(each.name).casefold() and not has_labels
         if not each.error and (_is_table(each.name) or each.names_images or is_missed):

@@ -9,7 +9,7 @@ from typing import Any
 from pixelgate.core.errors import DataError
 from pixelgate.sources import splits
 from pixelgate.sources.pictures.image_files import is_named_as_image
-from pixelgate.sources.tables.header import NamesImage
+from pixelgate.sources.tables.header import NamesImage, Role, role_of
 from pixelgate.sources.tables.rows import Table, make_row
 from pixelgate.sources.tables.separated import lines
 
@@ -52,7 +52,9 @@ def _sheets(whole: Any, names_image: NamesImage) -> dict[str, Iterable[tuple[int
     if isinstance(whole, dict) and not _is_by_image(whole, names_image):
         nested = {key: value for key, value in whole.items() if isinstance(value, list | dict)}
         lists = [value for value in nested.values() if isinstance(value, list) and value]
-        if nested and all(map(splits.named_by, nested)):
+        if rows := _classes_of_images(whole) or _from_columns(whole):
+            parts = {"": rows}
+        elif nested and all(map(splits.named_by, nested)):
             parts = nested
         elif len(lists) == 1 and isinstance(lists[0][0], list | dict):
             parts = {"": lists[0]}
@@ -60,6 +62,38 @@ def _sheets(whole: Any, names_image: NamesImage) -> dict[str, Iterable[tuple[int
         sheet: enumerate(part if isinstance(part, list) else [part], 1)
         for sheet, part in parts.items()
     }
+
+
+def _classes_of_images(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    """A row for each annotation of a COCO file that gives whole images a class, and no shapes."""
+    try:
+        if any(each.get("bbox") or each.get("segmentation") for each in whole["annotations"]):
+            return []
+        names = {each["id"]: each["name"] for each in whole.get("categories", ())}
+        images = {each["id"]: each for each in whole["images"]}
+        return [
+            {**images[each["image_id"]], "label": names.get(id_ := each["category_id"], id_)}
+            for each in whole["annotations"]
+        ]
+    except (AttributeError, KeyError, TypeError):
+        return []
+
+
+def _from_columns(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of an object that has a list for each column, or an object as pandas writes it."""
+    columns = {
+        heading: dict(enumerate(cells)) if isinstance(cells, list) else cells
+        for heading, cells in whole.items()
+        if isinstance(cells, list | dict) and cells
+    }
+    keys = next(iter(columns.values()), {}).keys()
+    if len(columns) < 2 or any(cells.keys() != keys for cells in columns.values()):
+        return []
+    if not any(role_of(each) is Role.FILE for each in columns) or any(
+        isinstance(cell, dict) for cells in columns.values() for cell in cells.values()
+    ):
+        return []
+    return [{heading: cells[key] for heading, cells in columns.items()} for key in keys]
 
 
 def _table(sheet: str, values: Iterable[tuple[int, Any]], names_image: NamesImage) -> Table:

@@ -61,7 +61,7 @@ def read_kept(listings: Sequence[Listing], wanted: Iterable[str]) -> KeptRows:
     for name in wanted:
         columns = flagged_columns(listings, "keep_column", name)
         listing, column = next(iter(columns.items()))
-        title = listing.table.title(column) if name.isdecimal() else name
+        title = listing.table.title(column) if name.rpartition(":")[2].isdecimal() else name
         kept[title] = _cells(columns)
         if not kept[title]:
             raise DataError(f"--keep-column {name!r} is empty for every image; leave it out.")

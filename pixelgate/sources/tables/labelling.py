@@ -12,14 +12,16 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables import label_values
 from pixelgate.sources.tables.columns import IDS, Holds
+from pixelgate.sources.tables.header import plain
 from pixelgate.sources.tables.image_index import Image, ImageIndex
 from pixelgate.sources.tables.label_columns import Basis, Choice, NoChoice, choose_columns
 from pixelgate.sources.tables.listings import Listing
 from pixelgate.sources.tables.lists import as_lists, truth_of
 from pixelgate.sources.tables.rows import Row
-from pixelgate.sources.tables.spelling import meaning
+from pixelgate.sources.tables.spelling import class_key, meaning
 from pixelgate.sources.targets.labels import Label
 
+_VERDICT = re.compile("confidence|(is)?present|presence")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -52,7 +54,7 @@ class Labelling:
         ]
         if needed:
             largest = max(needed, key=lambda each: len(each.listing.images))
-            raise DataError(largest.listing.fault or _unclear(largest))
+            raise DataError(largest.listing.fault or _unclear(largest, self._options.task))
         tests = [
             image.key
             for image in self._index.images
@@ -61,7 +63,8 @@ class Labelling:
         label_values.drop_placeholders(self.labels, tests)
         one_hot = (each.titles for each in self.used if each.basis is Basis.ONE_HOT)
         headings = [title for titles in one_hot for title in titles]
-        names, warnings = label_values.standardise(self.labels, headings, classes, self._options)
+        known = self._without_mere_folders(classes)
+        names, warnings = label_values.standardise(self.labels, headings, known, self._options)
         self.classes = names
         self.warnings += merge_findings(warnings) + merge_findings(self._doubts())
         self.warnings += label_values.doubt_of_test_labels(self.labels, tests)
@@ -72,6 +75,17 @@ class Labelling:
             return None
         are_single = all(isinstance(label, str) for label in self.labels.values())
         return TaskName.CLASSIFY if are_single else TaskName.MULTILABEL
+
+    def _without_mere_folders(self, classes: Collection[str]) -> Collection[str]:
+        """The label 1 is not respelled after a folder 001 that the labels cut across."""
+        numbers = {name for name in classes if name.isdecimal()}
+        agreements = [
+            class_key(label) in folders
+            for image in (self._index.images if numbers else ())
+            if isinstance(label := self.labels.get(image.key), str)
+            and (folders := self._index.classes_of(image))
+        ]
+        return set(classes) - numbers if sum(agreements) < len(agreements) / 2 else classes
 
     def _is_needed(self, listing: Listing) -> bool:
         """Whether only this table could label its images. A test set may do without."""
@@ -108,7 +122,13 @@ class Labelling:
         wants_lists = self._options.task == TaskName.MULTILABEL
         meanings: dict[str, Label | None] = dict(as_lists(set(table.column(column)), wants_lists))
         meanings[""] = () if wants_lists else None
-        return lambda row: meanings.get(row.cell(column), row.cell(column))
+        verdict = _verdict_column(choice) if wants_lists else None
+
+        def stated(row: Row) -> Label | None:
+            is_denied = verdict is not None and truth_of(row.cell(verdict)) is False
+            return () if is_denied else meanings.get(row.cell(column), row.cell(column))
+
+        return stated
 
     def _why_not_use(self, choice: Choice, label_of: Callable[[Row], Label | None]) -> str | None:
         listing = choice.listing
@@ -157,7 +177,7 @@ class Labelling:
             other_way = (
                 "give --task multilabel if it can have several"
                 if giver is choice
-                else "choose a column that only one table has with --label-column"
+                else "choose a table by a part of its name, as in --label-column NAME:COLUMN"
             )
             raise DataError(
                 f"{title} line {line} labels {image.name!r} {label!r}, but it is already "
@@ -185,6 +205,16 @@ class Labelling:
             yield from label_values.doubts_from_heading(self.used[0].titles[0], self.labels)
 
 
+def _verdict_column(choice: Choice) -> int | None:
+    """Open Images, for one, also has rows for the classes that an image was found not to show."""
+    for column in choice.listing.free_columns():
+        is_verdict = column.holds is Holds.YES_OR_NO and _VERDICT.fullmatch(plain(column.title))
+        if is_verdict and column.number not in choice.columns:
+            choice.listing.taken.add(column.number)
+            return column.number
+    return None
+
+
 def _are_alike(one: Label | None, other: Label) -> bool:
     if one is None:
         return False
@@ -192,7 +222,7 @@ def _are_alike(one: Label | None, other: Label) -> bool:
     return first == second
 
 
-def _unclear(undecided: NoChoice) -> str:
+def _unclear(undecided: NoChoice, task: str | None) -> str:
     listing = undecided.listing
     header = listing.table.header
     if not header:
@@ -205,5 +235,6 @@ def _unclear(undecided: NoChoice) -> str:
         "head that column 'label', or name it with --label-column."
     )
     if sum(column.holds is Holds.YES_OR_NO for column in listing.free_columns()) > 1:
-        message += " For the columns of 0 and 1, give --task multilabel, or list them with commas."
+        or_task = "" if task else ", or give --task multilabel"
+        message += f" For columns of 0 and 1, list them with commas{or_task}."
     return message

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files
@@ -40,6 +41,7 @@ class Listing:
     fault: str | None  # The error that is due if the table is needed.
     warnings: list[Finding]  # Due if it is used.
     is_list_of_sizes: bool
+    joined: Sequence[str] = ()  # The other files that its columns came from.
     taken: set[int] = dataclasses.field(default_factory=set)  # Columns.
     is_used: bool = False
     label_column: int | None = None
@@ -66,6 +68,11 @@ class Listing:
         pairs = zip(self.images, self.table.rows, strict=True)
         return ((image, row) for image, row in pairs if image)
 
+    def flag_for(self, column: int) -> str:
+        """What names the column to a flag, among other tables that have no header either."""
+        stem = posixpath.splitext(tidy(self.base_name))[0]
+        return shlex.quote(self.table.heading(column) or f"{stem}:{column + 1}")
+
     def take(self, *columns: int) -> None:
         self.taken.update(columns)
         self.is_used = True
@@ -89,12 +96,19 @@ def read_listings(
         tables = read_tables(files.join(root, name), name, options, index.likeness)
     except DataError as error:
         return [Unmatched(name, "cannot be read", error=error)]
-    found = [_listing(root, name, table, index, options) for table in tables or [Table([])]]
+    found = [as_listing(root, name, table, index, options) for table in tables or [Table([])]]
     return [each for each in found if isinstance(each, Listing)] or found[:1]
 
 
 def flagged_columns(listings: Sequence[Listing], option: str, wanted: str) -> dict[Listing, int]:
-    """The column that a flag means, in each table that has it. A heading outranks a number."""
+    """The column that a flag means, in each table that has it. A heading outranks a number.
+
+    "partition:2" means the second column of the tables with "partition" in their names.
+    """
+    part, _, own = wanted.rpartition(":")
+    named = [each for each in listings if part and part.casefold() in each.title.casefold()]
+    if named and all(find_column(each.table.header, wanted) is None for each in listings):
+        listings, wanted = named, own
     found = {
         listing: column
         for listing in listings
@@ -121,7 +135,7 @@ def _columns_of(listing: Listing) -> str:
     return f"{listing.title} has no header, and its columns go up to {table.width}"
 
 
-def _listing(
+def as_listing(
     root: str, name: str, table: Table, index: ImageIndex, options: ConvertOptions
 ) -> Listing | Unmatched:
     rivals = file_column.file_columns(table, index, options.label_column)

@@ -99,7 +99,10 @@ def _guessed(
             f"The column {table.title(unclear[0])!r} may give splits, but was not used: it is not "
             f"clear what {listed(sorted(set(table.column(unclear[0]))))} stand for."
         )
-        fix = f"write {_NAMES_WANTED} in it, or name it with --split-column or --group-column."
+        fix = (
+            f"write {_NAMES_WANTED} in it, head a column of 0 and 1 'is_train' or 'is_test', or "
+            f"give --split-column or --group-column {listing.flag_for(unclear[0])}."
+        )
         warnings.append(_unused(listing, problem, fix))
     return None
 
