@@ -40,7 +40,7 @@ _NUMBERED_LINES = [
     re.compile(r"(?P<id>\d{1,9}) *(?P<mark>[:,;=\t ])\s*(?P<name>.+)"),
     re.compile(r"(?P<name>.*[^:,;=\s]) *(?P<mark>[:,;=\t ])\s*(?P<id>\d{1,9})"),
 ]
-_IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|p[bgp]m)\b", re.IGNORECASE)
+IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|p[bgp]m)\b", re.IGNORECASE)
 _MACHINE_ID = re.compile(r"/[mg]/\w+|n\d{8}|\d*")  # Of Freebase or WordNet, or a bare number.
 _PLACEHOLDERS = ("???", "N/A")  # These hold the place of an id that is not in use.
 _LIST_KEYS = ("names", "id2label", "label2id", "class_names", "classes", "labels", "categories")
@@ -105,7 +105,7 @@ def _entries(text: str, name: str) -> _Entries:
 def _by_id(entries: _Entries) -> dict[int, str]:
     """Is empty unless the entries are fit to be classes."""
     names = {at if id_ is None else id_: tidy(name) for at, (id_, name) in enumerate(entries)}
-    if len(names) < len(entries) or any(map(_IMAGE_NAME.search, names.values())):
+    if len(names) < len(entries) or any(map(IMAGE_NAME.search, names.values())):
         return {}
     names = {id_: name for id_, name in sorted(names.items()) if name not in ("", *_PLACEHOLDERS)}
     uses = collections.Counter(names.values())
@@ -126,7 +126,7 @@ def _in_lines(lines: Sequence[str]) -> _Entries:
 
 def _are_whole_names(rows: Sequence[re.Match[str]]) -> bool:
     """Whether the numbers are parts of names, as in "Grade 1" or "50 cents", and not ids."""
-    if any(row["mark"] != " " or _IMAGE_NAME.search(row["name"]) for row in rows):
+    if any(row["mark"] != " " or IMAGE_NAME.search(row["name"]) for row in rows):
         return False
     return len({row["name"] for row in rows}) == 1 or min(int(row["id"]) for row in rows) > 1
 

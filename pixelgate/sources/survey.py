@@ -10,6 +10,14 @@ from pixelgate.core import files
 from pixelgate.core.threads import map_by_size
 from pixelgate.sources.pictures import image_files
 from pixelgate.sources.text import as_bytes, as_name
+from pixelgate.sources.unread_formats import RAW_PHOTO
+
+_RAW_SUFFIXES = tuple(RAW_PHOTO.suffixes.split())
+
+
+def is_image(path: str, size: int) -> bool:
+    """A camera's raw photo passes for a TIFF, but would decode to its thumbnail."""
+    return not path.lower().endswith(_RAW_SUFFIXES) and image_files.is_image(path, size)
 
 
 class Entry(NamedTuple):
@@ -48,9 +56,9 @@ class Survey:
 
     def _row(self, file: files.FileInfo) -> tuple[bytes, bytes, int, bool, bool]:
         is_junk = files.is_junk(file.name)
-        is_image = not is_junk and image_files.is_image(self.path(file.name), file.size)
+        is_read = not is_junk and is_image(self.path(file.name), file.size)
         folder = file.name.rpartition("/")[0]
-        return as_bytes(file.name), as_bytes(folder), file.size, is_image, is_junk
+        return as_bytes(file.name), as_bytes(folder), file.size, is_read, is_junk
 
     def close(self) -> None:
         self._db.close()

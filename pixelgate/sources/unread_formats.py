@@ -24,6 +24,9 @@ class UnreadFormat(NamedTuple):
     signature: bytes | None = None  # A pattern for the start of the file.
 
 
+RAW_PHOTO = UnreadFormat(
+    "a camera's raw photo", _AS_IMAGES, ".arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw"
+)
 # The first to match names a file, so MATLAB stands before the HDF5 that it may be built on.
 _FORMATS = (
     UnreadFormat(
@@ -57,7 +60,7 @@ _FORMATS = (
     UnreadFormat("a JPEG XL image", _AS_IMAGES, ".jxl"),
     UnreadFormat("an OpenEXR image", _AS_IMAGES, ".exr", rb"v/1\x01"),
     UnreadFormat("a Photoshop image", _AS_IMAGES, ".psd", rb"8BPS"),
-    UnreadFormat("a camera's raw photo", _AS_IMAGES, ".arw .cr2 .cr3 .dng .nef .orf .raf .rw2"),
+    RAW_PHOTO,
     UnreadFormat("an SVG drawing", _AS_IMAGES, ".svg"),
     UnreadFormat("a PDF document", _AS_IMAGES, ".pdf", rb"%PDF-"),
     UnreadFormat(

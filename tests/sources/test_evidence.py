@@ -435,3 +435,48 @@ def test_lists_and_class_names_reach_the_records(tmp_path):
         (each["split"], each["image/class/label"], each["image/class/text"])
         for each in map(by_name(tmp_path / "out").get, images)
     ] == [("train", 1, b"bee"), ("train", 0, b"ox"), ("eval", 0, b"ox")]
+
+
+def test_a_lone_folder_named_for_a_split_is_no_class(tmp_path):
+    assert Read(tmp_path, "train_v2/1.png train_v2/2.png").labels == {
+        "train_v2/1.png": None,
+        "train_v2/2.png": None,
+    }
+
+
+def test_numbered_folders_that_recur_inside_the_classes_are_named(tmp_path):
+    assert Read(tmp_path, in_classes("8863", "8864", classes="01")).codes == ["merged-folders"]
+
+
+def test_labels_are_not_spelled_as_the_parts_that_they_cut_across(tmp_path):
+    labels = {f"00{n // 6}/p{n}.png": str(n % 3) for n in range(12)}
+    texts = {"all.csv": table("file label", labels.items())}
+    assert Read(tmp_path, labels, texts).labels == labels
+
+
+def test_patients_are_no_classes_beside_an_unclear_table(tmp_path):
+    names = [f"{'train' if n < 4 else 'val'}/patient{n}/a.png" for n in range(6)]
+    rows = [(name, "xy"[n % 2], "uvw"[n % 3]) for n, name in enumerate(names)]
+    with pytest.raises(DataError, match="--label-column"):
+        Read(tmp_path, names, {"all.csv": table("path edema mass", rows)})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("gt", "a/0.png 1\na/1.png 2\n"),
+        ("output.manifest", '{"source-ref": "0.png"}\n{"source-ref": "1.png"}\n'),
+        ("x/a/0.cls", "1"),
+        ("x/a/raw.NEF", encode(picture(0, 12, 16), "TIFF")),
+    ],
+)
+def test_files_that_are_not_read_are_named(tmp_path, name, content):
+    read = Read(tmp_path, in_classes("x"), {name: content})
+    assert name in read.warnings["unused-files"].message
+    assert sorted(read.examples) == in_classes("x")
+
+
+def test_masks_are_not_counted_as_skipped(tmp_path):
+    masks = {f"masks/{n}.png": encode(np.zeros((12, 16), np.uint8), "PNG") for n in range(2)}
+    read = Read(tmp_path, "images/0.png images/1.png", {**masks, "README.md": "#"})
+    assert read.outline.skipped == 1

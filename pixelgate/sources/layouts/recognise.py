@@ -19,7 +19,7 @@ from pixelgate.sources.layouts.arrays.stored import is_named_as_arrays
 from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, Source
 from pixelgate.sources.layouts.parquet.layout import Parquet
 from pixelgate.sources.layouts.parquet.stored import is_parquet
-from pixelgate.sources.pictures import image_files
+from pixelgate.sources.survey import is_image
 from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.writing.outline import Written
 
@@ -82,7 +82,7 @@ def _recognise_file(path: str) -> Source:
         raise NoSourceError(f"The source {path} is not read, as it is {found.name}; {found.fix}.")
     if archives.is_archive(path):
         return Archive(path)
-    if cifar.is_batch(path) or image_files.is_image(path, files.info(path).size):
+    if cifar.is_batch(path) or is_image(path, files.info(path).size):
         raise NoSourceError(
             f"The source {path} is a single batch or image; name its folder instead."
         )
@@ -166,7 +166,7 @@ def _look_into(folder: str, shown: str) -> Contents:
         path = files.join(folder, file.name)
         if files.is_junk(file.name):
             continue
-        if image_files.is_image(path, file.size):
+        if is_image(path, file.size):
             images += 1
             image_folders.add(posixpath.dirname(file.name))
         elif file.size != files.UNREADABLE:

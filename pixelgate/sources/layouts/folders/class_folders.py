@@ -40,11 +40,13 @@ class ClassFolders:
         }
 
     def _has_lone_class(self, branch: Branch) -> bool:
-        """Not so test/unknown/, val/images/ and train/train/."""
+        """Not so test/unknown/, val/images/, train/train/ and train_v2/."""
         if branch.split == "test" and self.names:
             return False
         return not any(
-            names.is_container(name) or (branch.split and splits.mentioned_in(name) == branch.split)
+            names.is_container(name)
+            or splits.named_by(name)
+            or (branch.split and splits.mentioned_in(name) == branch.split)
             for name in branch.class_names
         )
 
@@ -89,12 +91,17 @@ class ClassFolders:
             )
 
     def _deeper_folders(self) -> Iterator[Finding]:
-        """Of animal/cat/ and animal/dog/, but not of cat/2019/ and cat/2020/."""
+        """Of animal/cat/, and of 8863/0/ beside 8864/0/, but not of cat/2019/ and cat/2020/."""
+        classes_with = collections.defaultdict(set)
+        for folder, name in self.by_folder.items():
+            classes_with[posixpath.basename(folder)].add(name)
         inside = collections.defaultdict(list)
         for folder, name in self.by_folder.items():
             last = posixpath.basename(folder)
             is_numbered = any(character.isdigit() for character in last)
-            if names.class_key(last) != names.class_key(name) and not is_numbered:
+            is_part = names.is_container(last) or names.are_serial([last])
+            may_be_class = not is_numbered or (len(classes_with[last]) > 1 and not is_part)
+            if names.class_key(last) != names.class_key(name) and may_be_class:
                 inside[self._tree.branch_of[folder], name].append(folder)
         merged = [folder for own in inside.values() if len(own) > 1 for folder in own]
         if merged:

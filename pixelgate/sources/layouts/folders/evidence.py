@@ -114,7 +114,7 @@ class _Evidence:
             name
             for name in self._offers.used
             if not name.lower().endswith((".csv", ".tsv"))
-            and not splits.named_by(posixpath.basename(name).removesuffix(".txt"))
+            and not (name.endswith(".txt") and splits.mentioned_in(posixpath.basename(name)))
         }
         pattern = self._options.label_pattern
         facts = self._facts(annotation_files, wants_labels=not pattern)

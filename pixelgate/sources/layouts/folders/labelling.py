@@ -60,9 +60,11 @@ class Labelling:
         return folders.are_serial and not compared.renames
 
     def _needs_table(self) -> bool:
-        if self.folders.names and not self.folders.are_containers:
+        folders = self.folders
+        are_apart = folders.are_serial and len(folders.branches) > 1 and not folders.recur_in_splits
+        if folders.names and not (folders.are_containers or are_apart):
             return False
-        return bool(self.facts.choices) or not self.folders.by_folder
+        return bool(self.facts.choices) or not folders.by_folder
 
     def _from_table(self, compared: Comparison) -> Targets:
         facts = self.facts

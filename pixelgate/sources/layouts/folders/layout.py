@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 
 from pixelgate.core.errors import DataError
 from pixelgate.sources.job import Job
@@ -37,7 +38,7 @@ class ImageFolder(Layout):
             survey = on_error.enter_context(contextlib.closing(Survey(self.path)))
             verdict = weigh(survey, job)
             selection = Selection(verdict)
-            outline = self._outline(verdict, selection, len(survey))
+            outline = self._outline(verdict, selection, _count_files(survey, verdict))
             on_error.pop_all()
         parts = in_parts(selection.examples(), selection.count, _TASK_FILES)
         return _SurveyedReading(parts, outline, survey)
@@ -59,3 +60,12 @@ class ImageFolder(Layout):
         if found := verdict.annotations:
             return dataclasses.replace(outline, legend=found.legend, usual_view=found.usual_view)
         return outline
+
+
+def _count_files(survey: Survey, verdict: Verdict) -> int:
+    """A mask or a file of boxes that was read is written with its images, so it is not skipped."""
+    if not verdict.annotations:
+        return len(survey)
+    read = set(verdict.annotations.used)
+    every = itertools.chain(survey.images(), survey.others())
+    return len(survey) - sum(file.name in read for file in every)

@@ -27,9 +27,9 @@ _PART = re.compile(
     r"|images|imgs|data|train|val|test) (\d+|[a-z])( of \d+)?$"
 )
 _RECORDING = re.compile(
-    r"(?i)(seq(uence)?|vid(eo)?|clip|scene|cam(era)?|patient|case|session|run|day)[-_ ]?\d+"
-    r"|\D*(19|20)\d\d"
+    r"(?i)(seq(uence)?|vid(eo)?|clip|scene|cam(era)?|patient|case|study|session|run|day)[-_ ]?\d+"
 )
+_YEAR_LAST = re.compile(r"\D*(19|20)\d\d")
 _SERIAL = re.compile(r"0\d+|(19|20)\d\d([-_.]?\d\d){0,2}")
 
 
@@ -51,14 +51,16 @@ def is_container(name: str) -> bool:
 
 def is_recording(name: str) -> bool:
     """Whether a name tells where or when images were taken, as "video3" and "VOC2012" do."""
-    return bool(_RECORDING.fullmatch(name))
+    return bool(_RECORDING.fullmatch(name) or _YEAR_LAST.fullmatch(name))
 
 
 def are_serial(names: Iterable[str]) -> bool:
-    """Whether folders are dates or padded numbers, which may be classes or mere parts."""
-    numbers = list(names)
-    are_numbers = all(re.fullmatch(r"[-_.\d]+", name) for name in numbers)
-    return are_numbers and any(map(_SERIAL.fullmatch, numbers))
+    """Whether folders are dates, padded numbers or patients, which may be classes or mere parts."""
+    found = list(names)
+    are_numbers = all(re.fullmatch(r"[-_.\d]+", name) for name in found)
+    return (
+        any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(_RECORDING.fullmatch, found))
+    )
 
 
 def class_key(name: str) -> object:

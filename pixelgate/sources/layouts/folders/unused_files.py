@@ -8,18 +8,24 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits, unread_formats
+from pixelgate.sources.class_names import IMAGE_NAME
 from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.text import tidy
 
 _MOST_LISTED, _MOST_SHOWN = 1000, 3
+_HEAD_BYTES = 4096
 _HARMLESS = re.compile(
     r"readme|licen[cs]e|copying|citation|changelog|requirements|submission|checksum|md5|sha\d+|\.pdf$"
 )
 _TELLING = re.compile(r"label|class|categor|annot|split|list|fold|attr|partition|truth|caption|box")
+_COMPANION_SUFFIXES = (
+    ".txt", ".json", ".xml", ".caption", ".cls", ".class", ".label", ".labels", ".tags", ".pts",
+)  # fmt: skip
 _ALONE = "they are read only as a source of their own, so name one as the source"
 _AS_TABLE = "if they hold labels or splits, write those to a CSV table with the images' names"
 
@@ -65,7 +71,7 @@ _BY_SUFFIX = {
 def find_companions(survey: Survey) -> set[str]:
     """The files, in any folder, that are named as a.txt or a.jpg.json is after a.jpg."""
     by_stem = collections.defaultdict(list)
-    for file in survey.others(".txt", ".json", ".xml", ".caption"):
+    for file in survey.others(*_COMPANION_SUFFIXES):
         stem = posixpath.splitext(file.base_name)[0]
         if not (names.is_plain_split(stem) or _HARMLESS.fullmatch(stem.lower())):
             by_stem[stem].append(file.name)
@@ -84,11 +90,9 @@ def find_unused(
     listed: list[str] = []
     counts: collections.Counter[_Kind] = collections.Counter()
     first: dict[_Kind, list[str]] = collections.defaultdict(list)
-    for _, name, _ in survey.others():
+    for _, name, size in survey.others():
         if name in used:
             continue
-        if len(listed) < _MOST_LISTED:
-            listed.append(tidy(name))
         kind = (
             _CLASS_LIST
             if name in class_lists
@@ -96,6 +100,10 @@ def find_unused(
             if name in companions
             else _kind(name)
         )
+        if len(listed) < _MOST_LISTED:
+            listed.append(tidy(name))
+            if not kind and size > 0 and _lists_images(survey.path(name)):
+                kind = _TABLE
         if kind:
             counts[kind] += 1
             if counts[kind] <= _MOST_SHOWN:
@@ -118,6 +126,15 @@ def _kind(name: str) -> _Kind | None:
     is_text = base.endswith((".txt", ".lst", ".list", ".dat", ".data")) or "." not in base
     is_telling = _TELLING.search(base) or splits.mentioned_in(base)
     return _TABLE if is_text and is_telling else None
+
+
+def _lists_images(path: str) -> bool:
+    """Whether most of a file's first lines name an image, whatever the file is called."""
+    if _HARMLESS.search(posixpath.basename(path).lower()):
+        return False
+    lines = files.read(path, _HEAD_BYTES).decode("ascii", "replace").splitlines()
+    naming = sum(1 for line in lines if IMAGE_NAME.search(line))
+    return naming > max(1, len(lines) / 2)
 
 
 def _warning(kind: _Kind, first: list[str], count: int) -> Finding:
