@@ -23,7 +23,8 @@ from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.text import decode, tidy
 
 _TABLE_NAME = re.compile(
-    r".*(class|label|colou?r|palette|legend|meta|config).*\.(csv|tsv|txt|json)", re.IGNORECASE
+    r".*(class|label|colou?r|palette|legend|meta|config).*\.(csv|tsv|txt|json)|dataset\.json",
+    re.IGNORECASE,
 )
 _MAX_BYTES = 1 << 20
 _MOST_IN_A_FOLDER = 8  # More are files about one image each.

@@ -84,6 +84,12 @@ def _is_jpeg(name: str) -> bool:
     return name.lower().endswith((".jpg", ".jpeg"))
 
 
+def _is_twin(name: str, image: str) -> bool:
+    stem = image.rpartition(".")[0]
+    starts = (f"{stem}_", f"{stem}.") if _is_jpeg(image) else f"{stem}_"
+    return bool(stem) and name.startswith(starts) and not _is_jpeg(name)
+
+
 class Search:
     """No file is read unless some names suggest masks."""
 
@@ -133,21 +139,25 @@ class Search:
         return [mask for mask in masks if not _is_jpeg(mask.name)]
 
     def _beside_images(self) -> Iterator[Entry]:
-        """What is no JPEG and lies outside images/, where there is such a folder."""
+        """What is no JPEG and lies outside images/, or in y/ where x/ is the only other folder."""
         is_images = re.compile("images?|imgs?", re.IGNORECASE).fullmatch
         others = [name for name, parts in self._parts.items() if not any(map(is_images, parts))]
+        words = {name: splits.decoration_of(parts[-1]) for name, parts in self._parts.items()}
+        if set(words.values()) == {("x",), ("y",)}:
+            others = [name for name in words if words[name] == ("y",)]
         for folder in others if len(others) < len(self._parts) else ():
             yield from (each for each in self._survey.images(folder) if not _is_jpeg(each.name))
 
     def _marked_and_twins(self) -> tuple[list[Entry], list[Entry]]:
-        """The files named as "7_mask.png" is, and each "7.png" that follows a "7.jpg"."""
+        """The files named as "7_mask.png" is, and each "7.png" or "7_b.png" after a "7.jpg"."""
         marked, twins, previous = [], [], ""
         for entry in self._survey.images():
             if mask_words.is_marked_as_mask(entry.name):
                 marked.append(entry)
-            elif previous.startswith(entry.name[:-3]) and _is_jpeg(previous):
+            elif _is_twin(entry.name, previous):
                 twins.append(entry)
-            previous = entry.name
+            else:
+                previous = entry.name
         return marked, twins
 
     def _tried(self, masks: Sequence[MaskFile], is_named: bool = True) -> Pairing | None:
