@@ -1,14 +1,30 @@
 """What holds for boxes of any format, and the tables of boxes."""
 
 import io
+import json
 
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from PIL import Image, ImageOps
 
-from tests.sources.annotated import coco, converted, near, offers, read, stated, voc, warned
-from tests.support import encode
+from pixelgate import DataError
+from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.annotations.image_lookup import ImageLookup
+from pixelgate.sources.conversion import preview
+from tests.sources.annotated import (
+    coco,
+    converted,
+    make_source,
+    near,
+    offers,
+    read,
+    records,
+    stated,
+    voc,
+    warned,
+)
+from tests.support import by_name, encode, mutations
 
 CAT, DOG = ("cat", 4, 2, 12, 8), ("dog", 10, 5, 30, 15)
 
@@ -96,6 +112,10 @@ def test_tables_of_the_object_detection_tutorials(tmp_path):
         ("file,class,left,top,width,height\na.jpg,cat,4,2,8,6", "cat", None),
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/1,.1,.3,.1,.4", "/m/1", "relative-boxes"),
         ("image,xmin,ymin,xmax,ymax\na.jpg,4,2,12,8", "object", "no-class-names"),
+        ("patient,x,y,width,height,label\na,4,2,8,6,cat", "cat", "guessed-column"),
+        ("file,label,x,y,w,h\na.jpg,cat,.2,.25,.2,.3", "cat", "guessed-column"),
+        ("file,label,x_center,y_center,w,h\na.jpg,cat,8,5,8,6", "cat", None),
+        ("file,label,cx,cy,width,height\na.jpg,cat,.2,.25,.2,.3", "cat", None),
     ],
 )
 def test_spellings_of_a_table(tmp_path, table, name, code):
@@ -127,3 +147,107 @@ def test_a_table_of_boxes_can_give_classes(tmp_path, options):
     table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8\nb.jpg,dog,4,2,12,8"
     manifest, _ = converted(tmp_path, {"a.jpg": None, "b.jpg": None, "x.csv": table}, **options)
     assert (manifest.task, list(manifest.classes)) == ("classify", ["cat", "dog"])
+
+
+def test_a_point_beside_the_images_size_is_no_box(tmp_path):
+    assert not offers(tmp_path, {"a.jpg": None, "x.csv": "file,width,height,x,y\na.jpg,40,20,4,2"})
+
+
+HERDS = {
+    **dict.fromkeys(["a.jpg", "b.jpg"]),
+    "boxes.csv": "file,class,species,xmin,ymin,xmax,ymax,fold,later,farm\n"
+    "a.jpg,pet,cat,4,2,12,8,train,val,x\na.jpg,pet,dog,10,5,30,15,train,val,x\n"
+    "b.jpg,pet,dog,10,5,30,15,val,train,y",
+}
+
+
+def test_a_table_names_the_columns_that_it_leaves(tmp_path):
+    found = read(tmp_path, HERDS)
+    assert found.splits == {"a.jpg": "train", "b.jpg": "eval"}
+    assert "'species', 'later', 'farm'" in warned(found, "unused-columns")
+
+
+def test_column_flags_win_in_a_table(tmp_path):
+    columns = {"split_column": "later", "group_column": "farm", "keep_column": ("farm",)}
+    _, found = converted(tmp_path, HERDS, task="detect", label_column="species", **columns)
+    assert {name: (each["split"], each["names"]) for name, each in found.items()} == {
+        "a.jpg": ("eval", ["cat", "dog"]),
+        "b.jpg": ("train", ["dog"]),
+    }
+    assert by_name(tmp_path / "out")["b.jpg"]["image/meta/farm"] == b"y"
+
+
+@pytest.mark.parametrize("flag", ["label_column", "split_column", "group_column", "keep_column"])
+def test_a_flag_for_a_column_that_the_table_lacks_fails(tmp_path, flag):
+    with pytest.raises(DataError, match=r"'age' is no column .*boxes.csv"):
+        preview(make_source(tmp_path, HERDS), ConvertOptions(task="detect", **{flag: "age"}))
+
+
+def test_a_curated_schema_keeps_the_ids(tmp_path):
+    converted(tmp_path, {"a.jpg": None, "a.json": coco({"a.jpg": [{}]}, ["yak", "dog", "cat"])})
+    later = make_source(tmp_path / "later", {"a.jpg": None, "a.xml": voc(CAT, DOG)})
+    convert(later, tmp_path / "again", schema=tmp_path / "out/schema.pbtxt")
+    assert records(tmp_path / "again")["a.jpg"]["ids"] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "view"), [("coco", "stored"), ("coco", "upright"), ("yolo", "upright")]
+)
+def test_polygons_stay_on_their_shapes(tmp_path, kind, view):
+    contents = {}
+    for orientation in range(1, 9):
+        pixels, exif = np.zeros((60, 90), np.uint8), Image.Exif()
+        pixels[6:20, 8:32], exif[0x0112] = 255, orientation
+        name = f"{orientation}.jpg"
+        contents[name] = encode(Image.fromarray(pixels), "jpeg", exif=exif, quality=95)
+        seen = Image.open(io.BytesIO(contents[name]))
+        seen = ImageOps.exif_transpose(seen) if view == "upright" else seen
+        left, top, right, bottom = map(int, bright_box(seen))
+        points = [left, top, right, top, right, bottom, left, bottom]
+        if kind == "yolo":
+            contents[f"{orientation}.txt"] = " ".join(
+                map(str, [0, *np.divide(points, seen.size * 4)])
+            )
+        else:
+            listed = {name: [{"segmentation": [points]}]}
+            contents[f"{orientation}.json"] = coco(listed, size=seen.size)
+    _, found = converted(tmp_path, contents, task="segment", max_size=45, storage="encoded")
+    assert len(found) == 8
+    for record in found.values():
+        shape = np.asarray(Image.open(io.BytesIO(record["image"])).convert("L")) > 127
+        np.testing.assert_array_equal(record["mask"], shape)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("cat/a.xml", voc(CAT)),
+        ("cat/a.txt", "0 .5 .5 .2 .2\n1 .1 .1 .9 .1 .9 .9"),
+        ("a.json", json.dumps(coco({"a.jpg": [{"segmentation": [[1, 1, 5, 1, 5, 5]]}]}))),
+        ("a.csv", "file,xmin,ymin,xmax,ymax\na.jpg,4,2,12,8"),
+    ],
+    ids=["voc", "yolo", "coco", "table"],
+)
+def test_a_broken_annotation_leaves_class_folders_whole(tmp_path, name, content):
+    source = make_source(tmp_path, dict.fromkeys(["cat/a.jpg", "dog/b.jpg"]))
+    for mutated in mutations(content.encode(), 12):
+        (source / name).write_bytes(mutated)
+        manifest = preview(source, ConvertOptions()).manifest
+        assert (manifest.classes, sum(manifest.splits.values())) == (("cat", "dog"), 2)
+
+
+def test_a_lookup_tries_few_of_many_namesakes(monkeypatch):
+    lookup, tried = ImageLookup(f"images/video{n}/1.jpg" for n in range(500)), []
+    may_be = lookup._may_be
+    monkeypatch.setattr(lookup, "_may_be", lambda *each: tried.append(each) or may_be(*each))
+    for n in range(500):
+        assert lookup.beside(f"exported/clip{n}/1.xml").images == [f"images/video{n}/1.jpg"]
+    assert len(tried) == 500
+
+
+def test_annotations_that_all_fit_many_images_are_refused(tmp_path):
+    words = ["".join(chr(97 + int(digit)) for digit in str(n)) for n in range(1000, 1150)]
+    contents = {f"images/{word}/1.jpg": b"" for word in words}
+    contents |= {f"annotations/x{word}/1.xml": voc(CAT) for word in words}
+    with pytest.raises(DataError, match="Many annotations fit several images"):
+        read(tmp_path, contents)

@@ -6,6 +6,7 @@ from pixelgate import DataError
 from pixelgate.core import files
 from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.annotations.mask_folders import find_masks
+from pixelgate.sources.conversion import preview
 from pixelgate.sources.survey import Survey
 from tests.support import by_name, encode, make_folder
 
@@ -60,6 +61,8 @@ LAYOUTS = [
     ("{n}_sat.jpg", "{n}_mask.png"),
     ("{s}/{n}.jpg", "{s}/{n}.png"),
     ("images/{n}.jpg", "lesions/{n}.png"),
+    ("eye_{n}L.jpg", "eye_{n}L_1stHO.png"),
+    ("x_{s}/{n}.png", "y_{s}/{n}.png"),
 ]
 
 
@@ -194,3 +197,35 @@ def test_voc(tmp_path, named, classes):
     assert {"unlisted-images", "unused-masks"} <= set(said(manifest))
     convert(source, tmp_path / "out", ConvertOptions(task="detect"))
     assert sorted(by_name(tmp_path / "out")) == [f"JPEGImages/{stem}.jpg" for stem in "cde"]
+
+
+@pytest.mark.parametrize(
+    ("image", "its_mask", "masked", "task"),
+    [
+        ("{c}/images/{n}.png", "{c}/masks/{n}.png", 4, "segment"),
+        ("{c}/images/{n}.png", "{c}/masks/{n}.png", 1, "classify"),
+        ("images/{c}/{n}.png", "masks/{c}/{n}.png", 4, "classify"),
+    ],
+)
+def test_masks_beside_most_images_win_over_folders(tmp_path, image, its_mask, masked, task):
+    places = [{"c": c, "n": n} for c in ("rural", "urban") for n in range(2)]
+    masks = [its_mask.format(**each) for each in places[:masked]]
+    source = source_of(tmp_path, [image.format(**each) for each in places], masks)
+    manifest = preview(source, ConvertOptions()).manifest
+    assert (manifest.task, sum(manifest.splits.values())) == (task, 4)
+    assert ("folders-not-classes" if task == "segment" else "unused-annotations") in said(manifest)
+
+
+def test_column_flags_and_names_beside_masks(tmp_path):
+    more = {
+        "cases.csv": "id,fold,patient\n1,train,p\n2,val,q",
+        "dataset.json": '{"labels": {"background": 0, "liver": 1}}',
+    }
+    images, masks = ([f"{kind}/{n}.png" for n in (1, 2)] for kind in ("images", "masks"))
+    options = ConvertOptions(split_column="fold", group_column="patient", keep_column=("patient",))
+    manifest = convert(source_of(tmp_path / "in", images, masks, more), tmp_path / "out", options)
+    assert manifest.classes == ("background", "liver")
+    assert {
+        name: (each["split"], each["image/meta/patient"])
+        for name, each in by_name(tmp_path / "out").items()
+    } == {"images/1.png": ("train", b"p"), "images/2.png": ("eval", b"q")}

@@ -141,3 +141,17 @@ def test_a_listed_split_with_no_labels_is_not_background(tmp_path):
 def test_broken_settings(tmp_path):
     with pytest.raises(DataError, match=r"data\.yaml is not YAML"):
         read(tmp_path, {"1.jpg": None, "1.txt": f"0 {BOX}", "data.yaml": "names: [cat"})
+
+
+def test_a_detectors_runs_are_no_examples(tmp_path):
+    line = "0 .5 .5 .2 .2"
+    contents = {
+        **dict.fromkeys(["images/1.jpg", "images/2.jpg", "runs/detect/train/labels.jpg"]),
+        **dict.fromkeys(["labels/1.txt", "labels/2.txt"], line),
+        "runs/detect/train/results.csv": "epoch,loss\n1,.9\n2,.7",
+        "runs/detect/predict/1.jpg": None,
+        "runs/detect/predict/labels/1.txt": line,
+    }
+    manifest, found = converted(tmp_path, contents)
+    assert sorted(found) == ["images/1.jpg", "images/2.jpg"]
+    assert "4 files in 'runs/'" in warned(manifest, "unused-files")

@@ -19,7 +19,6 @@ class Annotations:
 
     targets: Mapping[str, Annotation]  # By image. One that is known to be empty has no boxes.
     used: Collection[str]  # Every file that was read, or that needs no word. None is an example.
-    unlisted: Collection[str] = ()  # Images that a warning says were skipped, if this is taken.
     classes: Sequence[str] = ()  # Of boxes, in the source's order, where it has one.
     legend: Legend = dataclasses.field(default_factory=Legend)  # Of masks.
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)  # As the files state them.
@@ -38,9 +37,12 @@ class Offer:
     layout: str  # Such as "COCO boxes".
     origin: str  # The files or folders that hold the annotations, for messages.
     read: Callable[[], Annotations]  # Decodes no image. Raises DataError.
-    # Folders of images that are masks or the like, and so no examples, whichever offer is taken.
+    # Folders of images that are masks or plots, and so no examples, whichever offer is taken.
     mask_folders: Collection[str] = ()
+    warnings: Sequence[Finding] = ()  # These too hold whichever is taken.
     is_in_flag: bool = False  # Whether --masks names it.
+    outranks_folders: bool = False  # Whether it wins over folders that could be classes.
+    tables: Collection[str] = ()  # Its files that have columns, which flags may name.
 
 
 Finder = Callable[[Survey, ConvertOptions], Iterable[Offer]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from typing import Any
 
 from pixelgate.core.codes import Code
@@ -20,6 +20,8 @@ from pixelgate.sources.targets.boxes import Boxes
 from pixelgate.sources.text import tidy
 
 Said = Boxes | DrawnMask | str  # Text is a problem, and completes "The file ...".
+# Past these, the source is beyond use, and naming every doubtful pair would take square time.
+_MOST_DOUBTS, _MOST_DOUBTS_OF_AN_IMAGE = 10_000, 10
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -30,8 +32,11 @@ class _Claim:
 
 
 class Gathering:
-    def __init__(self, survey: Survey) -> None:
-        self.lookup = ImageLookup(entry.name for entry in survey.images())
+    def __init__(self, survey: Survey, no_examples: Container[str] = ()) -> None:
+        """`no_examples` are folders."""
+        images = (entry.name for entry in survey.images() if entry.folder not in no_examples)
+        self.lookup = ImageLookup(images)
+        self._doubts = 0
         self.used: set[str] = set()
         self.warnings: list[Finding] = []
         self._claims: dict[str, _Claim] = {}
@@ -51,6 +56,13 @@ class Gathering:
             self._strays.append(by)
         if len(found.images) > 1:
             said = f"is one of {listed(map(tidy, found.images))}, any of which {by} may mean"
+            self._doubts += len(found.images)
+            if self._doubts > _MOST_DOUBTS_OF_AN_IMAGE * len(self._claims) + _MOST_DOUBTS:
+                raise DataError(
+                    f"Many annotations fit several images: {by} may mean any of "
+                    f"{listed(map(tidy, found.images))}. Give the annotations their images' "
+                    "folders, or the images names of their own."
+                )
         for image in found.images:
             claim = _Claim(said, by, found.is_in_place)
             earlier = self._claims.get(image)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pixelgate.sources import splits
@@ -20,6 +21,7 @@ _ROLE = re.compile(
 )
 _MASK = re.compile("mask|segmentation", re.IGNORECASE)
 _CACHED_PAIRS = 10_000
+_FEW_NAMESAKES = 32  # So many folders can be tried one by one for each reference.
 _Words = tuple[str, ...]
 
 
@@ -44,11 +46,15 @@ class ImageLookup:
         self._words: dict[str, _Words] = {}
         self._by_words: dict[_Words, set[str]] = collections.defaultdict(set)
         self._by_ending: dict[str, set[str]] = collections.defaultdict(set)
+        self._by_word: dict[str, set[str]] = collections.defaultdict(set)
         for name in images:
             folder = posixpath.dirname(name)
             self._by_stem[_stem(name)].setdefault(folder, []).append(name)
             if folder not in self._words:
                 self._add_folder(folder)
+        most = max(_FEW_NAMESAKES, 2 * math.isqrt(len(self._words)))
+        self._by_rare_word = {word: its for word, its in self._by_word.items() if len(its) <= most}
+        self._without_rare_words = set(self._words).difference(*self._by_rare_word.values())
         self._splits = set(map(splits.mentioned_in, self._words))
         self._splits_of = functools.lru_cache(_CACHED_PAIRS)(_splits_of)
         self._place = functools.cache(self._find_place)
@@ -56,6 +62,8 @@ class ImageLookup:
     def _add_folder(self, folder: str) -> None:
         self._words[folder] = _telling_words(folder)
         self._by_words[self._words[folder]].add(folder)
+        for word in self._words[folder]:
+            self._by_word[word].add(folder)
         for ending in (f"/{_plain(folder)}", *_endings(folder)):
             self._by_ending[ending].add(folder)
 
@@ -84,13 +92,23 @@ class ImageLookup:
                 return Found(self._likeliest(images, name, place), is_in_place=True)
             in_place = in_place or images
         others = [
-            image for each in namesakes if self._may_be(each, place) for image in namesakes[each]
+            image
+            for each in self._worth_trying(namesakes, place)
+            if self._may_be(each, place)
+            for image in namesakes[each]
         ]
         if in_place and not any(_is_called(image, name) for image in others):
             return Found(self._likeliest(in_place, name, place), is_in_place=True)
         return Found(
             self._likeliest([each for each in others if each not in in_place], name, place)
         )
+
+    def _worth_trying(self, namesakes: Mapping[str, object], place: _Place) -> Iterable[str]:
+        """A thousand videos may each have a 1.jpg, and a rare word such as a number tells which."""
+        rare = [self._by_rare_word[word] for word in place.words if word in self._by_rare_word]
+        if len(namesakes) <= _FEW_NAMESAKES or not rare:
+            return namesakes
+        return namesakes.keys() & self._without_rare_words.union(*rare)
 
     def _find_place(self, folder: str, file: str) -> _Place:
         # Far up an absolute path, "test" is the name of a user or a project.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import posixpath
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -39,12 +40,24 @@ def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
         origin=origin,
         read=functools.partial(_read, survey, options, pairing, masks),
         is_in_flag=bool(options.masks),
+        outranks_folders=_lie_beside_images(pairing, survey.count_images() - len(masks)),
         mask_folders={
             folder
             for folder in folders
             if all(entry.name in masks for entry in survey.images(folder))
         },
     )
+
+
+def _lie_beside_images(pairing: Pairing, image_count: int) -> bool:
+    """Whether most lie as Urban/masks/ does beside Urban/images/, and not as masks/cat/ does."""
+    beside = {
+        image
+        for image, mask in pairing.pairs()
+        if (folder := folder_of(image)) != folder_of(mask.name)
+        and mask_words.role_of(posixpath.basename(folder)) == mask_words.Role.IMAGES
+    }
+    return 2 * len(beside) >= image_count
 
 
 def _as_asked(survey: Survey, flag: str, found: Pairing) -> Pairing:

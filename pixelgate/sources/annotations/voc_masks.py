@@ -9,8 +9,7 @@ import re
 from collections.abc import Mapping
 
 from pixelgate.core import files
-from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.errors import DataError
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.sources import splits
@@ -69,34 +68,20 @@ def _with_splits(annotations: Annotations, survey: Survey, options: ConvertOptio
     if not lists:
         return annotations
     split_of = dict(annotations.splits)
-    origins, unlisted = dict(annotations.split_origins), []
+    origins = dict(annotations.split_origins)
     roots = {match["root"] for match in lists}
     for root in sorted(roots):
         listed_in = _lists_by_stem(
             [each[0] for each in lists if each["root"] == root], survey, options
         )
-        has_train = "train" in map(splits.mentioned_in, set(listed_in.values()))
         for image in (*annotations.targets, *annotations.problems):
-            if not image.startswith(root):
-                continue
-            if name := listed_in.get(tidy(stem_of(image))):
+            if image.startswith(root) and (name := listed_in.get(tidy(stem_of(image)))):
                 split = split_of[image] = splits.mentioned_in(name) or "train"
                 origins.setdefault(split, tidy(name))
-            elif has_train:
-                unlisted.append(image)
     image_sets = tuple(folder_of(folder_of(match[0])) + "/" for match in lists)
     read = (each.name for each in survey.others() if each.name.startswith(image_sets))
-    left_out = set(unlisted)
-    return dataclasses.replace(
-        annotations,
-        targets={name: each for name, each in annotations.targets.items() if name not in left_out},
-        problems={name: why for name, why in annotations.problems.items() if name not in left_out},
-        used={*annotations.used, *read},
-        unlisted=left_out,
-        splits=split_of,
-        split_origins=origins,
-        warnings=[*annotations.warnings, *([_unlisted(unlisted)] if unlisted else [])],
-    )
+    used = {*annotations.used, *read}
+    return dataclasses.replace(annotations, used=used, splits=split_of, split_origins=origins)
 
 
 def _lists_by_stem(names: list[str], survey: Survey, options: ConvertOptions) -> dict[str, str]:
@@ -114,13 +99,3 @@ def _lists_by_stem(names: list[str], survey: Survey, options: ConvertOptions) ->
                     f"{stem!r} is in both {tidy(first)} and {tidy(name)}; list it in one split."
                 )
     return joint | single
-
-
-def _unlisted(images: list[str]) -> Finding:
-    return Finding(
-        Code.UNLISTED_IMAGES,
-        f"{len(images):,} images with masks are in no list of ImageSets/Segmentation, and were "
-        f"skipped: {listed(map(tidy, images), 3)}.",
-        "to use them, add each to a split's list.",
-        len(images),
-    )

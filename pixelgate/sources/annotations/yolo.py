@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
@@ -27,6 +29,8 @@ from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import decode, tidy
 
 _HEAD_BYTES = 1 << 15  # A polygon may have a thousand points.
+# Where Ultralytics saves its plots, and copies of images with its predictions drawn on them.
+_RUNS = re.compile(r"(.*/)?runs/(?=(detect|segment|pose|obb|classify|train|val|predict)(-seg)?/)")
 
 
 class _Labels(NamedTuple):
@@ -57,15 +61,22 @@ def find_yolo(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     folders = [folder for folder, entries in texts.items() if box_files.has_any(entries, is_labels)]
     if not folders:
         return
+    # Predictions are labels only in a source that has no others.
+    has_others = not all(_RUNS.match(f"{folder}/") for folder in folders)
+    everything = itertools.chain(survey.images(), survey.others()) if has_others else ()
+    of_runs = [entry for entry in everything if _RUNS.match(entry.name)]
+    run_folders = {entry.folder for entry in of_runs}
+    with_labels = set(folders) - run_folders
     entries = [
         entry
         for folder, some in texts.items()
         for entry in some
-        if folder in folders or "labels" in folder.lower().split("/") or entry.size == 0
+        if folder not in run_folders
+        and (folder in with_labels or "labels" in folder.lower().split("/") or entry.size == 0)
     ]
 
     def read(task: TaskName) -> Annotations:
-        return _Reader(survey, entries, task == TaskName.SEGMENT, options).read()
+        return _Reader(survey, entries, of_runs, task == TaskName.SEGMENT, options).read()
 
     layouts = {TaskName.DETECT: "YOLO boxes"}
     has_polygons = any(line.form(yolo_lines.are_poses([line])) == Form.POLYGON for line in sampled)
@@ -75,18 +86,37 @@ def find_yolo(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
         yield Offer(
             task=task,
             layout=layout,
-            origin=box_files.origin_of(f"{folder or '.'}/*.txt" for folder in folders),
+            origin=box_files.origin_of(f"{folder or '.'}/*.txt" for folder in sorted(with_labels)),
             read=functools.partial(read, task),
+            mask_folders=run_folders,
+            warnings=[_skipped_runs(of_runs)] if of_runs else (),
         )
+
+
+def _skipped_runs(entries: Collection[Entry]) -> Finding:
+    folders = {tidy(match[0]) for entry in entries if (match := _RUNS.match(entry.name))}
+    return Finding(
+        Code.UNUSED_FILES,
+        f"{len(entries):,} files in {listed(sorted(folders))} were taken for a detector's plots "
+        "and predictions, and were not used.",
+        "if they are examples, rename that folder.",
+        len(entries),
+    )
 
 
 class _Reader:
     def __init__(
-        self, survey: Survey, entries: Sequence[Entry], with_masks: bool, options: ConvertOptions
+        self,
+        survey: Survey,
+        entries: Sequence[Entry],
+        of_runs: Sequence[Entry],
+        with_masks: bool,
+        options: ConvertOptions,
     ) -> None:
         self._survey, self._entries = survey, entries
         self._with_masks, self._options = with_masks, options
-        self._gathering = Gathering(survey)
+        self._gathering = Gathering(survey, {entry.folder for entry in of_runs})
+        self._gathering.used.update(entry.name for entry in of_runs)
 
     def read(self) -> Annotations:
         survey, options, gathering = self._survey, self._options, self._gathering
@@ -190,6 +220,7 @@ class _Reader:
             name
             for _, name, _ in self._survey.images()
             if name not in gathering.images
+            and name not in gathering.used
             and posixpath.splitext(name)[0] not in unread
             and company(name) in labelled
         ]

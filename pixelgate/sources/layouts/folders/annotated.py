@@ -11,12 +11,12 @@ from pixelgate.sources.annotations.base import Annotations, Offer
 from pixelgate.sources.annotations.offers import find_offers
 from pixelgate.sources.layouts.folders.class_folders import ClassFolders
 from pixelgate.sources.layouts.folders.targets import Targets
-from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.survey import Survey
 
 _WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
 _NEEDED = {
-    TaskName.DETECT: "VOC, COCO or YOLO files",
+    TaskName.DETECT: "VOC, COCO or YOLO files, or a table with xmin, ymin, xmax and ymax",
     TaskName.SEGMENT: "--masks with their folder",
 }
 
@@ -28,21 +28,26 @@ class Offers:
         asked = _asked_task(options)
         self.is_asked = asked in _WHAT or bool(options.annotated_on)
         gives_labels = bool(options.label_column or options.label_pattern)
-        if self.is_asked and gives_labels:
-            raise DataError(
-                "--label-column and --label-pattern give labels, which do not fit masks or "
-                "boxes; leave them out, or keep a column with --keep-column."
-            )
 
         def fits(offer: Offer) -> bool:
             is_named = offer.is_in_flag or not options.masks
-            return asked in (None, offer.task) and is_named and not gives_labels
+            names_classes = bool(self.is_asked and options.label_column and offer.tables)
+            return asked in (None, offer.task) and is_named and (names_classes or not gives_labels)
 
         offers = find_offers(survey, options)
         self._all = sorted(offers, key=lambda each: (not fits(each), each.task != TaskName.DETECT))
         self._best = next(filter(fits, self._all), None)
+        if self.is_asked and gives_labels and not self._best:
+            raise DataError(
+                "--label-column and --label-pattern give labels, which do not fit masks or "
+                "boxes; leave them out, or keep a column with --keep-column."
+            )
         if asked in _WHAT and not self._best:
             raise self._none_fits(asked, options)
+        self.outrank_folders = self.is_asked or bool(self._best and self._best.outranks_folders)
+        names_columns = any(getattr(options, name) for name in COLUMN_OPTIONS)
+        # The best offer's tables, where they must be read for the columns that flags name too.
+        self.flagged_tables = set(self._best.tables if self._best and names_columns else ())
         self.mask_folders = {folder for each in offers for folder in each.mask_folders}
         self.used: set[str] = set()  # By any offer, so that no mask becomes an example.
         self._found: Annotations | DataError | None = None  # The best offer's.
@@ -52,7 +57,7 @@ class Offers:
             if offer is self._best:
                 self._found = found
             if isinstance(found, Annotations):
-                self.used.update(found.used, found.unlisted if offer is self._best else ())
+                self.used.update(found.used)
 
     def _none_fits(self, task: TaskName, options: ConvertOptions) -> DataError:
         flag = f"--masks {options.masks}" if options.masks else f"--task {task}"
@@ -82,6 +87,7 @@ class Offers:
         )
 
     def declined(self, taken: Offer | None = None) -> Iterator[Finding]:
+        yield from dict.fromkeys(each for offer in self._all for each in offer.warnings)
         first_of_task: dict[TaskName, Offer] = {}
         for offer in self._all:
             first = first_of_task.setdefault(offer.task, offer)

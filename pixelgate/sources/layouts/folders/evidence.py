@@ -99,9 +99,11 @@ class _Evidence:
     def _annotated(self) -> tuple[Annotations, Targets, Facts] | None:
         """Without a flag that asks for them, annotations yield to class folders and to labels."""
         offers = self._offers
-        if not offers.has_choice or (self._folders.outrank_annotations and not offers.is_asked):
+        yields = self._folders.outrank_annotations and not offers.outrank_folders
+        if not offers.has_choice or yields:
             return None
-        facts = self._facts(offers.used, wants_labels=not offers.is_asked)
+        wants_labels = not (offers.is_asked or offers.flagged_tables)
+        facts = self._facts(offers.used - offers.flagged_tables, wants_labels)
         if facts.labels:
             return None
         annotations, targets = offers.take(self._folders)
