@@ -12,7 +12,7 @@ from pixelgate.core.errors import DataError, UsageError, require
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.fields import FIELD_KINDS, Field
 from pixelgate.schemas.fields.entries import Entries, tag, tags_of
-from pixelgate.schemas.records.keys import FORMAT_VERSION, newer_format
+from pixelgate.schemas.records.keys import NEWEST_FORMAT_VERSION, newer_format
 
 schema_pb2 = lazy_module("tensorflow_metadata.proto.v0.schema_pb2")  # `--help` can do without it.
 
@@ -57,9 +57,9 @@ def to_proto(fields: Sequence[Field], constraints: str = "") -> Any:
 def parse(text: str, origin: str) -> tuple[list[Field], str]:
     """The fields and the curated constraints. A schema that is not valid raises UsageError."""
     entries = Entries(read_proto(text))
-    version = tags_of(entries.proto).get("format_version", str(FORMAT_VERSION))
+    version = tags_of(entries.proto).get("format_version", str(NEWEST_FORMAT_VERSION))
     require(version.isdecimal(), f"format_version is {version!r}; it must be a number.")
-    if int(version) > FORMAT_VERSION:
+    if int(version) > NEWEST_FORMAT_VERSION:
         raise DataError(newer_format(origin, version))
     for role in filter(None, (tags.get("role") for _, tags in entries.tagged())):
         require(role in _ROLES, f"unknown role {role!r}; use one of {', '.join(_ROLES)}.")

@@ -39,7 +39,7 @@ def encode_record(
     """
     name = filename.encode(errors="surrogateescape")
     if more:
-        entries = _shared_entries(payload_type, label, keys.FORMAT_VERSION) + _entries(more)
+        entries = _shared_entries(payload_type, label, keys.SECOND_FORMAT_VERSION) + _entries(more)
         before, between = _surroundings(entries, len(payload), len(name))
     else:
         before, between = _plain_surroundings(payload_type, label, len(payload), len(name))
@@ -71,7 +71,10 @@ def describe_written(
     """The schema of records that `encode_record` made from payloads of these types."""
     has_labels = bool(classes) and target_field is None
     first = next(iter(types))
-    others = {**_describing(first, keys.FORMAT_VERSION), **TextField(keys.FILENAME_KEY).encode("")}
+    others = {
+        **_describing(first, keys.SECOND_FORMAT_VERSION),
+        **TextField(keys.FILENAME_KEY).encode(""),
+    }
     return ImageSchema(
         key=keys.IMAGE_KEY,
         storage="raw" if first.format == "raw" else "encoded",

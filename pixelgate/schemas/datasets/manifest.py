@@ -13,7 +13,12 @@ from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
-from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, FORMAT_VERSION, newer_format
+from pixelgate.schemas.records.keys import (
+    FIRST_FORMAT_VERSION,
+    NEWEST_FORMAT_VERSION,
+    SECOND_FORMAT_VERSION,
+    newer_format,
+)
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
 from pixelgate.schemas.task_names import TaskName
 
@@ -44,7 +49,7 @@ class Manifest:
     @property
     def format_version(self) -> int:
         needs_more = self.task != TaskName.CLASSIFY or self.kept_columns or self.left_out_boxes
-        return FORMAT_VERSION if needs_more else FIRST_FORMAT_VERSION
+        return SECOND_FORMAT_VERSION if needs_more else FIRST_FORMAT_VERSION
 
     def save(self, dataset: str) -> None:
         fields = dataclasses.asdict(self)
@@ -63,7 +68,7 @@ class Manifest:
             return None
         try:
             fields = json.loads(text)
-            if (version := fields.pop("pixelgate_format_version")) > FORMAT_VERSION:
+            if (version := fields.pop("pixelgate_format_version")) > NEWEST_FORMAT_VERSION:
                 raise DataError(newer_format(dataset, version))
             fields["splits"] = {split: int(count) for split, count in fields["splits"].items()}
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]

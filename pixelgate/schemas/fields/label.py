@@ -19,7 +19,7 @@ from pixelgate.schemas.fields.stored_numbers import INTEGERS, StoredNumbers
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
 from pixelgate.schemas.records.graph import Graph, tf
-from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, FORMAT_VERSION
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.task_names import TaskName
 
@@ -54,7 +54,7 @@ class LabelField(TargetField):
 
     @property
     def format_version(self) -> int:
-        return FORMAT_VERSION if self._coded else FIRST_FORMAT_VERSION
+        return SECOND_FORMAT_VERSION if self._coded else FIRST_FORMAT_VERSION
 
     @functools.cached_property
     def feature_kinds(self) -> dict[str, str]:

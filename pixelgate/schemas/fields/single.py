@@ -11,7 +11,7 @@ from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.records.breach import Breach, single_value_breach
 from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
-from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, FORMAT_VERSION, META_PREFIX
+from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, META_PREFIX, SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 
 
@@ -26,7 +26,7 @@ class SingleValueField(Field):
 
     @property
     def format_version(self) -> int:
-        return FORMAT_VERSION if self.key.startswith(META_PREFIX) else FIRST_FORMAT_VERSION
+        return SECOND_FORMAT_VERSION if self.key.startswith(META_PREFIX) else FIRST_FORMAT_VERSION
 
     def declare(self, entries: Entries) -> None:
         entries.add(self.key, self.kind, is_single=True, role=self.roles[0])

@@ -16,7 +16,7 @@ from pixelgate.core.errors import DataError, listed, require
 from pixelgate.schemas.fields.base import Field
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.records.breach import Breach, breach
-from pixelgate.schemas.records.keys import FORMAT_VERSION
+from pixelgate.schemas.records.keys import SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.task_names import TaskName
 
@@ -39,7 +39,7 @@ class TargetField(Field):
 
     @property
     def format_version(self) -> int:
-        return FORMAT_VERSION
+        return SECOND_FORMAT_VERSION
 
     @property
     def main_key(self) -> str | None:

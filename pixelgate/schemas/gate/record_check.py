@@ -8,7 +8,12 @@ from pixelgate.schemas.gate.constraints import constraints_of
 from pixelgate.schemas.gate.second_opinion import guess_image
 from pixelgate.schemas.gate.skeletons import Skeletons
 from pixelgate.schemas.records.breach import Breach, breach, missing_keys
-from pixelgate.schemas.records.keys import DTYPE_KEY, FORMAT_VERSION, VERSION_KEY, newer_format
+from pixelgate.schemas.records.keys import (
+    DTYPE_KEY,
+    NEWEST_FORMAT_VERSION,
+    VERSION_KEY,
+    newer_format,
+)
 from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
@@ -49,8 +54,8 @@ class RecordChecker:
         return features, breaches
 
     def breaches(self, features: Features) -> list[Breach]:
-        version = scalar(features, VERSION_KEY, "int64_list") or FORMAT_VERSION
-        if version > FORMAT_VERSION:
+        version = scalar(features, VERSION_KEY, "int64_list") or NEWEST_FORMAT_VERSION
+        if version > NEWEST_FORMAT_VERSION:
             message = newer_format("The record", version)
             return [breach(Code.NEWER_FORMAT, message, "upgrade pixelgate.")]
         missing = [key for key in self._keys if key not in features]

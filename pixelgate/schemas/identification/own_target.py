@@ -47,4 +47,4 @@ def kept_columns(features: Features) -> tuple[Field, ...]:
 
 
 def _is_version_2(features: Features) -> bool:
-    return bool(scalar(features, keys.VERSION_KEY, "int64_list") == keys.FORMAT_VERSION)
+    return bool(scalar(features, keys.VERSION_KEY, "int64_list") == keys.SECOND_FORMAT_VERSION)

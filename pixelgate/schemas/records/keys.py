@@ -2,7 +2,8 @@
 
 # Of records, schemas and a dataset's manifest. Each is written in the oldest that can hold it.
 FIRST_FORMAT_VERSION = 1  # At most one class an image, and no kept columns.
-FORMAT_VERSION = 2  # The newest that is read.
+SECOND_FORMAT_VERSION = 2
+NEWEST_FORMAT_VERSION = SECOND_FORMAT_VERSION  # Of those that are read.
 
 IMAGE_KEY = "image/encoded"
 FORMAT_KEY = "image/format"
