@@ -7,10 +7,11 @@ import pytest
 import tensorflow as tf
 
 from pixelgate import DataError
-from pixelgate.schemas import ImageSchema, check_records
+from pixelgate.schemas import ImageSchema, check_records, make_decoder
 from pixelgate.schemas.fields import (
     FIELD_KINDS,
     BoxesField,
+    FlatBoxesField,
     ImageField,
     LabelField,
     LabelListField,
@@ -79,6 +80,10 @@ CASES = {
     "boxes with ids": (BoxesField(name_key=None, crowd_key=None, difficult_key=None), BOXES),
     "boxes with names": (
         BoxesField(id_key=None, crowd_key=None, difficult_key=None, classes=CLASSES),
+        BOXES,
+    ),
+    "flat boxes": (
+        FlatBoxesField(edge_keys=("b",), name_key=None, crowd_key=None, difficult_key=None),
         BOXES,
     ),
     "integer": (NumberField("höhe"), [-(2**63), 2**63 - 1]),
@@ -177,6 +182,19 @@ def test_a_missing_feature_fails_in_the_graph_with_the_gates_words(name):
     del features[next(iter(field.feature_kinds))]
     with pytest.raises(tf.errors.InvalidArgumentError, match="missing-key"):
         decoder.value(field, decoder.parse(tf.constant(record_with(features)), field))
+
+
+@pytest.mark.parametrize("length", [1, 200])
+@pytest.mark.parametrize("name", ["label id and name", "label list", "value", "mask", "boxes"])
+def test_a_list_of_another_kind_fails_in_the_graph_with_the_gates_words(name, length):
+    field, values = CASES[name]
+    decode, sound = make_decoder(schema_with(field)), field.encode(values[0])
+    for key, feature in sound.items():
+        other = Feature(
+            "float_list" if feature.kind != "float_list" else "int64_list", (1,) * length
+        )
+        with pytest.raises(tf.errors.InvalidArgumentError, match="type-mismatch"):
+            decode(tf.constant(record_with({**sound, key: other})))
 
 
 @each_case

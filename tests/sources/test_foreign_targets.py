@@ -13,7 +13,7 @@ from pixelgate.schemas import ImageSchema, check_records, infer_schema, make_dec
 from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.conversion import preview, write_dataset
-from pixelgate.sources.layouts.recognise import recognise
+from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.training import eval_input_fn
 from tests.support import encode, picture, shared, snapshot, write_records
 
@@ -168,6 +168,21 @@ def test_ids_become_dense_with_a_word(tmp_path, more, classes):
     assert written(out, LABEL) == {n: [n % 3] for n in range(9)}
 
 
+def test_ids_from_0_with_a_few_gaps_keep_their_places(tmp_path):
+    out, manifest = converted(records(tmp_path / "in", lambda n: {LABEL: (0, 1, 3)[n % 3]}))
+    assert (manifest.classes, codes(manifest)) == (("0", "1", "2", "3"), set())
+    assert written(out, LABEL) == {n: [(0, 1, 3)[n % 3]] for n in range(9)}
+
+
+def test_lists_beside_the_records_are_named_and_fingerprinted(tmp_path):
+    path = records(tmp_path / "in" / "data.rec", lambda n: {"label": n % 2})
+    before = fingerprint(str(path))
+    (path.parent / "labels.txt").write_text("cat\ndog")
+    assert fingerprint(str(path)) != before
+    (path.parent / "val.txt").write_text("1.png")
+    assert "'val.txt'" in warning(preview(path.parent, ConvertOptions()).manifest, "unused-files")
+
+
 FEATURES_JSON = json.dumps({"features": {"label": {"classLabel": {"numClasses": "4"}}}})
 PBTXT = "".join(f"item {{ id: {3 * n + 1} name: '{x}' }}" for n, x in enumerate(ANIMALS))
 
@@ -181,7 +196,7 @@ PBTXT = "".join(f"item {{ id: {3 * n + 1} name: '{x}' }}" for n, x in enumerate(
         ("labels.txt", "background\ncat\ndog", (1, 2), ("cat", "dog"), {"renumbered-classes"}),
         ("labels.txt", "cat\ndog\nfox", (1, 2), ("dog", "fox"), {"guessed-class-names"}),
         ("labels.txt", "cat\ndog\nfox", (0, 1), ("cat", "dog"), {"guessed-class-names"}),
-        ("labels.txt", "cat\ndog", (0, 1, 2), ("0", "1", "2"), {"unused-table"}),
+        ("labels.txt", "cat\ndog", (0, 1, 2), ("0", "1", "2"), {"unused-files"}),
         ("label_map.pbtxt", PBTXT, (1, 4, 7), ANIMALS, {"renumbered-classes"}),
         ("label.labels.txt", "cat\ndog\nfox", (1, 2), ("dog", "fox"), set()),
         ("features.json", FEATURES_JSON, (1, 3), ("1", "3"), set()),
@@ -280,6 +295,14 @@ def test_labels_in_stored_file_names_are_offered(tmp_path):
     assert converted(path, label_pattern=pattern)[1].classes == ANIMALS
 
 
+def test_labels_in_the_names_of_record_files_are_offered(tmp_path):
+    for start, name in [(0, "Cats-00"), (9, "Dogs-00")]:
+        records(tmp_path / "in" / f"pets_{name}.rec", lambda n: {}, start=start)
+    (offer,) = preview(tmp_path / "in", ConvertOptions()).manifest.warnings
+    out, _ = converted(tmp_path / "in", label_pattern=shlex.split(offer.fix.rstrip("."))[-1])
+    assert written(out, TEXT) == {n: [b"Cats" if n < 9 else b"Dogs"] for n in range(18)}
+
+
 def test_flags_name_features(tmp_path):
     path = records(tmp_path / "in", with_columns)
     out, manifest = converted(
@@ -368,6 +391,30 @@ def test_boxes_are_the_target(tmp_path, first, step):
     assert (manifest.task, manifest.classes) == ("detect", ANIMALS)
     for key in (*EDGES, f"{BOX}class/label", f"{BOX}difficult"):
         assert written(out, key) == {n: list(boxes(n)[key]) for n in range(9)}
+
+
+def test_the_flat_boxes_of_tfds(tmp_path):
+    def more(n):
+        own = boxes(n, first=0)
+        return {
+            "objects/bbox": np.stack([own[key] for key in EDGES], axis=1),
+            "objects/label": own[f"{BOX}class/label"],
+            "objects/is_difficult": own[f"{BOX}difficult"],
+        }
+
+    path = records(tmp_path / "in" / "voc.rec", more)
+    (path.parent / "objects-label.labels.txt").write_text("\n".join(ANIMALS))
+    schema = infer_schema(path)
+    assert check_records(path, schema).ok
+    out, manifest = converted(path)
+    assert (manifest.task, manifest.classes, codes(manifest)) == ("detect", ANIMALS, set())
+    for key in (*EDGES, f"{BOX}class/label", f"{BOX}difficult"):
+        assert written(out, key) == {n: list(boxes(n)[key]) for n in range(9)}
+
+    cut = records(tmp_path / "cut", lambda n: more(1) | {"objects/bbox": [0.1] * 5}, count=1)
+    assert [each.code for each in check_records(cut, schema).findings] == ["unequal-lists"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="unequal-lists"):
+        make_decoder(schema)(next(iter(tf.data.TFRecordDataset(str(cut)))))
 
 
 @pytest.mark.parametrize("has_schema", [False, True])

@@ -1,7 +1,7 @@
 """The typed parts of a record. A new kind is a file here, and a line below."""
 
 from pixelgate.schemas.fields.base import Field
-from pixelgate.schemas.fields.boxes import BoxesField
+from pixelgate.schemas.fields.boxes import BoxesField, FlatBoxesField
 from pixelgate.schemas.fields.image import ImageField
 from pixelgate.schemas.fields.label import LabelField
 from pixelgate.schemas.fields.label_list import LabelListField
@@ -21,6 +21,7 @@ FIELD_KINDS: tuple[type[Field], ...] = (
     ValueField,
     MaskField,
     BoxesField,
+    FlatBoxesField,
     NumberField,
     TextField,
     OpaqueField,

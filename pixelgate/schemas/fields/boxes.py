@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,8 +22,7 @@ from pixelgate.schemas.task_names import TaskName
 
 PADDING = -1  # Fills the boxes and labels of a batch up to those of its fullest image.
 
-_EDGE_ROLES = ("box_ymin", "box_xmin", "box_ymax", "box_xmax")
-_FLAG_ROLES = ("box_is_crowd", "box_difficult")
+EDGES = 4  # Of a box.
 SURELY_PIXELS = 2  # A relative box may overhang its image, but not by the whole image again.
 
 
@@ -36,7 +35,14 @@ class BoxesField(ClassListsField):
     """
 
     task = TaskName.DETECT
-    roles = ("box_labels", "box_class_names", *_EDGE_ROLES, *_FLAG_ROLES)
+    edge_roles: ClassVar[tuple[str, ...]] = ("box_ymin", "box_xmin", "box_ymax", "box_xmax")
+    roles: ClassVar[tuple[str, ...]] = (
+        "box_labels",
+        "box_class_names",
+        *edge_roles,
+        "box_is_crowd",
+        "box_difficult",
+    )
     flag_names = ("is_crowd", "difficult")
     first_id = 1  # The Object Detection API keeps 0 for the background.
 
@@ -50,8 +56,8 @@ class BoxesField(ClassListsField):
         super().__post_init__()
         object.__setattr__(self, "edge_keys", tuple(self.edge_keys))
         require(
-            len(set(self.edge_keys)) == len(self.edge_keys) == len(_EDGE_ROLES),
-            f"boxes need one feature with each of the roles {listed(_EDGE_ROLES)}.",
+            len(set(self.edge_keys)) == len(self.edge_keys) == len(self.edge_roles),
+            f"boxes need one feature with each of the roles {listed(self.edge_roles)}.",
         )
 
     @property
@@ -75,11 +81,19 @@ class BoxesField(ClassListsField):
     def _value_keys(self) -> list[str]:
         return [*self.edge_keys, *self._class_kinds]
 
+    @property
+    def _stride(self) -> int:
+        """How many values a box has under each of the `edge_keys`."""
+        return EDGES // len(self.edge_keys)
+
+    def _strides(self, keys: Collection[str]) -> dict[str, int]:
+        return {key: self._stride if key in self.edge_keys else 1 for key in keys}
+
     def declare(self, entries: Entries) -> None:
-        for key, role in zip(self.edge_keys, _EDGE_ROLES, strict=True):
+        for key, role in zip(self.edge_keys, self.edge_roles, strict=True):
             entries.add_optional(key, "float_list", role=role)
         self._declare_lists(entries)
-        for flag_key, role in zip(self._flag_keys, _FLAG_ROLES, strict=True):
+        for flag_key, role in zip(self._flag_keys, self.roles[-2:], strict=True):
             if flag_key:
                 entries.add_optional(flag_key, "int64_list", role=role)
 
@@ -101,7 +115,8 @@ class BoxesField(ClassListsField):
 
     def encode(self, value: Mapping[str, Any]) -> Features:
         """The dict may also hold the lists `is_crowd` and `difficult`."""
-        edges = np.asarray(value["boxes"], np.float32).reshape(-1, 4).T.tolist()
+        boxes = np.asarray(value["boxes"], np.float32).reshape(-1, EDGES)
+        edges = [each.ravel().tolist() for each in np.hsplit(boxes, len(self.edge_keys))]
         features = {
             key: Feature("float_list", tuple(edge))
             for key, edge in zip(self.edge_keys, edges, strict=True)
@@ -114,34 +129,46 @@ class BoxesField(ClassListsField):
         return features
 
     def breaches(self, features: Features, scrutiny: Scrutiny) -> Iterator[Breach]:
-        filled = [
-            key for key in self.feature_kinds if key in features and len(features[key].values)
-        ]
+        filled = self._filled(features)
         missing = [key for key in self._value_keys if key not in features]
         wrong_kinds = self._wrong_kinds(features)
         yield from wrong_kinds
         if missing and (filled or keys.VERSION_KEY in features):  # Our own always have the lists.
             yield missing_keys(missing, features)
         elif filled and not wrong_kinds:
-            if unequal := unequal_lists(features, [*self._value_keys, *filled]):
+            if unequal := self.unequal(features, self._value_keys):
                 yield unequal
             else:
-                yield from _geometry_breaches(self._boxes(features))
+                yield from _geometry_breaches(self.boxes(features))
                 yield from self._class_breaches(features)
 
-    def _boxes(self, features: Features) -> np.ndarray:
+    def _filled(self, features: Features) -> list[str]:
+        return [key for key in self.feature_kinds if key in features and len(features[key].values)]
+
+    def unequal(self, features: Features, needed: Collection[str] = ()) -> Breach | None:
+        """Holds the edges against the `needed` lists, and against any others that are filled."""
+        strides = self._strides([*self.edge_keys, *needed, *self._filled(features)])
+        # To `boxes`, edges of another kind are none.
+        edges = {
+            key: Feature("float_list", values_of(features, key, "float_list"))
+            for key in self.edge_keys
+        }
+        return unequal_lists({**features, **edges}, strides)
+
+    def boxes(self, features: Features) -> np.ndarray:
+        """Of a record whose lists are not `unequal`."""
         edges = [values_of(features, key, "float_list") for key in self.edge_keys]
-        return np.stack([np.asarray(edge, np.float32) for edge in edges], axis=1)
+        return np.hstack([np.asarray(edge, np.float32).reshape(-1, self._stride) for edge in edges])
 
     def ids(self, features: Features) -> list[int]:
-        return super().ids(features) if self._class_kinds else [0] * len(self._boxes(features))
+        return super().ids(features) if self._class_kinds else [0] * len(self.boxes(features))
 
     def read(self, features: Features) -> dict[str, np.ndarray]:
-        return {"boxes": self._boxes(features), "labels": np.array(self.ids(features), np.int64)}
+        return {"boxes": self.boxes(features), "labels": np.array(self.ids(features), np.int64)}
 
     def flags(self, features: Features) -> dict[str, np.ndarray]:
         """`is_crowd` and `difficult` for each box, which are False where the record has none."""
-        unset = [False] * len(self._boxes(features))
+        unset = [False] * len(self.boxes(features))
         return {
             name: np.array(values_of(features, key, "int64_list") or unset, bool)
             for name, key in zip(self.flag_names, self._flag_keys, strict=True)
@@ -149,9 +176,9 @@ class BoxesField(ClassListsField):
 
     def decode(self, graph: Graph) -> dict[str, Any]:
         """A batch's boxes and labels are filled up with PADDING."""
-        graph = guard_equal_lengths(graph, self._value_keys)
+        graph = guard_equal_lengths(graph, self._strides(self._value_keys))
         edges = [graph.lists(key) for key in self.edge_keys]
-        boxes = tf.stack([edge.values for edge in edges], axis=1)
+        boxes = tf.concat([tf.reshape(edge.values, [-1, self._stride]) for edge in edges], axis=1)
         starts, ends = boxes[:, :2], boxes[:, 2:]
         is_sound = tf.reduce_all((starts >= 0) & (starts < ends) & (ends <= 1))  # False for NaN.
         boxes = graph.guard(is_sound, boxes)
@@ -163,15 +190,34 @@ class BoxesField(ClassListsField):
         value = {"boxes": boxes, "labels": labels}
         if not graph.is_batch:
             return value
-        return {name: edges[0].with_values(flat).to_tensor(PADDING) for name, flat in value.items()}
+        rows = edges[0].row_splits // self._stride
+        return {
+            name: tf.RaggedTensor.from_row_splits(flat, rows, validate=False).to_tensor(PADDING)
+            for name, flat in value.items()
+        }
 
     def print_decoding(self, listing: Listing) -> str:
         edges = [listing.feature(key, "float_list", length=None) for key in self.edge_keys]
-        listing.lines += ["boxes = tf.stack([", *(f"    {edge}," for edge in edges), "], axis=1)"]
+        if self._stride == EDGES:
+            listing.lines.append(f"boxes = tf.reshape({edges[0]}, [-1, {EDGES}])")
+        else:
+            listing.lines += ["boxes = tf.stack([", *(f"    {x}," for x in edges), "], axis=1)"]
         unlabelled = "tf.zeros_like(boxes[:, 0], tf.int64)"
         labels = self._print_ids(listing) if self._class_kinds else unlabelled
         listing.lines.append(f"labels = {labels}")
         return "{'boxes': boxes, 'labels': labels}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FlatBoxesField(BoxesField):
+    """As TFDS stores boxes: the four edges of each in turn in one list, and ids from 0."""
+
+    edge_roles = ("flat_boxes",)
+    roles = (
+        "flat_box_labels", "flat_box_class_names", *edge_roles, "flat_box_is_crowd",
+        "flat_box_difficult",
+    )  # fmt: skip
+    first_id = 0
 
 
 def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:

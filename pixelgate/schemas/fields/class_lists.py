@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pixelgate.core.codes import Code
@@ -126,12 +126,16 @@ class ClassListsField(TargetField):
         return "tf.argmax(matches, 1)"
 
 
-def unequal_lists(features: Features, keys: Collection[str]) -> Breach | None:
-    """For features that each hold one value for every label or box."""
-    lengths = {key: len(features[key].values) for key in keys}
-    if len(set(lengths.values())) < 2:
+def unequal_lists(features: Features, strides: Mapping[str, int]) -> Breach | None:
+    """`strides` says how many values each feature holds for every label or box."""
+    lengths = {key: len(features[key].values) for key in strides}
+    entries = {length / strides[key] for key, length in lengths.items()}
+    if len(entries) < 2 and all(each.is_integer() for each in entries):
         return None
-    counts = ", ".join(f"{key!r} has {length:,}" for key, length in lengths.items())
+    counts = ", ".join(
+        f"{key!r} has {length:,}" + (f" ({strides[key]} for each)" if strides[key] > 1 else "")
+        for key, length in lengths.items()
+    )
     return breach(
         Code.UNEQUAL_LISTS,
         f"Lists that must run side by side differ in length: {counts}.",
@@ -139,7 +143,8 @@ def unequal_lists(features: Features, keys: Collection[str]) -> Breach | None:
     )
 
 
-def guard_equal_lengths(graph: Graph, keys: Collection[str]) -> Graph:
+def guard_equal_lengths(graph: Graph, strides: Mapping[str, int]) -> Graph:
     """The graph, in which these lists are known to run side by side."""
-    lengths = tf.stack([graph.lists(key).row_lengths() for key in keys])
-    return graph.guarding(keys, lengths == lengths[0])
+    lengths = tf.stack([graph.lists(key).row_lengths() for key in strides])
+    steps = tf.constant([[stride] for stride in strides.values()], lengths.dtype)
+    return graph.guarding(strides, lengths == lengths[0] // steps[0] * steps)

@@ -61,7 +61,7 @@ class LabelListField(ClassListsField):
         present = [key for key in self.feature_kinds if key in features]
         if wrong_kinds := self._wrong_kinds(features):
             yield from wrong_kinds
-        elif unequal := unequal_lists(features, present):
+        elif unequal := unequal_lists(features, dict.fromkeys(present, 1)):
             yield unequal
         else:
             yield from self._class_breaches(features)
@@ -86,7 +86,7 @@ class LabelListField(ClassListsField):
 
     def decode(self, graph: Graph) -> Any:
         self._require_classes()
-        graph = guard_equal_lengths(graph, self.feature_kinds)
+        graph = guard_equal_lengths(graph, dict.fromkeys(self.feature_kinds, 1))
         key = next(iter(self.feature_kinds))
         lists = graph.lists(key)
         places = tf.stack(

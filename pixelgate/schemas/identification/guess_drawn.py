@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pixelgate.schemas.fields import BoxesField, ImageField, MaskField
+from pixelgate.schemas.fields import BoxesField, FlatBoxesField, ImageField, MaskField
+from pixelgate.schemas.fields.boxes import EDGES
 from pixelgate.schemas.formats import encoded, png
 from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.identification.conventions import CLASS_NAME_NAMES, LABEL_NAMES, best_first
@@ -16,7 +17,9 @@ from pixelgate.schemas.identification.readings import flat_values
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.records.protos import Features, scalar, values_of
 
-_EDGES = ("y_?min", "x_?min", "y_?max", "x_?max")
+# A flat list does not state the order of its edges, so only those under TFDS's names are read.
+_FLAT_BOXES = "^(b?objects|faces)/bbox$"
+_EDGE_NAMES = ("y_?min", "x_?min", "y_?max", "x_?max")
 _LARGEST_ID = 15_000  # The bytes of 1.0, read as an integer, give more in every width.
 
 
@@ -84,11 +87,17 @@ def find_boxes(
         return next(iter(best_first(fitting, names)), None)
 
     by_length = sorted(free, key=len)
-    edges = [first("float_list", [rf"(^|[\W_]){edge}s?$"], by_length) for edge in _EDGES]
-    edge_keys = tuple(filter(None, edges))
-    if len(edge_keys) < len(_EDGES):
+    edges = [first("float_list", [rf"(^|[\W_]){edge}s?$"], by_length) for edge in _EDGE_NAMES]
+    kind = BoxesField if all(edges) else FlatBoxesField
+    edge_keys = tuple(
+        filter(None, edges if all(edges) else [first("float_list", [_FLAT_BOXES], free)])
+    )
+    if not edge_keys:
         return []
-    counts = [len(values_of(each, edge_keys[0], "float_list")) for each in samples]
+    counts = [
+        len(values_of(each, edge_keys[0], "float_list")) * len(edge_keys) // EDGES
+        for each in samples
+    ]
     # Those with a value for each box. The image's own label has one too, where there is one box.
     lists = [key for key in free if key not in edge_keys and _runs_beside(key, counts, samples)]
     own = [key for key in lists if conventions.OF_A_BOX.search(key)]
@@ -101,9 +110,13 @@ def find_boxes(
     if not (id_key or name_key):
         id_key = first("int64_list", id_names, lists)
         name_key = first("bytes_list", text_names, lists)
-    if name_key and any(0 in values_of(each, id_key, "int64_list") for each in samples):
+    if (
+        name_key
+        and kind.first_id
+        and any(0 in values_of(each, id_key, "int64_list") for each in samples)
+    ):
         id_key = None  # A schema numbers the classes of boxes from 1, so the names must serve.
-    boxes = BoxesField(
+    boxes = kind(
         edge_keys=edge_keys,
         id_key=id_key,
         name_key=name_key,

@@ -16,7 +16,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.core.threads import CORES
 from pixelgate.schemas.fields import Field, MaskField
 from pixelgate.schemas.gate.record_check import RecordChecker
-from pixelgate.schemas.records.graph import Graph, entry_pattern
+from pixelgate.schemas.records.graph import Graph, entry_pattern, other_kind_pattern
 from pixelgate.schemas.schema import ImageSchema
 
 Parsed = dict[str, Any]
@@ -36,10 +36,15 @@ def make_decoder(schema: ImageSchema, meta: bool = False) -> Callable[[tf.Tensor
     decoder = Decoder(schema)
     right_kind = entry_pattern(schema.key, schema.kind)
     columns = schema.meta_fields if meta else {}
+    fields = (schema.image, schema.target, *columns.values())
+    wrong_kind = other_kind_pattern(
+        {k: v for each in fields for k, v in each.feature_kinds.items()}
+    )
 
     @without_autograph
     def decode(record: tf.Tensor) -> tuple[Any, ...]:
         looks_right = tf.strings.regex_full_match(record, right_kind)
+        looks_right &= ~tf.strings.regex_full_match(record, wrong_kind)
         record = decoder.guard(looks_right, {_RECORD: record}, record)
         parsed = decoder.parse(record, *columns.values())
         pair = decoder.image(parsed), decoder.target(parsed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from pixelgate.core.lazy import lazy_module
@@ -67,5 +67,22 @@ def entry_pattern(key: str, kind: str | None = None) -> str:
     TensorFlow's parsers fail on a feature of another kind before any test of ours could run, and
     a graph cannot catch an error. No operation tells a feature's kind, so a pattern has to.
     """
-    literal = re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", key)
-    return rf"\C*{literal}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[kind] if kind else ''}\C*"
+    return rf"\C*{_literal(key)}\x12\C{{0,3}}[\x00-\x7f]{_LIST_TAGS[kind] if kind else ''}\C*"
+
+
+def other_kind_pattern(kinds: Mapping[str, str]) -> str:
+    """Matches a record in which one of these features is a list of another kind, of under 16 KB.
+
+    A pattern cannot ask for a byte above 127, so a longer length looks like a list's own start.
+    """
+    entries = []
+    for key, kind in kinds.items():
+        own = _LIST_TAGS[kind]
+        others = "".join(tag for tag in _LIST_TAGS.values() if tag != own)
+        length = rf"([\x01-\x7f]|\C[^\x00{own}])"
+        entries.append(rf"\x0a\x{{{len(key.encode()):x}}}{_literal(key)}\x12{length}[{others}]")
+    return rf"\C*({'|'.join(entries)})\C*"
+
+
+def _literal(key: str) -> str:
+    return re.sub(r"[ -/:-@\[-`{-~]", r"\\\g<0>", key)

@@ -10,13 +10,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.threads import in_groups
 from pixelgate.sources import unread_formats
+from pixelgate.sources.class_names import is_class_list
 from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.pictures.kinds import Picture
 from pixelgate.sources.pictures.payloads import Payload
+from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.writing import shards, verifying
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Written
@@ -34,6 +37,23 @@ def unreadable(path: str, expected: str) -> DataError:
     if found := unread_formats.identify(path):
         return DataError(f"{path} is {found.name}; {found.fix}.")
     return DataError(f"{path} is named as {expected}, but does not start so; fetch it again.")
+
+
+def may_bear_on_labels(name: str) -> bool:
+    """Whether a file may hold labels, splits or more images, unlike a script or a licence."""
+    return is_class_list(name) or may_be_table(name) or bool(unread_formats.by_name(name))
+
+
+def unused_beside(layout: str, names: Sequence[str]) -> Iterator[Finding]:
+    """For a source whose data files carry their own labels."""
+    if names:
+        yield Finding(
+            Code.UNUSED_FILES,
+            f"The source was read as {layout}, without {listed(names)}.",
+            "store labels and splits with the images, in the same form. A list of classes is used "
+            "if it names every id, as in '0:cat', and no --schema or other list names them.",
+            len(names),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Columns:
     kept: Mapping[str, str]  # By column.
     split: str | None
     group: str | None
-    file_name: str | None  # For --label-pattern.
+    file_name: str | None  # The stored names, if --label-pattern finds labels in them.
 
     @classmethod
     def of(cls, series: Series, options: ConvertOptions, files_name_splits: bool) -> Columns:
@@ -47,7 +47,7 @@ class Columns:
             kept=kept,
             split=key_for(options.split_column, present) or evident,
             group=key_for(options.group_column, present),
-            file_name=_file_name_key(series) if options.label_pattern else None,
+            file_name=_matching_names(series, options.label_pattern),
         )
 
     @property
@@ -76,14 +76,27 @@ def _evident_split(series: Series, excluded: Collection[str]) -> str | None:
     return None
 
 
-def _file_name_key(series: Series) -> str:
+def _file_name_key(series: Series) -> str | None:
     texts = {key for each in series.sample for key in each if each[key].kind == "bytes_list"}
-    if found := conventions.best_first(sorted(texts), _FILE_NAMES):
-        return found[0]
-    raise DataError(
-        "--label-pattern needs file names, and the records store none; name a feature with "
-        "--label-column instead."
-    )
+    return next(iter(conventions.best_first(sorted(texts), _FILE_NAMES)), None)
+
+
+def _matching_names(series: Series, pattern: str | None) -> str | None:
+    key = _file_name_key(series)
+    names = (text_of(each, key) or "" for each in series.sample)
+    return key if pattern and any(label_in(re.compile(pattern), x) for x in names) else None
+
+
+def require_match(pattern: str, series: Sequence[Series], record_files: Collection[str]) -> None:
+    """--label-pattern reads the stored file names, or else the names of the record files."""
+    is_in_stored_names = any(_matching_names(each, pattern) for each in series)
+    if not (is_in_stored_names or any(label_in(re.compile(pattern), x) for x in record_files)):
+        key = _file_name_key(series[0])
+        stored = filter(None, (text_of(each, key) for each in series[0].sample[:2]))
+        raise DataError(
+            "--label-pattern matches no stored file name and no record file's name, such as "
+            f"{listed([*stored, *record_files], 3)}."
+        )
 
 
 def require_named_features(series: Sequence[Series], options: ConvertOptions) -> None:
@@ -100,17 +113,9 @@ def require_named_features(series: Sequence[Series], options: ConvertOptions) ->
                 raise DataError(f"{said} names no feature; the records have {listed(present, 20)}.")
             if option != "label_column" and max(counts) > 1:
                 raise DataError(f"{said} has up to {max(counts):,} values a record, but needs one.")
-    if options.label_pattern and not any(_matches(options.label_pattern, each) for each in series):
-        names = (text_of(each, _file_name_key(series[0])) for each in series[0].sample)
-        raise DataError(f"--label-pattern matches no stored file name, such as {listed(names, 2)}.")
     if options.label_column and not any(each.schema.has_target for each in series):
         raise DataError(
             f"--label-column {options.label_column!r} holds no classes, numbers or masks"
             f"{f' that fit --task {options.task}' if options.task else ''}; see its values with "
             "`pixelgate inspect`."
         )
-
-
-def _matches(pattern: str, series: Series) -> bool:
-    key = _file_name_key(series)
-    return any(label_in(re.compile(pattern), text_of(each, key) or "") for each in series.sample)

@@ -17,7 +17,13 @@ from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
-from pixelgate.sources.layouts.base import Contents, Layout, Reading
+from pixelgate.sources.layouts.base import (
+    Contents,
+    Layout,
+    Reading,
+    may_bear_on_labels,
+    unused_beside,
+)
 from pixelgate.sources.layouts.foreign import (
     classes,
     columns,
@@ -29,10 +35,11 @@ from pixelgate.sources.layouts.foreign import (
 from pixelgate.sources.layouts.foreign.columns import Columns
 from pixelgate.sources.layouts.foreign.reading import RecordReader, keeps_whole_records
 from pixelgate.sources.layouts.foreign.series import Series, inferred, of_known_schema
-from pixelgate.sources.layouts.foreign.side_files import SideFiles, unused_tables
+from pixelgate.sources.layouts.foreign.side_files import SideFiles
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.writing.outline import Outline
 
+_DESCRIPTION = "TFRecords"
 _SPARE_PREVIEWS = 2  # One image for each shard, and so many more, do not make an image folder.
 
 
@@ -58,7 +65,8 @@ class Records(Layout):
 
     @property
     def inputs(self) -> Sequence[str]:
-        return self.record_files
+        lists = () if self.is_whole_folder else SideFiles.beside(self.path).paths
+        return [*self.record_files, *lists]
 
     def read(self, job: Job) -> Reading:
         options, keeps_whole = job.options, keeps_whole_records(job)
@@ -71,6 +79,8 @@ class Records(Layout):
         doubts = [] if keeps_whole or job.dry_run else gating.pass_gate(series, job.workers)
 
         names = {path: self._shown(path) for each in series for path in each.paths}
+        if options.label_pattern:
+            columns.require_match(options.label_pattern, series, names.values())
         files_name_splits = any(map(splits.mentioned_in, names.values()))
         tables = [(each, Columns.of(each, options, files_name_splits)) for each in series]
         split_keys = {path: own.split for each, own in tables for path in each.paths}
@@ -92,12 +102,12 @@ class Records(Layout):
             *passed_over,
             *split.warnings,
             *found.naming.warnings,
-            *(() if keeps_whole else leftovers.warnings(tables)),
-            *unused_tables(unused_files),
+            *(() if keeps_whole else leftovers.warnings(tables, names.values(), options)),
+            *unused_beside(_DESCRIPTION, list(filter(may_bear_on_labels, unused_files))),
         ]
         outline = Outline(
             source_kind=self.kind,
-            layout="TFRecords",
+            layout=_DESCRIPTION,
             task=found.task,
             classes=found.naming.classes,
             legend=found.legend,
@@ -126,7 +136,7 @@ class Records(Layout):
 
 
 def _require_applicable(options: ConvertOptions, keeps_whole: bool) -> None:
-    options.refuse_other_than((*COLUMN_OPTIONS, "label_pattern"), "TFRecords")
+    options.refuse_other_than((*COLUMN_OPTIONS, "label_pattern"), _DESCRIPTION)
     if keeps_whole:
         require(
             not options.changes_pixels,

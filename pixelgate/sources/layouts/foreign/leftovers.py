@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
@@ -13,9 +13,10 @@ from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.layouts.folders.file_names import suggest_pattern
+from pixelgate.sources.layouts.folders.file_names import Suggestion, suggest_pattern
 from pixelgate.sources.layouts.foreign.columns import Columns, text_of
 from pixelgate.sources.layouts.foreign.series import Series
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry
 
 # What conversion works out afresh from the image.
@@ -27,13 +28,15 @@ _REWRITTEN = re.compile(
 Tables = Sequence[tuple[Series, Columns]]
 
 
-def warnings(tables: Tables) -> Iterator[Finding]:
+def warnings(
+    tables: Tables, record_files: Collection[str], options: ConvertOptions
+) -> Iterator[Finding]:
     series = [each for each, _ in tables]
     yield from _other_targets(series)
     yield from _differing_keys("images", [each.schema.key for each in series])
     yield from _differing_keys("targets", [each.schema.target.main_key for each in series])
-    if not any(each.schema.has_target or columns.file_name for each, columns in tables):
-        yield from _labels_in_names(series[0])
+    if not (options.label_pattern or any(each.schema.has_target for each in series)):
+        yield from _labels_in_names(series[0], record_files)
     yield from _unused_features(tables)
 
 
@@ -72,17 +75,27 @@ def _differing_keys(what: str, taken: Sequence[str | None]) -> Iterator[Finding]
         )
 
 
-def _labels_in_names(series: Series) -> Iterator[Finding]:
+def _labels_in_names(series: Series, record_files: Collection[str]) -> Iterator[Finding]:
     """Our own records had this warning when they were made."""
     foreign = (each for each in series.sample if keys.VERSION_KEY not in each)
     names = (text_of(each, keys.FILENAME_KEY) for each in foreign)
-    if found := suggest_pattern([Entry(0, name, 0) for name in names if name]):
+    stored = suggest_pattern([Entry(0, name, 0) for name in names if name])
+    if found := stored or _differing_words(record_files):
         yield Finding(
             Code.UNUSED_FILE_NAMES,
-            f"The stored file names hold what look like labels: {listed(found.labels)}.",
+            f"The {'stored file names' if stored else 'names of the record files'} hold what "
+            f"look like labels: {listed(found.labels)}.",
             f"to use them, give --label-pattern {shlex.quote(found.pattern)}.",
             len(found.labels),
         )
+
+
+def _differing_words(record_files: Collection[str]) -> Suggestion | None:
+    """As in cats.tfrecord and dogs.tfrecord. Numbers and splits do not count."""
+    words = [set(filter(str.isalpha, splits.decoration_of(name))) for name in record_files]
+    labels = sorted(set.union(*words) - set.intersection(*words))
+    pattern = f"(?i)({'|'.join(sorted(labels, key=len, reverse=True))})"
+    return Suggestion(pattern, labels, is_doubtful=True) if len(labels) > 1 else None
 
 
 def _left_out(series: Series, columns: Columns) -> set[str]:

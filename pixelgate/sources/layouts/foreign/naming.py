@@ -70,7 +70,7 @@ def _by_id(
         }
     fits = [fit for each in lists if ids and (fit := _fit(each, ids, own, first))]
     if not fits:
-        names = {id_: own.get(id_, str(id_)) for id_ in sorted(ids)}
+        names = {id_: own.get(id_, str(id_)) for id_ in (sorted(ids) if own else _run(ids, first))}
         return Naming(names, list(names.values()), (), list(_renumbered(names, first)))
     best = max(fits, key=lambda each: each.is_sure)
     _refuse_conflict(best, fits)
@@ -78,6 +78,12 @@ def _by_id(
     agreeing = [each.source.file for each in fits if each.by_id == best.by_id]
     warnings = [*best.source.warnings, *_doubts(best, ids), *_renumbered(names, first)]
     return Naming(names, list(names.values()), agreeing, warnings)
+
+
+def _run(ids: set[int], first: int) -> Sequence[int]:
+    """A few gaps are classes that these records happen to lack, so the ids keep their places."""
+    whole = range(first, max(ids, default=first) + 1)
+    return whole if min(ids, default=None) == first and len(ids) > len(whole) / 2 else sorted(ids)
 
 
 def _fit(source: ClassNames, ids: set[int], own: Mapping[int, str], first: int) -> _Fit | None:

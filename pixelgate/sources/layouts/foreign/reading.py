@@ -63,7 +63,7 @@ class RecordReader:
                 as_name(filename) if filename else place, self._picture(record, features), split
             )
             try:
-                example.target = self._target(features, place)
+                example.target = self._target(features, shown, place)
             except UnequalListsError as error:
                 example.picture = Unusable(str(error))
             if columns.split:
@@ -76,9 +76,10 @@ class RecordReader:
                 example.kept = {name: value_of(features, key) for name, key in columns.kept.items()}
             yield example
 
-    def _target(self, features: Features, place: str) -> Target | None:
+    def _target(self, features: Features, file: str, place: str) -> Target | None:
         if self.label_pattern:
-            return label_in(self.label_pattern, text_of(features, self.columns.file_name) or "")
+            key = self.columns.file_name
+            return label_in(self.label_pattern, (text_of(features, key) or "") if key else file)
         return self.targets.read(features, place) if self.targets else None
 
     def _picture(self, record: bytes, features: Features) -> Picture:

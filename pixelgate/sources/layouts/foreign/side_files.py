@@ -10,8 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from pixelgate.core import files
-from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.errors import DataError
 from pixelgate.schemas.fields.label import MAX_CLASSES, numbered_classes
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
@@ -20,7 +19,6 @@ _PATTERNS = ("*.*txt", "*.names", "*.json", "*.y*ml", "*.csv")
 _TFDS_DESCRIPTIONS = ("features.json", "dataset_info.json")
 _TFDS_NAMES = ".labels.txt"  # Follows the feature's key, with hyphens for its slashes.
 _MAX_DESCRIPTION_BYTES = 4 << 20
-_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".labels")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +45,10 @@ class SideFiles:
                     paths += [path for path, is_match in found if is_match]
         names = (path.removeprefix(files.join(root, "")) for path in paths)
         return cls(root, [name for name in names if is_class_list(name) or _is_tfds(name)])
+
+    @property
+    def paths(self) -> list[str]:
+        return [files.join(self.root, name) for name in self.names]
 
     def without_lists_of(self, keys: Collection[str]) -> SideFiles:
         """TFDS writes a list for each feature that has classes, and not only for the target."""
@@ -75,25 +77,6 @@ class SideFiles:
 
     def unused(self, used: Collection[str]) -> list[str]:
         return [name for name in self.names if name not in used and not _is_tfds(name)]
-
-
-def unused_tables(unused: Sequence[str]) -> Iterator[Finding]:
-    """Warns of those among some files that may name classes, or label images."""
-    if lists := list(filter(is_class_list, unused)):
-        yield Finding(
-            Code.UNUSED_TABLE,
-            f"The classes do not have their names from {listed(lists)}, which do not fit the ids "
-            "or names of the target, or lose to a schema or another list.",
-            "list a name for every id in one file, as in '0:cat', and leave --schema out.",
-            len(lists),
-        )
-    if tables := [name for name in unused if name.lower().endswith(_TABLES) and name not in lists]:
-        yield Finding(
-            Code.UNUSED_TABLE,
-            f"No labels or splits were taken from {listed(tables)}, as records carry their own.",
-            "to use a table, convert it together with the image files, without the records.",
-            len(tables),
-        )
 
 
 def _is_tfds(name: str) -> bool:

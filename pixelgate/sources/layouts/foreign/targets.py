@@ -7,8 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pixelgate.schemas.fields import BoxesField, LabelField, MaskField, TargetField, ValueField
 from pixelgate.schemas.fields.boxes import SURELY_PIXELS
 from pixelgate.schemas.fields.label import UNLABELLED
@@ -16,7 +14,7 @@ from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.fields.multi_hot import MultiHotField
 from pixelgate.schemas.identification.guess_drawn import pixel_map
 from pixelgate.schemas.identification.stored_classes import stored_classes
-from pixelgate.schemas.records.protos import Features, scalar, values_of
+from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.example import Target
 from pixelgate.sources.layouts.foreign.naming import NO_LABEL, Names
@@ -73,16 +71,12 @@ class TargetReader:
         return self.names.get((text or b"") if id_ is None else id_)
 
     def _boxes(self, field: BoxesField, features: Features, origin: str) -> Boxes:
-        filled = [
-            key for key in field.feature_kinds if key in features and len(features[key].values)
-        ]
-        edges = [np.asarray(values_of(features, key, "float_list")) for key in field.edge_keys]
-        if len({*map(len, edges), *(len(features[key].values) for key in filled)}) > 1:
+        if field.unequal(features):
             raise UnequalListsError("has lists of boxes that differ in length")
+        edges = field.boxes(features).T
         only_class = None if field.id_key or field.name_key else _ONLY_CLASS
-        names = [self._name(*each) for each in field.stored(features)] or [only_class] * len(
-            edges[0]
-        )
+        names = [self._name(*each) for each in field.stored(features)]
+        names = names or [only_class] * len(edges[0])
         lists = [each.tolist() for each in (*edges, *field.flags(features).values())]
         boxes, unreadable = [], []
         for index, box in enumerate(map(Box, names, *lists)):
@@ -103,8 +97,10 @@ class TargetReader:
 
 def are_in_pixels(field: TargetField, sample: Sequence[Features]) -> bool:
     """Whether most boxes are, although their keys promise fractions."""
-    keys = field.edge_keys[2:] if isinstance(field, BoxesField) else ()
-    ends = [end for each in sample for key in keys for end in values_of(each, key, "float_list")]
+    if not isinstance(field, BoxesField):
+        return False
+    whole = (field.boxes(each) for each in sample if not field.unequal(each))
+    ends = [end for boxes in whole for end in boxes[:, 2:].ravel()]
     return sum(end >= SURELY_PIXELS for end in ends) > len(ends) / 2
 
 
