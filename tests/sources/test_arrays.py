@@ -170,6 +170,7 @@ def test_ways_of_holding_labels(save, labels, expected):
         {"d.npz": {"x": X, "y": Y + 1}, "classes.txt": "zebra\nant\nmoth\n"},
         {"x.npy": X, "y.npy": np.eye(3)[Y], "label_names.npy": NAMES},
         {"any.name": {b"data": PLANES, b"labels": Y.tolist(), b"label_names": NAMES.tolist()}},
+        {"pairs.npy": np.array(list(zip(X, NAMES[Y].tolist(), strict=True)), object)},
         {"pairs.pkl": [(image, str(NAMES[label])) for image, label in zip(X, Y, strict=True)]},
     ],
 )
@@ -256,6 +257,50 @@ def test_one_array_for_each_class(save):
     assert codes(outline) == ["doubtful-classes"]
 
 
+@pytest.mark.parametrize(("stored_as", "images"), [(X, X), (PLANES, X), (GREY, GREY)])
+def test_a_file_for_each_image_in_class_folders(save, stored_as, images):
+    split = ["train"] * 8 + ["val"] * 4
+    files = {f"{split[n]}/{NAMES[Y[n]]}/{n}.npy": stored_as[n] for n in range(12)}
+    examples, outline = read(save(files))
+    examples.sort(key=lambda each: int(each.name.rpartition("/")[2].partition(".")[0]))
+    np.testing.assert_array_equal(pixels_of(examples), images)
+    assert [each.target for each in examples] == NAMES[Y].tolist()
+    assert [each.split for each in examples] == ["train"] * 8 + ["eval"] * 4
+    assert codes(outline) == ["doubtful-classes"]
+
+
+def test_an_array_in_each_class_folder(save):
+    examples, _ = read(save({"cat/images.npy": X[A], "dog/images.npy": X[B]}))
+    assert [each.target for each in examples] == ["cat"] * 8 + ["dog"] * 4
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["Label", *NAMES[Y]], NAMES[Y].tolist()),
+        (TEXTS, TEXTS),
+        (["id,target", *(f"a{n},{n}.5" for n in range(12))], [f"{n}.5" for n in range(12)]),
+        (["Label", *NAMES[Y[1:]]], [None] * 12),
+    ],
+)
+def test_a_table_with_a_row_for_each_image(save, lines, expected):
+    source = save({"images.npy": X, "Labels.csv": "\n".join(lines)})
+    for named in (source, source / "images.npy"):
+        assert [each.target for each in read(named)[0]] == expected
+    assert ("unused-files" in codes(read(source)[1])) == (expected[0] is None)
+
+
+@pytest.mark.parametrize("labels", [Y[A] % 2 * 2 - 1, Y[A] / 2])
+def test_a_split_of_only_minus_one_is_unlabelled(save, labels):
+    arrays = {"x_train": X[A], "y_train": labels, "x_test": X[B], "y_test": np.full(4, -1)}
+    examples, _ = read(save({"d.npz": arrays}))
+    assert [each.target is None for each in examples] == [False] * 8 + [True] * 4
+
+
+def test_images_that_may_be_counted_along_the_last_axis_are_doubted(save):
+    assert codes(read(save({"faces.npy": GREY.transpose(1, 2, 0)}))[1]) == ["assumed-shape"]
+
+
 def test_sets_in_one_folder_are_listed_and_can_be_named(save):
     files = {"data.npz": {"train_images": X[:3], "train_labels": Y[:3]}}
     for name, labels in [("digits", Y), ("letters", Y + 10)]:
@@ -298,8 +343,8 @@ LFS = "version https://git-lfs.github.com/spec/v1\n"
         ({"x.npy": X, "y.npy": np.ones((12, 4)) / 4}, "4 numbers for each image"),
         ({"x.npy": X, "y.npy": np.arange(24).reshape(12, 2)}, "--task multilabel"),
         ({"x.npy": np.zeros((12, 8, 8, 8), "u1"), "y.npy": Y}, "volumes"),
-        ({"cat/a.npy": X[0], "dog/b.npy": X[1]}, "file for each image"),
-        ({"cat/a.npy": PLANES[0], "dog/b.npy": PLANES[1]}, "file for each image"),
+        ({"a.npy": X[0], "b.npy": X[1]}, "file for each image"),
+        ({"part1/a.npy": PLANES[0], "part2/b.npy": PLANES[1]}, "file for each image"),
         ({"image_1.npy": np.eye(64), "mask_1.npy": np.eye(64)}, "file for each image"),
         ({"x.npy": X, "y.npy": as_file(".npy", Y)[:-8]}, "y.npy is cut short"),
         ({"x.npy": as_file(".npy", X) * 2, "y.npy": Y}, "more than its header"),

@@ -73,6 +73,14 @@ def test_configurations_with_class_names_in_the_readme(tmp_path):
     assert targets(tmp_path / "small") == LABELS
 
 
+def test_splits_that_only_the_readme_states(tmp_path):
+    save(tmp_path / "a.parquet", rows=slice(8), label=IDS)
+    save(tmp_path / "b.parquet", rows=slice(8, 12), label=IDS)
+    entries = "[{split: train, path: a.*}, {split: validation, path: [b.parquet]}]"
+    (tmp_path / "README.md").write_text(f"---\nconfigs:\n- data_files: {entries}\n---\n")
+    assert [each.split for each in read(tmp_path)[0]] == ["train"] * 8 + ["eval"] * 4
+
+
 @pytest.mark.parametrize(
     ("columns", "features", "expected"),
     [

@@ -51,10 +51,12 @@ class _Array:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, dtype, is_fortran, content = state[-4:]
-        is_objects = dtype.dtype.kind == "O"
-        self.value = (
-            list(content) if is_objects else _from_buffer(content, dtype, shape, "CF"[is_fortran])
-        )
+        if dtype.dtype.kind != "O":
+            self.value = _from_buffer(content, dtype, shape, "CF"[is_fortran])
+        elif content and shape:  # Objects are listed row by row, whatever the array's order.
+            self.value = np.fromiter(content, object).reshape(shape).tolist()
+        else:
+            self.value = list(content)
 
 
 def _from_buffer(content: bytes, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from pixelgate.sources.class_names import ClassNames
 from pixelgate.sources.example import Example
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import archives
-from pixelgate.sources.layouts.arrays import names, pairing, pixels, sets, stored
+from pixelgate.sources.layouts.arrays import names, pairing, pixels, sets, stored, tables
 from pixelgate.sources.layouts.arrays.pairing import Stack
 from pixelgate.sources.layouts.arrays.stored import StoredArray
 from pixelgate.sources.layouts.base import Contents, Reading, in_parts
@@ -25,6 +26,7 @@ from pixelgate.sources.layouts.columnar.rows import UNREAD_MASK, UNREAD_PICTURE,
 from pixelgate.sources.layouts.columnar.sheets import Column, Kind, Sheet
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.kinds import Picture
+from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.targets.labels import as_label
 
 _IMAGES = "images"  # What the column of images is called.
@@ -50,6 +52,18 @@ class Arrays(Columnar):
             return cls(contents.folder, contents, [*found, *_neighbours(found[0])])
         return source
 
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [*super().inputs, *self._tables.values()]
+
+    @functools.cached_property
+    def _tables(self) -> dict[str, str]:
+        """By name. Beside files that were picked, only those count that are called labels."""
+        paths = self.contents.tables
+        if self.contents.is_picked:
+            paths = list(filter(_is_table_of_labels, files.in_folder(self.path)))
+        return {self.contents.name_of(path): path for path in paths}
+
     def _outweighs_the_rest(self) -> bool:
         """Beside images or an archive, arrays may be mere features, statistics or a cache."""
         try:
@@ -65,7 +79,8 @@ class Arrays(Columnar):
         arranged = [pixels.arrange(stack.images, options) for stack in stacks]
         sheets = _sheets(stacks, [arrangement for arrangement, _ in arranged])
         class_lists = [_class_list(array) for array in spare if names.is_class_list(array)]
-        reader, outline = self.interpret(sheets, options, class_lists)
+        used = {array.file for stack in stacks for array in stack.columns.values()}
+        reader, outline = self.interpret(sheets, options, class_lists, used)
         outline = outline.warned(
             *warnings,
             *merge_findings(each for _, own in arranged for each in own),
@@ -92,8 +107,9 @@ class Arrays(Columnar):
             stacks = [each for each in pairing.pair([*arrays, *nearby]) if each.images in arrays]
             arrays += filter(names.is_class_list, nearby)
         stacks, warnings = sets.one_set(stacks, arrays, self.contents.shown)
-        used = {array for stack in stacks for array in (stack.images, *stack.columns.values())}
-        return stacks, [array for array in arrays if array not in used], [*warnings, *unread]
+        warnings += tables.attach(stacks, self._tables, options)
+        used = {array.name for x in stacks for array in (x.images, *x.columns.values())}
+        return stacks, [array for array in arrays if array.name not in used], [*warnings, *unread]
 
     def _arrays(
         self, paths: Sequence[str], options: ConvertOptions, needed: bool = True
@@ -117,6 +133,11 @@ class Arrays(Columnar):
             raise errors[0]
         fix = "if it is no part of the dataset, nothing is lost."
         return arrays, [Finding(Code.UNUSED_ARRAYS, error.message, fix) for error in errors]
+
+
+def _is_table_of_labels(path: str) -> bool:
+    role = names.read_name(posixpath.basename(path), "", is_alone=True).role
+    return role is names.Role.TARGET and may_be_table(path)
 
 
 def _neighbours(path: str) -> Iterator[str]:

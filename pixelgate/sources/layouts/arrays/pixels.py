@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -44,12 +44,24 @@ def may_be_images(array: StoredArray) -> bool:
     return len(array.shape) == 4 or (len(array.shape) == 3 and array.shape[2] > _MOST_CHANNELS)
 
 
+def may_be_one_image(array: StoredArray) -> bool:
+    shape = array.shape
+    has_channels = len(shape) == 3 and min(shape[0], shape[2]) <= _MOST_CHANNELS
+    has_two_sides = sum(side > _MOST_CHANNELS for side in shape) == 2
+    return (
+        array.dtype.kind in "biuf"
+        and all(shape)
+        and has_two_sides
+        and (len(shape) == 2 or has_channels)
+    )
+
+
 def arrange(array: StoredArray, options: ConvertOptions) -> tuple[Arrangement, list[Finding]]:
     _, *row = array.shape
     if len(row) == 1:
         return _arrange_flat(array)
     if len(row) == 2:
-        return Arrangement((*row, 1)), []
+        return Arrangement((*row, 1)), list(_counted_last(array))
     first, _, last = row
     has_channels_first = last > _MOST_CHANNELS and first < last
     channels = first if has_channels_first else last
@@ -68,6 +80,18 @@ def arrange(array: StoredArray, options: ConvertOptions) -> tuple[Arrangement, l
         "if it is a band of its own, keep it with --storage raw.",
     )
     return arrangement, [warning]
+
+
+def _counted_last(array: StoredArray) -> Iterator[Finding]:
+    """MATLAB's stacks, and cubes of many bands, have their two equal sides first."""
+    count, height, width = array.shape
+    if count == height != width:
+        yield Finding(
+            Code.ASSUMED_SHAPE,
+            f"{array.name} was read as {count:,} images of {height}×{width} pixels, but may hold "
+            f"{width:,} of {count}×{height}.",
+            "if it does, save it again after transpose(2, 0, 1).",
+        )
 
 
 def _as_square(size: int) -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.arrays import names, stored
+from pixelgate.sources.layouts.arrays.class_folders import stacks_by_class
 from pixelgate.sources.layouts.arrays.pairing import LABEL, Stack
 from pixelgate.sources.layouts.arrays.stored import StoredArray
 from pixelgate.sources.layouts.base import NoSourceError
@@ -25,13 +26,15 @@ def one_set(
     stacks: Sequence[Stack], arrays: Sequence[StoredArray], source: str
 ) -> tuple[list[Stack], list[Finding]]:
     """`arrays` are all that the source holds."""
+    if not any(stack.columns for stack in stacks) and (in_folders := stacks_by_class(arrays)):
+        return _labelled(in_folders, "folder")
     if not stacks or any(map(_is_one_image_and_its_mask, stacks)):
         raise _no_stack(source, arrays)
     for stack in stacks:
         stack.require_equal_counts()
     if not any(stack.columns for stack in stacks):
         if _are_classes(stacks):
-            return _labelled_by_name(stacks)
+            return _labelled(list(map(_with_own_name, stacks)), "array")
         if _are_single_images(stacks, arrays):
             raise _no_stack(source, arrays)
     by_split = collections.defaultdict(list)
@@ -81,21 +84,28 @@ def _class_of(stack: Stack) -> str:
     return tidy("_".join(others) if others and splits.mentioned_in(name) else name)
 
 
-def _labelled_by_name(stacks: Sequence[Stack]) -> tuple[list[Stack], list[Finding]]:
-    for stack in stacks:
-        name = _class_of(stack)
-        if splits.named_by(name):  # Among classes, a train is one more.
-            folder = posixpath.dirname(stack.images.file)
-            stack.name = stack.name._replace(split=splits.mentioned_in(folder))
-        labels = np.broadcast_to(np.array(name), stack.count)
-        stack.columns[LABEL] = stored.in_memory(stack.images.file, LABEL, labels)
+def _with_own_name(stack: Stack) -> tuple[Stack, str]:
+    name = _class_of(stack)
+    if splits.named_by(name):  # Among classes, a train is one more.
+        folder = posixpath.dirname(stack.images.file)
+        stack.name = stack.name._replace(split=splits.mentioned_in(folder))
+    return stack, name
+
+
+def _labelled(
+    classed: Sequence[tuple[Stack, str | None]], holder: str
+) -> tuple[list[Stack], list[Finding]]:
+    for stack, name in classed:
+        if name:
+            labels = np.broadcast_to(np.array(name), stack.count)
+            stack.columns[LABEL] = stored.in_memory(stack.images.file, LABEL, labels)
     warning = Finding(
         Code.DOUBTFUL_CLASSES,
-        "There are no labels, so each array was taken for the images of one class: "
-        f"{listed(dict.fromkeys(map(_class_of, stacks)))}.",
+        f"There are no labels, so each {holder} was taken for the images of one class: "
+        f"{listed(dict.fromkeys(name for _, name in classed if name))}.",
         "if they are not classes, save an array of labels beside the images.",
     )
-    return list(stacks), [warning]
+    return [stack for stack, _ in classed], [warning]
 
 
 def _are_shards(stacks: Sequence[Stack]) -> bool:
@@ -110,7 +120,7 @@ def _no_stack(source: str, arrays: Sequence[StoredArray]) -> DataError:
     return NoSourceError(
         f"The source {source} holds no array of several images, but {listed(shapes, 4) or 'none'}. "
         "Save images of one size as (images, height, width[, channels]) beside their labels. A "
-        "file for each image is read as PNG or TIFF, but not as an array."
+        "file for each image is read in a folder for each class, or else as PNG or TIFF."
     )
 
 

@@ -68,6 +68,8 @@ def settle(
 ) -> Labels:
     column = all_columns(sheets)[name]
     census = _count(sheets, name, column.kind)
+    if others := {split: own for split, own in census.by_split.items() if own != {_NO_LABEL}}:
+        census.by_split = others  # A split of only -1 is unlabelled, whatever -1 means elsewhere.
     values = census.values
     is_list = column.kind is Kind.LIST and census.width != 1
     is_table = census.width > 1 and not column.class_names and all(map(_is_whole, values))

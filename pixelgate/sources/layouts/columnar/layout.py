@@ -11,9 +11,8 @@ from typing import Any, ClassVar
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
-from pixelgate.sources import unread_formats
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
-from pixelgate.sources.layouts.base import Contents, Layout
+from pixelgate.sources.layouts.base import Contents, Layout, may_bear_on_labels, unused_beside
 from pixelgate.sources.layouts.columnar import labels, roles
 from pixelgate.sources.layouts.columnar.rows import RowReader, as_mask
 from pixelgate.sources.layouts.columnar.sheets import Kind, Sheet, all_columns
@@ -46,6 +45,7 @@ class Columnar(Layout):
         sheets: Sequence[Sheet],
         options: ConvertOptions,
         own_lists: Sequence[ClassNames] = (),
+        used_files: Collection[str] = (),
     ) -> tuple[RowReader, Outline]:
         """`own_lists` are class names that lie inside the data files."""
         options.refuse_other_than(COLUMN_OPTIONS, self.description)
@@ -75,7 +75,7 @@ class Columnar(Layout):
                 outline.warned(*found.warnings), task=found.task, classes=found.classes
             )
         reader, origins = _settle_splits(sheets, reader)
-        unused = self._unused_files(used_list)
+        unused = self._unused_files({*used_files, *([used_list.file] if used_list else [])})
         spare_lists = [each.file for each in own_lists if each is not used_list]
         outline = dataclasses.replace(outline, origins=origins, unused_files=unused)
         return reader, outline.warned(*self._left_out([*spare_lists, *unused]))
@@ -84,26 +84,13 @@ class Columnar(Layout):
         names = map(self.contents.name_of, self._class_files)
         return filter(None, (read_class_names(self.path, name, options.encoding) for name in names))
 
-    def _unused_files(self, used_list: ClassNames | None) -> list[str]:
-        """Those that may bear on labels or splits, unlike a script or a licence."""
-        contents = self.contents
-        telling = {
-            *contents.tables,
-            *self._class_files,
-            *filter(unread_formats.by_name, contents.others),
-        }
-        names = map(contents.name_of, sorted(telling - set(self.data_files)))
-        return [name for name in names if not used_list or name != used_list.file]
+    def _unused_files(self, used: Collection[str]) -> list[str]:
+        paths = {*self.contents.all_files, *self._class_files} - set(self.data_files)
+        names = filter(may_bear_on_labels, map(self.contents.name_of, sorted(paths)))
+        return [name for name in names if name not in used]
 
-    def _left_out(self, names: Collection[str]) -> Iterator[Finding]:
-        if names:
-            yield Finding(
-                Code.UNUSED_TABLE,
-                f"The source was read as {self.description}, without {listed(names)}.",
-                "labels must lie in the same form as the images, and a list of classes must name "
-                "every label.",
-                len(names),
-            )
+    def _left_out(self, names: Sequence[str]) -> Iterator[Finding]:
+        yield from unused_beside(self.description, names)
         if count := self.contents.images:
             yield Finding(
                 Code.UNLABELLED_IMAGES,

@@ -1,7 +1,8 @@
-"""What Hugging Face says of a Parquet file's columns: in the file itself, or in its README."""
+"""What Hugging Face says of a Parquet file: in the file itself, or in its README."""
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
+from pixelgate.sources import splits
 from pixelgate.sources.layouts.columnar.labels import distinct_names
 
 yaml = lazy_module("yaml")
@@ -21,6 +23,7 @@ _WRAPPERS = ("feature", "dtype", "class_label", "sequence", "list", "large_list"
 
 # By the path to a column, which for a field of a struct is such as ("objects", "category").
 ClassNamesByPath = dict[tuple[str, ...], list[str]]
+Card = dict[str, Any]  # The YAML at the top of a README.
 
 
 def names_in_file(metadata: dict[bytes, bytes] | None) -> ClassNamesByPath:
@@ -31,8 +34,7 @@ def names_in_file(metadata: dict[bytes, bytes] | None) -> ClassNamesByPath:
     return dict(_class_labels(features, ()))
 
 
-def names_in_readme(path: str, folders: Collection[str]) -> ClassNamesByPath:
-    """Of several configurations, the one that is called as one of the data's `folders` counts."""
+def read_card(path: str) -> Card:
     text = files.read(path, _MOST_README_BYTES).decode("utf-8-sig", errors="replace")
     front = _FRONT_MATTER.match(text)
     try:
@@ -40,10 +42,32 @@ def names_in_readme(path: str, folders: Collection[str]) -> ClassNamesByPath:
         card = yaml.load(front[1], yaml.BaseLoader) if front else None
     except (yaml.YAMLError, RecursionError):
         raise DataError(f"The YAML at the top of {path} cannot be read; mend it.") from None
-    info = card.get("dataset_info") if isinstance(card, dict) else None
-    configurations = [
-        each for each in (info if isinstance(info, list) else [info]) if isinstance(each, dict)
-    ]
+    return card if isinstance(card, dict) else {}
+
+
+def split_in_card(card: Card, file: str) -> str | None:
+    """The one split under which a card's `configs` list a file, given by its path from there."""
+    found = {
+        splits.mentioned_in(str(entry.get("split")))
+        for configuration in _dicts(card.get("configs"))
+        for entry in _dicts(configuration.get("data_files"))
+        for pattern in _as_list(entry.get("path"))
+        if fnmatch.fnmatchcase(file, str(pattern))
+    }
+    return found.pop() if len(found) == 1 else None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _dicts(value: Any) -> list[dict[str, Any]]:
+    return [each for each in _as_list(value) if isinstance(each, dict)]
+
+
+def names_in_card(card: Card, folders: Collection[str]) -> ClassNamesByPath:
+    """Of several configurations, the one that is called as one of the data's `folders` counts."""
+    configurations = _dicts(card.get("dataset_info"))
     if len(configurations) > 1:
         named = {str(each.get("config_name")): each for each in configurations}
         own = [named[name] for name in named if name in folders]
@@ -58,7 +82,7 @@ def _class_labels(
     if len(path) > 2:
         return
     if isinstance(feature, list):
-        for each in filter(lambda each: isinstance(each, dict), feature):
+        for each in _dicts(feature):
             name = each.get("name")
             yield from _class_labels(each, (*path, name) if isinstance(name, str) else path)
     elif isinstance(feature, dict):

@@ -75,9 +75,14 @@ class Parquet(Columnar):
         found = {
             self.contents.name_of(each[0].path): each for each in _with_images(self.data_files)
         }
-        split_of, warnings = shards.assign_splits(list(found), self.contents.shown)
+        card = hub.read_card(self._readme) if self._readme else {}
+        stated = {
+            name: hub.split_in_card(card, self._from_readme(x)) for name, (x, _) in found.items()
+        }
+        split_of, warnings = shards.assign_splits(stated, self.contents.shown)
         first, _ = found[min(split_of, key=lambda name: splits.IN_ORDER.index(split_of[name]))]
-        class_names = first.class_names or self._names_in_readme(first)
+        folders = self._from_readme(first).split("/")[:-1]
+        class_names = first.class_names or hub.names_in_card(card, folders)
         sheets = [
             _sheet(name, split, *found[name], class_names, job.options)
             for name, split in split_of.items()
@@ -88,11 +93,8 @@ class Parquet(Columnar):
         outline = outline.warned(*warnings, *_unread_boxes(sheets[0]))
         return Reading(_parts(sheets, reader, job.dry_run), outline)
 
-    def _names_in_readme(self, file: ParquetFile) -> hub.ClassNamesByPath:
-        if not self._readme:
-            return {}
-        below = file.path.removeprefix(posixpath.dirname(self._readme))
-        return hub.names_in_readme(self._readme, below.split("/")[:-1])
+    def _from_readme(self, file: ParquetFile) -> str:
+        return file.path.removeprefix((self._readme or "").removesuffix(hub.README))
 
 
 def _with_images(paths: Sequence[str]) -> list[tuple[ParquetFile, Mapping[str, Kind]]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
@@ -15,9 +15,16 @@ _SHARD = re.compile(r"(?P<prefix>.*)-\d+-of-(?P<count>\d+)(-\w+)?\.\w+")
 _CHOICES_LISTED = 12
 
 
-def assign_splits(names: Sequence[str], source: str) -> tuple[dict[str, str], list[Finding]]:
-    """Beside training files, those that are named for no split are left out."""
-    mentioned = {name: splits.mentioned_in(_without_hash(name)) for name in names}
+def assign_splits(
+    stated: Mapping[str, str | None], source: str
+) -> tuple[dict[str, str], list[Finding]]:
+    """`stated` has each file, with any split that its README gives it. That outranks its name.
+
+    Beside training files, those of no split are left out.
+    """
+    mentioned = {
+        name: own or splits.mentioned_in(_without_hash(name)) for name, own in stated.items()
+    }
     has_train = "train" in mentioned.values()
     split_of = {
         name: split or "train" for name, split in mentioned.items() if split or not has_train
@@ -33,7 +40,7 @@ def assign_splits(names: Sequence[str], source: str) -> tuple[dict[str, str], li
                 "a quoted pattern."
             )
     members = [own for rivals in families.values() for own in rivals.values()]
-    left_out = [name for name in names if name not in split_of]
+    left_out = [name for name in stated if name not in split_of]
     return split_of, [*_left_out(left_out), *(each for own in members for each in _missing(own))]
 
 
@@ -63,7 +70,7 @@ def _missing(names: Sequence[str]) -> Iterator[Finding]:
 def _left_out(names: Sequence[str]) -> Iterator[Finding]:
     if names:
         yield Finding(
-            Code.UNUSED_TABLE,
+            Code.UNUSED_FILES,
             f"These files are named for no split, and were left out: {listed(names)}.",
             "put train, validation or test in their names, or convert them apart.",
             len(names),

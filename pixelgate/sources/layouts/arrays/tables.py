@@ -1,0 +1,84 @@
+"""Gives arrays without labels the columns of a table that has a row for each image."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding
+from pixelgate.sources import splits
+from pixelgate.sources.layouts.arrays import stored
+from pixelgate.sources.layouts.arrays.pairing import LABEL, Stack
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.tables import header
+from pixelgate.sources.tables.files import read_tables
+from pixelgate.sources.tables.rows import Table
+from pixelgate.sources.targets.labels import is_number
+
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def attach(
+    stacks: Sequence[Stack], paths: Mapping[str, str], options: ConvertOptions
+) -> list[Finding]:
+    """`paths` has each table by its name. Only a split's one array takes its one fitting table."""
+    stacks_in = collections.Counter(stack.name.split for stack in stacks)
+    warnings = []
+    for stack in stacks:
+        if stack.columns or stacks_in[stack.name.split] > 1:
+            continue
+        fitting = [
+            (name, table)
+            for name, path in paths.items()
+            if splits.mentioned_in(name) == stack.name.split
+            for table in _tables(path, name, options)
+            if len(table.rows) == stack.count
+        ]
+        if len(fitting) == 1:
+            ((name, table),) = fitting
+            for at in range(table.width):
+                column = _typed([row.cell(at) for row in table.rows])
+                title = table.title(at) if table.header or table.width > 1 else LABEL
+                stack.columns[title] = stored.in_memory(name, title, column)
+            warnings += [*table.warnings, _in_order(name, stack)]
+    return warnings
+
+
+def _tables(path: str, name: str, options: ConvertOptions) -> Iterator[Table]:
+    """One that cannot be read is among the unused files, which a warning names."""
+    with contextlib.suppress(DataError):
+        for table in read_tables(path, name, options):
+            if not (table.fault or table.wide_rows()):
+                yield _with_lone_heading(table)
+
+
+def _with_lone_heading(table: Table) -> Table:
+    if table.header or table.width != 1:
+        return table
+    first, *others = table.column(0)
+    are_numbers = all(map(is_number, others)) and not is_number(first)
+    is_heading = are_numbers or header.role_of(first) is header.Role.LABEL
+    return table._replace(header=[first], rows=table.rows[1:]) if is_heading else table
+
+
+def _typed(cells: Sequence[str]) -> np.ndarray:
+    """Numbers such as "007" are codes, and stay text."""
+    if all(map(_INTEGER.fullmatch, cells)):
+        return np.array(list(map(int, cells)))
+    if all(map(is_number, filter(None, cells))) and any("." in cell for cell in cells):
+        return np.array([float(cell or "nan") for cell in cells])
+    return np.array(cells)
+
+
+def _in_order(table: str, stack: Stack) -> Finding:
+    return Finding(
+        Code.GUESSED_COLUMN,
+        f"{table} has a row for each image of {stack.images.name}, and was taken to describe "
+        "them in their order.",
+        "if it does not, move it away.",
+    )
