@@ -286,3 +286,10 @@ def test_a_table_of_boxes_gives_classes_only_with_one_row_an_image(tmp_path):
     content += "p0.jpg,cat,3,4,8,9\n"
     assert "for each box" in said(read(tmp_path, content))["unused-table"]
     assert read(tmp_path, content, label_column="class").labels == {"p0.jpg": "cat"}
+
+
+@pytest.mark.parametrize("form", ["{:.6f}", "{:.18e}"])
+def test_one_hot_columns_that_were_saved_as_floats(tmp_path, form):
+    no, yes = map(form.format, (0, 1))
+    tables = {"all.csv": table("file,a,b", [yes, no], [no, yes])}
+    assert facts_of(tmp_path, pictures(), tables).labels == each("a", "b")

@@ -9,9 +9,11 @@ from collections.abc import Collection
 
 from pixelgate.sources.targets import labels
 
+# The ends of whole numbers that were saved as floats, up to NumPy's 1.000000000000000000e+00.
+_ENDS = ["", ",0", *(f".{'0' * n}{exponent}" for n in range(1, 19) for exponent in ("", "e+00"))]
 _TRUTHS = {
-    **dict.fromkeys(("1", "+1", "1.0", "1,0", "true", "yes"), True),
-    **dict.fromkeys(("0", "-1", "0.0", "0,0", "-1.0", "false", "no"), False),
+    **dict.fromkeys(("true", "yes", "+1", *(f"1{end}" for end in _ENDS)), True),
+    **dict.fromkeys(("false", "no", *(no + end for no in ("0", "-1") for end in _ENDS)), False),
 }
 _BRACKETS = ("[]", "()", "{}")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
