@@ -114,6 +114,10 @@ def test_tables_of_the_object_detection_tutorials(tmp_path):
         ("image,xmin,ymin,xmax,ymax\na.jpg,4,2,12,8", "object", "no-class-names"),
         ("patient,x,y,width,height,label\na,4,2,8,6,cat", "cat", "guessed-column"),
         ("file,label,x,y,w,h\na.jpg,cat,.2,.25,.2,.3", "cat", "guessed-column"),
+        ("x0,y0,x1,y1,name,scan\n4,2,12,8,cat,a.jpg", "cat", None),
+        ("name,class,xmin,ymin,xmax,ymax\na,cat,4,2,12,8", "cat", None),
+        ("file,class,x1,y1,x2,y2,x3,y3,x4,y4\na,cat,8,2,12,5,8,8,4,5", "cat", "reduced-to-boxes"),
+        ('image_id,label,bbox\na,cat,"[4.0, 2.0, 12.0, 8.0]"', "cat", "guessed-column"),
         ("file,label,x_center,y_center,w,h\na.jpg,cat,8,5,8,6", "cat", None),
         ("file,label,cx,cy,width,height\na.jpg,cat,.2,.25,.2,.3", "cat", None),
     ],
@@ -251,3 +255,19 @@ def test_annotations_that_all_fit_many_images_are_refused(tmp_path):
     contents |= {f"annotations/x{word}/1.xml": voc(CAT) for word in words}
     with pytest.raises(DataError, match="Many annotations fit several images"):
         read(tmp_path, contents)
+
+
+def test_packed_boxes_have_sizes_where_corners_would_be_reversed(tmp_path):
+    table = 'image_id,width,height,bbox,label\na,40,20,"[4, 2, 8, 6]",cat\na,40,20,10 5 20 10,dog'
+    table += '\na,40,20,"(30, 10, 5, 5)",cat'
+    found = read(tmp_path, {"a.jpg": None, "x.csv": table})
+    assert stated(found) == {"a.jpg": [CAT, DOG, ("cat", 30, 10, 35, 15)]}
+    assert "corner and its size" in warned(found, "guessed-column")
+
+
+def test_other_numbers_are_not_taken_for_numbered_images(tmp_path):
+    images = dict.fromkeys(["1.jpg", "2.jpg"])
+    table = ",photo,class,xmin,ymin,xmax,ymax\n2,1,cat,4,2,12,8\n1,2,dog,10,5,30,15"
+    assert stated(read(tmp_path, {**images, "x.csv": table})) == {"1.jpg": [CAT], "2.jpg": [DOG]}
+    with pytest.raises(DataError, match="which column names the images"):
+        read(tmp_path, {**images, "x.csv": f"row{table}"})

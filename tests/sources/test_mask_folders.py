@@ -229,3 +229,10 @@ def test_column_flags_and_names_beside_masks(tmp_path):
         name: (each["split"], each["image/meta/patient"])
         for name, each in by_name(tmp_path / "out").items()
     } == {"images/1.png": ("train", b"p"), "images/2.png": ("eval", b"q")}
+
+
+def test_previews_of_masks_are_not_their_images(tmp_path):
+    photos = ["JPEGImages/1.jpg", "SegmentationClassVisualization/1.jpg"]
+    pairs, found = read(source_of(tmp_path, photos, ["SegmentationClassPNG/1.png"]))
+    assert pairs == {"JPEGImages/1.jpg": "SegmentationClassPNG/1.png"}
+    assert "Visualization" in said(found)["unused-masks"]

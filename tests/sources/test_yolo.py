@@ -155,3 +155,9 @@ def test_a_detectors_runs_are_no_examples(tmp_path):
     manifest, found = converted(tmp_path, contents)
     assert sorted(found) == ["images/1.jpg", "images/2.jpg"]
     assert "4 files in 'runs/'" in warned(manifest, "unused-files")
+
+
+def test_ids_that_seem_to_count_from_one_are_named(tmp_path):
+    labels = "1 .5 .5 .2 .2\n2 .5 .5 .2 .2"
+    found = read(tmp_path, {"a.jpg": None, "a.txt": labels, "classes.txt": "cat\ndog"})
+    assert "counted from 1" in warned(found, "guessed-class-names")

@@ -128,7 +128,11 @@ class Search:
             if holds_masks(roles):
                 name = tuple(filter(role_of, self._parts[folder]))
                 by_name[name] += self._survey.images(folder)
-        return [mask for entries in by_name.values() for mask in self._without_photos(entries)]
+        masks = {name: self._without_photos(entries) for name, entries in by_name.items()}
+        if any(masks.values()):  # Then photos with masks drawn over them are not the images.
+            previews = (name for name in by_name if mask_words.is_preview(name[-1]))
+            masks |= {name: self._files(by_name[name]) for name in previews}
+        return [mask for some in masks.values() for mask in some]
 
     def _without_photos(self, entries: Sequence[Entry]) -> list[MaskFile]:
         """Photos of masks and of labels are common, and are mostly JPEGs."""

@@ -21,9 +21,9 @@ _JOINED = re.compile(f"(train|training|val|valid|test|jpeg)({_ANY_ROLE.pattern})
 # As in with_mask and no_mask, which are classes.
 _CLASS = re.compile("with|without|no|non|not|wearing|weared|worn|(in)?correct(ly)?|(im)?proper")
 # Beside class masks, these are another view of them.
+_PREVIEW = r"vis|viz|visual\w*|overlays?|previews?"
 _SIDELINE = re.compile(
-    r"colou?r\w*|rgb|inst|instances?|objects?|panoptic|parts?|vis|viz|visual\w*|overlays?"
-    "|previews?|edges?|boundar(y|ies)"
+    rf"colou?r\w*|rgb|inst|instances?|objects?|panoptic|parts?|edges?|boundar(y|ies)|{_PREVIEW}"
 )
 _INSTANCES = re.compile("inst|instances?|objects?|panoptic")
 _MARKED_FILE = re.compile(
@@ -67,6 +67,10 @@ def is_marked_as_mask(name: str) -> bool:
 
 def is_sideline(text: str) -> bool:
     return _has(_SIDELINE, text)
+
+
+def is_preview(text: str) -> bool:
+    return _has(_PREVIEW, text)
 
 
 def names_instances(text: str) -> bool:

@@ -194,6 +194,8 @@ class _Reader:
             names[folder] = yolo_settings.ids_from_zero(best, ids)
             gathering.used.update(each.file for each in (best, *others))
             warnings += best.warnings
+            if ids == {id_ + 1 for id_ in names[folder]}:
+                warnings.append(_counted_from_one(best))
             warnings += [
                 _other_names(best, each)
                 for each in others
@@ -306,4 +308,14 @@ def _other_names(taken: ClassNames, other: ClassNames) -> Finding:
         f"It lists other classes than {tidy(taken.file)}, whose names were used.",
         f"if its names are the right ones, move {tidy(taken.file)} away.",
         file=tidy(other.file),
+    )
+
+
+def _counted_from_one(names: ClassNames) -> Finding:
+    return Finding(
+        Code.GUESSED_CLASS_NAMES,
+        "The labels' ids would fit its names if they counted from 1, but were read from 0, as "
+        "YOLO's are.",
+        "if they count from 1, put `background` before its first name.",
+        file=tidy(names.file),
     )
