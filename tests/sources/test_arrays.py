@@ -232,6 +232,14 @@ def test_floats_and_masks_reach_the_records(save, tmp_path):
     assert (planned.task, planned.splits) == (manifest.task, manifest.splits)
 
 
+def test_masks_in_colours(save, tmp_path):
+    ids = (GREY > 128).astype(int)
+    source = save({"x.npy": X, "y.npy": np.array([[0, 0, 0], [200, 0, 9]])[ids]})
+    convert(source, tmp_path / "out", ConvertOptions(eval_fraction=0))
+    for example in open_dataset(tmp_path / "out"):
+        np.testing.assert_array_equal(example["target"], ids[int(example["filename"][6:])])
+
+
 def test_flags_choose_among_arrays(save):
     arrays = {"images": X, "fine_labels": Y, "coarse_labels": Y // 2, "age": Y * 1.5}
     arrays |= {"patient": np.arange(12) // 2, "fold": np.array(["train", "train", "val"])[Y]}
@@ -279,6 +287,7 @@ def test_an_array_in_each_class_folder(save):
     [
         (["Label", *NAMES[Y]], NAMES[Y].tolist()),
         (TEXTS, TEXTS),
+        (["Label", *["Fat Hen", "Maize"] * 6], ["Fat Hen", "Maize"] * 6),
         (["id,target", *(f"a{n},{n}.5" for n in range(12))], [f"{n}.5" for n in range(12)]),
         (["Label", *NAMES[Y[1:]]], [None] * 12),
     ],
@@ -342,6 +351,7 @@ LFS = "version https://git-lfs.github.com/spec/v1\n"
         ({"x.npy": NOISE, "y.npy": Y}, "plane by plane or pixel by pixel"),
         ({"x.npy": X, "y.npy": np.ones((12, 4)) / 4}, "4 numbers for each image"),
         ({"x.npy": X, "y.npy": np.arange(24).reshape(12, 2)}, "--task multilabel"),
+        ({"x.npy": X, "y.npy": np.zeros((12, 16, 16, 6))}, "argmax"),
         ({"x.npy": np.zeros((12, 8, 8, 8), "u1"), "y.npy": Y}, "volumes"),
         ({"a.npy": X[0], "b.npy": X[1]}, "file for each image"),
         ({"part1/a.npy": PLANES[0], "part2/b.npy": PLANES[1]}, "file for each image"),

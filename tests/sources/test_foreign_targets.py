@@ -13,6 +13,7 @@ from pixelgate.schemas import ImageSchema, check_records, infer_schema, make_dec
 from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.conversion import preview, write_dataset
+from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.training import eval_input_fn
 from tests.support import encode, picture, shared, snapshot, write_records
@@ -211,6 +212,25 @@ def test_a_class_list_beside_the_records(tmp_path, name, text, ids, names, said)
     assert written(out, TEXT) == {n: [names[n % len(ids)].encode()] for n in range(9)}
 
 
+@pytest.mark.parametrize(
+    ("more", "classes"),
+    [
+        (lambda n: {"label": n % 2}, ANIMALS),
+        (lambda n: {"label": 1 + n % 3}, ("0", *ANIMALS)),
+        (lambda n: {key: each for key, each in boxes(n).items() if "text" not in key}, ANIMALS),
+        (lambda n: {MASK: encode(mask(n)[..., None])}, ANIMALS),
+    ],
+)
+def test_an_inspection_takes_the_names_and_keeps_the_ids(tmp_path, more, classes):
+    path = records(tmp_path / "data.rec", more)
+    (tmp_path / "labels.txt").write_text("\n".join(ANIMALS))
+    plain = inspect_records(path)
+    found = with_class_names(plain, recognise(str(path)))
+    assert found.schema.classes == tuple(found.class_counts) == classes
+    assert sum(found.class_counts.values()) == sum(plain.class_counts.values())
+    assert check_records(path, found.schema).ok
+
+
 def test_class_lists_that_contradict_each_other_are_refused(tmp_path):
     records(tmp_path / "in" / "data.rec", lambda n: {"label": n % 2})
     (tmp_path / "in" / "labels.txt").write_text("cat\ndog")
@@ -254,6 +274,7 @@ def test_files_are_read_under_their_own_keys_and_shapes(tmp_path):
     write_records(folder / "train.rec", [row("train", n, height=6, width=8) for n in range(6)])
     write_records(folder / "dev.rec", [row("dev", n) for n in range(6, 8)])
     write_records(folder / "more.rec", [row("train", 8, height=6, width=8)])
+    assert "different sets of keys" in inspect_records(folder).findings[0].message
     out, manifest = converted(folder, label_column="label")
     assert manifest.splits == {"train": 7, "eval": 2}
     assert written(out, "image/encoded") == {n: [picture(n, 6, 8).tobytes()] for n in range(9)}

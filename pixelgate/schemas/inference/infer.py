@@ -20,7 +20,7 @@ from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.identification.stored_classes import StoredClass
 from pixelgate.schemas.inference.census import Census, FeatureSummary
 from pixelgate.schemas.inference.class_list import class_counts
-from pixelgate.schemas.inference.sampling import Sample, draw_sample
+from pixelgate.schemas.inference.sampling import Sample, draw_sample, files_by_keys
 from pixelgate.schemas.pixels.shapes import fill_shape, shape_text
 from pixelgate.schemas.reading import snippet
 from pixelgate.schemas.records import tfrecord
@@ -123,7 +123,8 @@ def inspect_records(
         census = _take_census(None, paths, sample.total)
 
     shards = inventory.review()
-    findings = [*sample.damage, *census.findings(sample.total), *shards.findings, *shards.warnings]
+    breaches = [_with_advice_on_files(each, paths) for each in census.findings(sample.total)]
+    findings = [*sample.damage, *breaches, *shards.findings, *shards.warnings]
     if schema:
         findings += _ignored_shape_features(schema, sample, paths[0], findings)
         findings += _masks_of_one_class(schema)
@@ -142,6 +143,18 @@ def inspect_records(
         findings=findings,
         labels=census.labels.keys(),
         other_targets=targets.others,
+    )
+
+
+def _with_advice_on_files(finding: Finding, paths: Sequence[str]) -> Finding:
+    """Where whole files lack a key, no record is at fault."""
+    if finding.code != Code.MISSING_KEY or len(kinds := files_by_keys(paths)) < 2:
+        return finding
+    return dataclasses.replace(
+        finding,
+        message=f"{finding.message} The files have {len(kinds)} different sets of keys.",
+        fix="inspect each kind of file on its own. `pixelgate convert` reads each under its own "
+        "keys, and skips a split without labels.",
     )
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import heapq
+import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pixelgate.core import progress
 from pixelgate.core.errors import DataError, Finding, merge_findings
+from pixelgate.schemas.identification.conventions import OF_A_BOX
 from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example
-from pixelgate.schemas.records.tfrecord import read_until_damage
+from pixelgate.schemas.records.tfrecord import read_records, read_until_damage
 
 _MOST_RECORDS, _MOST_BYTES = 128, 1 << 25
 
@@ -54,3 +57,29 @@ def draw_sample(paths: Sequence[str]) -> Sample:
         findings = merge_findings([*damage, *first])
         raise DataError("No record could be read.", findings, {"records": total, "images": []})
     return Sample(parsed, total, merge_findings(damage))
+
+
+def features_in(path: str) -> Iterator[tuple[bytes, Features]]:
+    """A record that is no Example has no features, and the gate will say so."""
+    for record in read_records(path):
+        yield record, _parsed(record)
+
+
+def first_features(path: str, count: int) -> list[Features]:
+    return list(map(_parsed, itertools.islice(read_until_damage(path, []), count)))
+
+
+def files_by_keys(paths: Sequence[str]) -> dict[frozenset[str], list[str]]:
+    """By the keys of each file's first record, but for those of boxes, which it may lack."""
+    groups = collections.defaultdict(list)
+    for path in paths:
+        keys = (key for first in first_features(path, 1) for key in first)
+        groups[frozenset(key for key in keys if not OF_A_BOX.search(key))].append(path)
+    return groups
+
+
+def _parsed(record: bytes) -> Features:
+    try:
+        return parse_example(record)
+    except NotAnExampleError:
+        return {}

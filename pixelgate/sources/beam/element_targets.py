@@ -11,9 +11,10 @@ import numpy as np
 from pixelgate.schemas.fields.label import UNLABELLED
 from pixelgate.schemas.formats.encoded import sniff_format
 from pixelgate.sources.example import Target
+from pixelgate.sources.layouts.columnar.rows import as_mask
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.targets.labels import as_label
-from pixelgate.sources.targets.mask_files import MaskArray, MaskContent
+from pixelgate.sources.targets.mask_files import MaskContent
 
 BOX_FLAGS = ("is_crowd", "difficult")
 # It means "unlabelled" among classes but not among numbers, and only all targets tell which.
@@ -27,7 +28,7 @@ def as_target(value: Any, meta: Mapping[str, Any], classes: Sequence[str]) -> Ta
     if isinstance(value, bytes) and sniff_format(value):
         return MaskContent(value)
     if isinstance(value, np.ndarray) and value.ndim > 1:
-        return MaskArray(value)
+        return as_mask(value)
     if isinstance(value, list | tuple | set | frozenset) or np.ndim(value):
         return as_label([_name(each, classes) for each in _members(list(value))])
     if not isinstance(value, str | bytes) and value == UNLABELLED:

@@ -160,12 +160,10 @@ def as_picture(image: np.ndarray, holds_bytes: bool) -> Picture:
 
 
 def as_mask(row: np.ndarray, images: Arrangement) -> np.ndarray:
-    """Takes away an axis of one channel, or of one channel for each class."""
+    """Puts any channels last, and makes ids of those that are one for each class."""
     if row.ndim != 3:
         return row
     is_first = row.shape[0] < row.shape[2] and (images.has_channels_first or len(row) == 1)
     mask = row.transpose(1, 2, 0) if is_first else row
-    if mask.shape[2] == 1:
-        return mask[..., 0]
     is_one_hot = ((mask == 0) | (mask == 1)).all() and (mask.sum(axis=2) == 1).all()
-    return mask.argmax(axis=2) if is_one_hot else mask
+    return mask.argmax(axis=2) if is_one_hot and mask.shape[2] > 1 else mask

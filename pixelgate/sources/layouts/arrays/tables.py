@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.sources import splits
@@ -17,9 +18,12 @@ from pixelgate.sources.layouts.arrays.pairing import LABEL, Stack
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables import header
 from pixelgate.sources.tables.files import read_tables
-from pixelgate.sources.tables.rows import Table
+from pixelgate.sources.tables.limit import require_small
+from pixelgate.sources.tables.rows import Table, make_row
 from pixelgate.sources.targets.labels import is_number
+from pixelgate.sources.text import decode
 
+_SEPARATOR, _HEAD_BYTES = re.compile(rb"[,;\t|]"), 1 << 16
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -52,9 +56,19 @@ def attach(
 def _tables(path: str, name: str, options: ConvertOptions) -> Iterator[Table]:
     """One that cannot be read is among the unused files, which a warning names."""
     with contextlib.suppress(DataError):
-        for table in read_tables(path, name, options):
+        is_text = name.lower().endswith((".csv", ".tsv", ".txt"))
+        is_one_column = is_text and not _SEPARATOR.search(files.read(path, _HEAD_BYTES))
+        for table in (_whole_lines if is_one_column else read_tables)(path, name, options):
             if not (table.fault or table.wide_rows()):
                 yield _with_lone_heading(table)
+
+
+def _whole_lines(path: str, name: str, options: ConvertOptions) -> list[Table]:
+    """No names of images show that a space separates columns, so "Fat Hen" is one label."""
+    require_small(name, files.info(path).size, options)
+    text = decode(files.read(path), name, options.encoding)
+    rows = (make_row(at, [line.strip('"')]) for at, line in enumerate(text.content.splitlines(), 1))
+    return [Table([row for row in rows if row.cells], warnings=text.warnings)]
 
 
 def _with_lone_heading(table: Table) -> Table:

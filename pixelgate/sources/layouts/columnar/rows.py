@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pixelgate.core.errors import DataError
 from pixelgate.sources import splits
@@ -70,4 +72,15 @@ class RowReader:
 
 
 def as_mask(cell: np.ndarray | bytes) -> Target:
-    return MaskArray(cell) if isinstance(cell, np.ndarray) else MaskContent(cell)
+    """An array is [height, width] of numbers, with at most an axis of one channel or of RGB."""
+    if isinstance(cell, bytes):
+        return MaskContent(cell)
+    if cell.shape[2:] in ((), (1,)):
+        return MaskArray(cell.reshape(cell.shape[:2]))
+    if cell.shape[2:] == (3,) and np.array_equal(cell, colours := cell.clip(0, 255).astype("u1")):
+        Image.fromarray(colours).save(png := io.BytesIO(), "PNG", compress_level=1)
+        return MaskContent(png.getvalue())
+    raise DataError(
+        f"A mask has the shape {cell.shape}, and its channels are no colours from 0 to 255. Give "
+        "each pixel one class id, as argmax(axis=-1) does where each class has a channel."
+    )

@@ -68,11 +68,15 @@ class Records(Layout):
         lists = () if self.is_whole_folder else SideFiles.beside(self.path).paths
         return [*self.record_files, *lists]
 
+    @property
+    def dataset(self) -> str | None:
+        """The dataset of ours that all the files belong to."""
+        return self.path if Manifest.find(self.path) else Inventory(self.record_files).only_dataset
+
     def read(self, job: Job) -> Reading:
         options, keeps_whole = job.options, keeps_whole_records(job)
         _require_applicable(options, keeps_whole)
-        inventory = Inventory(self.record_files)
-        dataset = self.path if Manifest.find(self.path) else inventory.only_dataset
+        inventory, dataset = Inventory(self.record_files), self.dataset
         series = _described(inventory.paths, job, dataset)
         series, passed_over = (series, []) if dataset else passing_over.sift(series, self._shown)
         # Whole records meet the pipeline's own gate next.
@@ -85,7 +89,7 @@ class Records(Layout):
         tables = [(each, Columns.of(each, options, files_name_splits)) for each in series]
         split_keys = {path: own.split for each, own in tables for path in each.paths}
         split = splitting.settle(names, split_keys, is_asked=bool(options.split_column))
-        side = SideFiles(self.path, ()) if dataset else self._side_files(series)
+        side = SideFiles(self.path, ()) if dataset else self.side_files(series)
         found = classes.settle(series, side, options.encoding)
         unused_files = side.unused(found.naming.files)
 
@@ -124,7 +128,7 @@ class Records(Layout):
     def _shown(self, path: str) -> str:
         return path.removeprefix(files.join(self.path, ""))
 
-    def _side_files(self, series: Sequence[Series]) -> SideFiles:
+    def side_files(self, series: Sequence[Series]) -> SideFiles:
         if self.is_whole_folder:
             side = SideFiles.in_folder(self.path, self.record_files)
         else:

@@ -12,11 +12,12 @@ from PIL import Image
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
+from pixelgate.schemas.inference.sampling import features_in, first_features
 from pixelgate.schemas.pixels.ranges import rescale
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
-from pixelgate.sources.layouts.foreign.series import Series, features_in, first_features
+from pixelgate.sources.layouts.foreign.series import Series
 from pixelgate.sources.layouts.foreign.splitting import part_of
 from pixelgate.sources.layouts.foreign.targets import is_blank
 

@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 
+from pixelgate.schemas.inference.sampling import features_in
 from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
@@ -14,7 +15,7 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.folders.file_names import label_in
 from pixelgate.sources.layouts.foreign.columns import Columns, text_of, value_of
 from pixelgate.sources.layouts.foreign.naming import Naming
-from pixelgate.sources.layouts.foreign.series import Series, features_in
+from pixelgate.sources.layouts.foreign.series import Series
 from pixelgate.sources.layouts.foreign.targets import TargetReader, UnequalListsError, are_in_pixels
 from pixelgate.sources.pictures.kinds import FileContent, Picture, RawPixels, Unusable, WholeRecord
 from pixelgate.sources.text import as_name

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-import itertools
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.fields import TargetField
-from pixelgate.schemas.identification.conventions import OF_A_BOX
 from pixelgate.schemas.identification.guess_target import Wish
 from pixelgate.schemas.identification.stored_classes import StoredClass
 from pixelgate.schemas.inference.infer import Inspection, inspect_records
+from pixelgate.schemas.inference.sampling import files_by_keys, first_features
 from pixelgate.schemas.pixels.ranges import narrowest_range
-from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.keys import META_PREFIX
-from pixelgate.schemas.records.protos import Features, NotAnExampleError, parse_example
+from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
@@ -39,27 +36,22 @@ class Series:
     other_targets: Sequence[TargetField] = ()
     other_images: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, paths: Sequence[str], found: Inspection, schema: ImageSchema) -> Series:
+        return cls(
+            paths,
+            schema,
+            found.sample.features,
+            {key: each.most_values for key, each in found.features.items()},
+            found.labels,
+            found.other_targets,
+            [each.best.key for each in found.images[1:]],
+        )
+
     def without_target(self) -> Series:
         return dataclasses.replace(
             self, schema=self.schema.with_target(None), labels=(), other_targets=()
         )
-
-
-def features_in(path: str) -> Iterator[tuple[bytes, Features]]:
-    """A record that is no Example has no features, and the gate will say so."""
-    for record in tfrecord.read_records(path):
-        yield record, _parsed(record)
-
-
-def _parsed(record: bytes) -> Features:
-    try:
-        return parse_example(record)
-    except NotAnExampleError:
-        return {}
-
-
-def first_features(path: str, count: int) -> list[Features]:
-    return list(map(_parsed, itertools.islice(tfrecord.read_until_damage(path, []), count)))
 
 
 def key_for(column: str | None, keys: Collection[str]) -> str | None:
@@ -78,30 +70,22 @@ def of_known_schema(paths: Sequence[str], schema: ImageSchema, options: ConvertO
     if options.label_column or (target.feature_kinds and lists_classes and not schema.classes):
         key = key_for(options.label_column, {key for each in sample for key in each})
         found = inspect_records(paths, Wish(key, options.task), schema, reads_masks=False)
-        return _series(paths, found, found.schema)
+        return Series.of(paths, found, found.schema)
     lengths = sorted((len(values), key) for each in sample for key, (_, values) in each.items())
     return Series(paths, schema, sample, {key: length for length, key in lengths})
 
 
 def inferred(paths: Sequence[str], options: ConvertOptions) -> list[Series]:
     """The one with the most records comes first. Raises DataError rather than guess."""
-    groups = _by_keys(paths)
+    groups = files_by_keys(paths)
     found = _inspected(groups, options.label_column, options.task)
     tasks = [each.schema.task for _, each in found if each.schema.has_target]
     if len(set(tasks)) > 1:  # A small file may happen to have no fraction, or no second label.
         wider = [each for each in tasks if each in (TaskName.REGRESS, TaskName.MULTILABEL)]
         found = _inspected(groups, options.label_column, [*wider, *tasks][0])
     inspections = [each for _, each in found]
-    series = [_series(own, each, _schema(each, inspections)) for own, each in found]
+    series = [Series.of(own, each, _schema(each, inspections)) for own, each in found]
     return _with_one_range(_with_one_target(series))
-
-
-def _by_keys(paths: Sequence[str]) -> dict[frozenset[str], list[str]]:
-    groups = collections.defaultdict(list)
-    for path in paths:
-        keys = (key for first in first_features(path, 1) for key in first)
-        groups[frozenset(key for key in keys if not OF_A_BOX.search(key))].append(path)
-    return groups
 
 
 def _inspected(
@@ -127,18 +111,6 @@ def _schema(found: Inspection, all_found: Sequence[Inspection]) -> ImageSchema:
         if all(model.shape) and list(borrowed.image.readable(found.sample.features[:1])):
             return borrowed
     return found.dependable_schema()
-
-
-def _series(paths: Sequence[str], found: Inspection, schema: ImageSchema) -> Series:
-    return Series(
-        paths,
-        schema,
-        found.sample.features,
-        {key: each.most_values for key, each in found.features.items()},
-        found.labels,
-        found.other_targets,
-        [each.best.key for each in found.images[1:]],
-    )
 
 
 def _with_one_target(series: Sequence[Series]) -> list[Series]:

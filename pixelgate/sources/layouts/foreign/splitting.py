@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.schemas.inference.sampling import features_in
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.foreign.columns import text_of
-from pixelgate.sources.layouts.foreign.series import features_in
 
 
 class Splitting(NamedTuple):
