@@ -147,6 +147,7 @@ def test_ways_of_holding_pixels(save, monkeypatch, images, expected, warnings):
     ("labels", "expected"),
     [
         (Y.astype(">f4"), TEXTS),
+        (Y[None], TEXTS),
         (np.eye(3)[Y], TEXTS),
         (np.eye(100, dtype=bool)[Y], TEXTS),
         (NAMES[Y], NAMES[Y].tolist()),

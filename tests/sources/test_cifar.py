@@ -67,11 +67,12 @@ def test_every_pickle_protocol_and_kind_of_key(tmp_path, protocol, key):
 def test_the_parent_or_the_archive_with_stray_files(tmp_path, source):
     folder = tmp_path / "parent" / "cifar-10-batches-py"
     truth = make_cifar(folder)
-    for stray in ("readme.html", "._data_batch_1", "data_batch_1.bak", "plot.png"):
+    for stray in ("readme.html", "._data_batch_1", "data_batch_1.bak", "plot.png", "val.txt"):
         (folder / stray).write_text("stray")
     with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
-    convert(tmp_path / source, tmp_path / "out")
+    (warning,) = convert(tmp_path / source, tmp_path / "out").warnings
+    assert (warning.code, warning.count) == ("unused-files", 1)
     assert_holds(tmp_path / "out", truth)
 
 

@@ -175,6 +175,19 @@ def test_ids_from_0_with_a_few_gaps_keep_their_places(tmp_path):
     assert written(out, LABEL) == {n: [(0, 1, 3)[n % 3]] for n in range(9)}
 
 
+def test_minus_one_is_a_class_as_the_opposite_of_one(tmp_path):
+    out, _ = converted(records(tmp_path / "in", lambda n: {LABEL: (-1, 1)[n % 2]}))
+    assert written(out, TEXT) == {n: [(b"-1", b"1")[n % 2]] for n in range(9)}
+
+
+def test_files_that_number_the_same_names_differently_are_refused(tmp_path):
+    records(tmp_path / "in" / "train.rec", lambda n: boxes(1 + n % 2))
+    records(tmp_path / "in" / "val.rec", lambda n: boxes(1 + n % 2, first=2), start=9)
+    with pytest.raises(DataError, match=f"--label-column {BOX}class/text or"):
+        converted(tmp_path / "in")
+    assert converted(tmp_path / "in", label_column=f"{BOX}class/text")[1].classes == ANIMALS
+
+
 def test_lists_beside_the_records_are_named_and_fingerprinted(tmp_path):
     path = records(tmp_path / "in" / "data.rec", lambda n: {"label": n % 2})
     before = fingerprint(str(path))

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import shlex
 
 import numpy as np
 import pyarrow as pa
@@ -102,6 +103,29 @@ def test_kinds_of_label(tmp_path, columns, features, expected):
     assert [each.picture.content for each in examples] == FILES
     if expected[0] is None:
         assert repr(*columns) in outline.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("file", "path"),
+    [("d.parquet", "{}.{}.png"), ("{}.parquet", "{1}.png"), ("label={}/part-0.parquet", "")],
+)
+def test_labels_in_names_are_offered(tmp_path, file, path):
+    cells = [{"bytes": FILES[n], "path": path.format(LABELS[n], n)} for n in range(12)]
+    for name in {file.format(label) for label in NAMES}:
+        save(tmp_path / name, image=[cells[n] for n in range(12) if file.format(LABELS[n]) == name])
+    (offer,) = read(tmp_path)[1].warnings
+    options = {"label_pattern": shlex.split(offer.fix.rstrip("."))[-1]}
+    found = {each.picture.content: each.target for each in read(tmp_path, **options)[0]}
+    assert found == dict(zip(FILES, LABELS, strict=True))
+    assert set(preview(tmp_path, ConvertOptions(**options)).manifest.classes) == set(NAMES)
+    with pytest.raises(DataError, match="finds no label"):
+        read(tmp_path, label_pattern="(fox)")
+
+
+def test_a_column_of_only_nulls_is_absent(tmp_path):
+    save(tmp_path / "train.parquet", label=IDS)
+    save(tmp_path / "test.parquet", label=[None] * 12)
+    assert targets(tmp_path) == [*map(str, IDS), *[None] * 12]
 
 
 def test_column_flags(tmp_path):

@@ -26,6 +26,7 @@ from pixelgate.sources.writing.outline import Outline, Written
 
 PART_BYTES = 1 << 26
 _MOST_PREVIEWS = 100
+_ARRAY_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle")
 
 
 class NoSourceError(DataError):
@@ -41,7 +42,8 @@ def unreadable(path: str, expected: str) -> DataError:
 
 def may_bear_on_labels(name: str) -> bool:
     """Whether a file may hold labels, splits or more images, unlike a script or a licence."""
-    return is_class_list(name) or may_be_table(name) or bool(unread_formats.by_name(name))
+    is_data = name.lower().endswith(_ARRAY_SUFFIXES) or bool(unread_formats.by_name(name))
+    return is_data or is_class_list(name) or may_be_table(name)
 
 
 def unused_beside(layout: str, names: Sequence[str]) -> Iterator[Finding]:

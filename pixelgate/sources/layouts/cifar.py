@@ -22,8 +22,15 @@ from pixelgate.sources import splits
 from pixelgate.sources.example import Example
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts import cifar_files
-from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, ShardedReading
-from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.layouts.base import (
+    Contents,
+    Layout,
+    NoSourceError,
+    ShardedReading,
+    may_bear_on_labels,
+    unused_beside,
+)
+from pixelgate.sources.options import CIFAR_LABELS, ConvertOptions
 from pixelgate.sources.pictures import payloads
 from pixelgate.sources.writing.outline import Outline
 
@@ -49,8 +56,11 @@ def is_batch(path: str) -> bool:
     )
 
 
+@dataclasses.dataclass(frozen=True)
 class Cifar(Layout):
     kind = "cifar"
+
+    other_files: Sequence[str] = ()  # By name. They are neither batches nor CIFAR's class names.
 
     @classmethod
     def recognise(cls, contents: Contents) -> Cifar | None:
@@ -72,7 +82,8 @@ class Cifar(Layout):
             raise NoSourceError(
                 f"The source {contents.shown} holds several CIFAR sets ({names}); name one of them."
             )
-        return cls(folders.pop())
+        others = (x for x in contents.all_files if x not in batches and not _is_meta(x))
+        return cls(folders.pop(), list(map(contents.name_of, others)))
 
     def read(self, job: Job) -> ShardedReading:
         folder, options = self.path, job.options
@@ -94,9 +105,18 @@ class Cifar(Layout):
             layout=_LAYOUT,
             classes=classes,
             origins=origins,
-            warnings=warnings,
+            warnings=[
+                *warnings,
+                *unused_beside(_LAYOUT, list(filter(may_bear_on_labels, self.other_files))),
+            ],
+            unused_files=self.other_files,
         )
         return ShardedReading(parts, outline)
+
+
+def _is_meta(path: str) -> bool:
+    names = {each.format(labels=labels) for each in _META_NAMES for labels in CIFAR_LABELS}
+    return posixpath.basename(path).lower() in names
 
 
 def _is_named_as_official(path: str) -> bool:
@@ -105,7 +125,7 @@ def _is_named_as_official(path: str) -> bool:
 
 def _is_set(batches: Sequence[str], others: Sequence[str]) -> bool:
     """Pickles such as train.p may hold arrays under any keys, which are another layout's."""
-    has_meta = any(posixpath.basename(path).lower() in _META_NAMES for path in others)
+    has_meta = any(map(_is_meta, others))
     if has_meta or any(_is_named_as_official(b) or not cifar_files.is_pickle(b) for b in batches):
         return True
     found = {splits.mentioned_in(posixpath.basename(path)) for path in batches}

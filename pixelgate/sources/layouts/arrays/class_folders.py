@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 from collections.abc import Sequence
-
-import numpy as np
 
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.arrays import names, pixels
@@ -28,7 +25,7 @@ def stacks_by_class(arrays: Sequence[StoredArray]) -> list[tuple[Stack, str | No
         is_whole_class = file_counts[split, class_] == 1 and pixels.may_be_images(array)
         # Three grey images and one of three planes have the same shape.
         if pixels.may_be_one_image(array) and not (is_whole_class and len(array.shape) == 2):
-            found.append((Stack(_as_one_row(array), name), class_))
+            found.append((Stack(array.reshaped(1, *array.shape), name), class_))
         elif is_whole_class:
             found.append((Stack(array, name), class_))
         else:
@@ -45,11 +42,3 @@ def _place(file: str) -> tuple[str | None, str | None]:
     at, split = named[0] if named else (-1, None)
     classes = [each for each in folders[at + 1 :] if not (is_container(each) or is_recording(each))]
     return split, tidy(classes[-1]) if classes else None
-
-
-def _as_one_row(array: StoredArray) -> StoredArray:
-    return dataclasses.replace(
-        array,
-        shape=(1, *array.shape),
-        blocks=lambda: iter([np.concatenate([*array.blocks()])[None]]),
-    )

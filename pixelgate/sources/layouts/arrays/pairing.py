@@ -39,6 +39,8 @@ class Stack:
     def offer(self, array: StoredArray, name: Name) -> None:
         """Takes an array as a column, if it has a row for each image."""
         is_target = name.role is Role.TARGET
+        if array.shape == (1, self.count):
+            array = array.reshaped(self.count)
         if array.shape[:1] != (self.count,):
             if is_target and not names.is_class_list(array):
                 self.misfit = array

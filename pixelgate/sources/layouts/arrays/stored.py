@@ -55,6 +55,14 @@ class StoredArray:
     def rows(self) -> Iterator[Any]:
         return (row for block in self.blocks() for row in block)
 
+    def reshaped(self, *shape: int) -> StoredArray:
+        """For a small array, since it is then read whole."""
+        return dataclasses.replace(
+            self,
+            shape=shape,
+            blocks=lambda: iter([np.concatenate([*self.blocks()]).reshape(shape)]),
+        )
+
 
 class _Header(NamedTuple):
     shape: tuple[int, ...]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import itertools
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -12,6 +14,7 @@ from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
+from pixelgate.sources.layouts import named_labels
 from pixelgate.sources.layouts.base import Contents, Layout, may_bear_on_labels, unused_beside
 from pixelgate.sources.layouts.columnar import labels, roles
 from pixelgate.sources.layouts.columnar.rows import RowReader, as_mask
@@ -21,6 +24,7 @@ from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.writing.outline import Outline
 
 PART_ROWS = 10_000
+_SAMPLED_NAMES = 100_000  # Rows are often sorted by class.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Columnar(Layout):
         used_files: Collection[str] = (),
     ) -> tuple[RowReader, Outline]:
         """`own_lists` are class names that lie inside the data files."""
-        options.refuse_other_than(COLUMN_OPTIONS, self.description)
+        options.refuse_other_than((*COLUMN_OPTIONS, "label_pattern"), self.description)
         chosen, warnings = roles.choose(sheets, options, self.contents.shown)
         columns = all_columns(sheets)
         labelled = frozenset(sheet.split for sheet in sheets if chosen.target in sheet.columns)
@@ -74,6 +78,13 @@ class Columnar(Layout):
             outline = dataclasses.replace(
                 outline.warned(*found.warnings), task=found.task, classes=found.classes
             )
+        elif pattern := options.label_pattern:
+            reads_names = named_labels.reads_stored_names(pattern, *_names(sheets))
+            reader = dataclasses.replace(
+                reader, label_pattern=re.compile(pattern), reads_stored_names=reads_names
+            )
+        else:
+            outline = outline.warned(*named_labels.offer(*_names(sheets)))
         reader, origins = _settle_splits(sheets, reader)
         unused = self._unused_files({*used_files, *([used_list.file] if used_list else [])})
         spare_lists = [each.file for each in own_lists if each is not used_list]
@@ -99,6 +110,13 @@ class Columnar(Layout):
                 "to convert those instead, give them a folder of their own.",
                 count,
             )
+
+
+def _names(sheets: Sequence[Sheet]) -> tuple[list[str], list[str]]:
+    """Some stored names from each sheet, and the sheets' own."""
+    each = max(1, _SAMPLED_NAMES // len(sheets))
+    stored = [name for sheet in sheets for name in itertools.islice(sheet.stored_names(), each)]
+    return stored, [sheet.name for sheet in sheets]
 
 
 def _as_it_is(cell: Any) -> Any:

@@ -64,13 +64,13 @@ def choose(
         kept=[asked("keep_column", each) for each in options.keep_column],
     )
     warnings = []
-    if not roles.target:
+    if not (roles.target or options.label_pattern):
         spare = {name: each for name, each in columns.items() if name not in roles.columns}
         target = _evident_target(sheets, columns, spare, options, source)
         if not target and (target := _only_candidate(sheets, spare)):
             warnings.append(_guessed(target))
         roles = dataclasses.replace(roles, target=target)
-    return roles, [*warnings, *_unused(columns, roles)]
+    return roles, [*warnings, *_unused(columns, roles, bool(roles.target or options.label_pattern))]
 
 
 def _named(names: Sequence[str], wanted: str, option: str, source: str) -> str:
@@ -166,13 +166,13 @@ def _guessed(name: str) -> Finding:
     )
 
 
-def _unused(columns: Mapping[str, Column], roles: Roles) -> Iterator[Finding]:
+def _unused(columns: Mapping[str, Column], roles: Roles, has_labels: bool) -> Iterator[Finding]:
     used = roles.columns
     names = [
         name for name, each in columns.items() if each.kind is not Kind.IMAGE and name not in used
     ]
     if names:
-        result = "" if roles.target else " The images have no labels."
+        result = "" if has_labels else " The images have no labels."
         yield Finding(
             Code.UNUSED_COLUMNS,
             f"These were left out: {listed(names, _COLUMNS_LISTED)}.{result}",

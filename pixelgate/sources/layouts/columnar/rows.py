@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from pixelgate.sources import splits
 from pixelgate.sources.example import Example, Target
 from pixelgate.sources.layouts.columnar.roles import Roles
 from pixelgate.sources.layouts.columnar.sheets import Column, Sheet
+from pixelgate.sources.layouts.folders.file_names import label_in
 from pixelgate.sources.pictures.kinds import FileContent, Picture
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.mask_files import MaskArray, MaskContent
@@ -31,22 +33,29 @@ class RowReader:
     read_target: Callable[[Any], Target | None]
     labelled_splits: frozenset[str]  # Of the sheets. The others hold only placeholders.
     new_splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    label_pattern: re.Pattern[str] | None = None
+    reads_stored_names: bool = False  # Otherwise the pattern reads the sheet's name.
 
     def example(
         self, sheet: Sheet, name: str, picture: Picture, row: Mapping[str, Any]
     ) -> Example[Picture]:
         roles = self.roles
-        cell = row.get(roles.target or "") if sheet.split in self.labelled_splits else None
         split = self.split(sheet, row.get(roles.split or ""))
         group = self._value(roles.group, row.get(roles.group)) if roles.group else None
         return Example(
             name,
             picture,
             self.new_splits.get(split, split),
-            None if cell is None else self.read_target(cell),
+            self._target(sheet, name, row),
             None if group in (None, "") else str(group),
             {each: self._value(each, row.get(each)) for each in roles.kept},
         )
+
+    def _target(self, sheet: Sheet, name: str, row: Mapping[str, Any]) -> Target | None:
+        if self.label_pattern:
+            return label_in(self.label_pattern, name if self.reads_stored_names else sheet.name)
+        cell = row.get(self.roles.target or "") if sheet.split in self.labelled_splits else None
+        return None if cell is None else self.read_target(cell)
 
     def split(self, sheet: Sheet, cell: Any) -> str:
         column = self.roles.split

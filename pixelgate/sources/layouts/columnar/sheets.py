@@ -35,6 +35,10 @@ class Sheet(abc.ABC):
     def values(self, column: str) -> Iterator[Any]:
         """The cells of a column that holds no pictures."""
 
+    def stored_names(self) -> Iterator[str]:
+        """The names of the files that the images came from, where the rows keep them."""
+        return iter(())
+
 
 def all_columns(sheets: Sequence[Sheet]) -> dict[str, Column]:
     """The first sheet that has a column describes it."""

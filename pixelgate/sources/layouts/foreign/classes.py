@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 
+from pixelgate.core.errors import DataError
 from pixelgate.schemas.fields import BoxesField, MaskField, TargetField
-from pixelgate.schemas.identification.stored_classes import first_id
+from pixelgate.schemas.fields.label import UNLABELLED
+from pixelgate.schemas.identification.conventions import CLASS_NAME_NAMES, best_first
+from pixelgate.schemas.identification.stored_classes import StoredClass, first_id, stored_classes
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.class_names import ClassNames
 from pixelgate.sources.layouts.foreign import naming
@@ -40,11 +45,33 @@ def settle(series: Sequence[Series], side: SideFiles, encoding: str | None) -> C
     # A one-hot label has a place for each class, whether or not any image has it.
     stored = {pair for each in labelled for pair in each.labels or ()}
     stored.update((id_, None) for id_ in range(len(target.classes)) if is_hot(target))
+    if stored == {(1, None)} and any(
+        (UNLABELLED, None) in stored_classes(target, x) for x in lead.sample
+    ):
+        stored.add((UNLABELLED, None))  # As the opposite of 1, -1 is a class.
+    _refuse_contradiction(stored, key, lead)
     found = naming.as_found(stored, first_id(target), lists)
     if not found.files and (described := side.described_classes(key)):
         found = naming.as_found(stored, first_id(target), [described])
     is_text = target.task == TaskName.CLASSIFY and not found.classes
     return Classes(None if is_text else target.task, found)
+
+
+def _refuse_contradiction(stored: Collection[StoredClass], id_key: str, series: Series) -> None:
+    """Names that are finer or coarser than the ids are another label. Crossed ones are a fault."""
+    pairs = sorted((id_, name) for id_, name in stored if id_ is not None and name)
+    ids, names = (collections.Counter(pair[at] for pair in pairs) for at in (0, 1))
+    for id_, name in pairs:
+        if ids[id_] > 1 and names[name] > 1:
+            name_keys = best_first(sorted(series.most_values.keys() - {id_key}), CLASS_NAME_NAMES)
+            choices = " or ".join(
+                f"--label-column {shlex.quote(x)}" for x in [*name_keys[:1], id_key]
+            )
+            raise DataError(
+                f"The records' ids and names contradict each other: the id {id_:,} has several "
+                f"names, and {name.decode(errors='replace')!r} has several ids. "
+                f"Choose with {choices}."
+            )
 
 
 def _of_schema(target: TargetField, lists: Sequence[ClassNames]) -> Classes:

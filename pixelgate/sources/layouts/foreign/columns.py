@@ -11,7 +11,6 @@ from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.records.protos import Features
 from pixelgate.sources import splits
-from pixelgate.sources.layouts.folders.file_names import label_in
 from pixelgate.sources.layouts.foreign.series import Series, key_for
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions, flag
 from pixelgate.sources.targets.kept import KeptValue
@@ -36,7 +35,9 @@ class Columns:
     file_name: str | None  # The stored names, if --label-pattern finds labels in them.
 
     @classmethod
-    def of(cls, series: Series, options: ConvertOptions, files_name_splits: bool) -> Columns:
+    def of(
+        cls, series: Series, options: ConvertOptions, files_name_splits: bool, reads_names: bool
+    ) -> Columns:
         present = series.most_values
         kept = {name: field.key for name, field in series.schema.meta_fields.items()}
         for name in options.keep_column:
@@ -47,7 +48,7 @@ class Columns:
             kept=kept,
             split=key_for(options.split_column, present) or evident,
             group=key_for(options.group_column, present),
-            file_name=_matching_names(series, options.label_pattern),
+            file_name=_file_name_key(series) if reads_names else None,
         )
 
     @property
@@ -81,22 +82,10 @@ def _file_name_key(series: Series) -> str | None:
     return next(iter(conventions.best_first(sorted(texts), _FILE_NAMES)), None)
 
 
-def _matching_names(series: Series, pattern: str | None) -> str | None:
-    key = _file_name_key(series)
-    names = (text_of(each, key) or "" for each in series.sample)
-    return key if pattern and any(label_in(re.compile(pattern), x) for x in names) else None
-
-
-def require_match(pattern: str, series: Sequence[Series], record_files: Collection[str]) -> None:
-    """--label-pattern reads the stored file names, or else the names of the record files."""
-    is_in_stored_names = any(_matching_names(each, pattern) for each in series)
-    if not (is_in_stored_names or any(label_in(re.compile(pattern), x) for x in record_files)):
-        key = _file_name_key(series[0])
-        stored = filter(None, (text_of(each, key) for each in series[0].sample[:2]))
-        raise DataError(
-            "--label-pattern matches no stored file name and no record file's name, such as "
-            f"{listed([*stored, *record_files], 3)}."
-        )
+def stored_names(series: Sequence[Series]) -> list[str]:
+    """Those in the samples."""
+    keyed = ((each.sample, _file_name_key(each)) for each in series)
+    return [name for sample, key in keyed for each in sample if (name := text_of(each, key))]
 
 
 def require_named_features(series: Sequence[Series], options: ConvertOptions) -> None:

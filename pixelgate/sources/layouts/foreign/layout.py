@@ -17,6 +17,7 @@ from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
+from pixelgate.sources.layouts import named_labels
 from pixelgate.sources.layouts.base import (
     Contents,
     Layout,
@@ -83,10 +84,13 @@ class Records(Layout):
         doubts = [] if keeps_whole or job.dry_run else gating.pass_gate(series, job.workers)
 
         names = {path: self._shown(path) for each in series for path in each.paths}
-        if options.label_pattern:
-            columns.require_match(options.label_pattern, series, names.values())
+        reads_names = options.label_pattern is not None and named_labels.reads_stored_names(
+            options.label_pattern, columns.stored_names(series), names.values()
+        )
         files_name_splits = any(map(splits.mentioned_in, names.values()))
-        tables = [(each, Columns.of(each, options, files_name_splits)) for each in series]
+        tables = [
+            (each, Columns.of(each, options, files_name_splits, reads_names)) for each in series
+        ]
         split_keys = {path: own.split for each, own in tables for path in each.paths}
         split = splitting.settle(names, split_keys, is_asked=bool(options.split_column))
         side = SideFiles(self.path, ()) if dataset else self.side_files(series)

@@ -13,11 +13,10 @@ from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.layouts.folders.file_names import Suggestion, suggest_pattern
+from pixelgate.sources.layouts import named_labels
 from pixelgate.sources.layouts.foreign.columns import Columns, text_of
 from pixelgate.sources.layouts.foreign.series import Series
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.survey import Entry
 
 # What conversion works out afresh from the image.
 _REWRITTEN = re.compile(
@@ -79,23 +78,7 @@ def _labels_in_names(series: Series, record_files: Collection[str]) -> Iterator[
     """Our own records had this warning when they were made."""
     foreign = (each for each in series.sample if keys.VERSION_KEY not in each)
     names = (text_of(each, keys.FILENAME_KEY) for each in foreign)
-    stored = suggest_pattern([Entry(0, name, 0) for name in names if name])
-    if found := stored or _differing_words(record_files):
-        yield Finding(
-            Code.UNUSED_FILE_NAMES,
-            f"The {'stored file names' if stored else 'names of the record files'} hold what "
-            f"look like labels: {listed(found.labels)}.",
-            f"to use them, give --label-pattern {shlex.quote(found.pattern)}.",
-            len(found.labels),
-        )
-
-
-def _differing_words(record_files: Collection[str]) -> Suggestion | None:
-    """As in cats.tfrecord and dogs.tfrecord. Numbers and splits do not count."""
-    words = [set(filter(str.isalpha, splits.decoration_of(name))) for name in record_files]
-    labels = sorted(set.union(*words) - set.intersection(*words))
-    pattern = f"(?i)({'|'.join(sorted(labels, key=len, reverse=True))})"
-    return Suggestion(pattern, labels, is_doubtful=True) if len(labels) > 1 else None
+    return named_labels.offer(list(filter(None, names)), record_files)
 
 
 def _left_out(series: Series, columns: Columns) -> set[str]:

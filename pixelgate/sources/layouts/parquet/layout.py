@@ -119,6 +119,9 @@ class _ParquetSheet(Sheet):
     def values(self, column: str) -> Iterator[Any]:
         return (row[column] for row in self.file.rows([column]))
 
+    def stored_names(self) -> Iterator[str]:
+        return filter(None, self.file.paths(self.image, self.file.row_groups))
+
     def examples(
         self, groups: Sequence[RowGroup], reader: RowReader, is_dry_run: bool
     ) -> Iterator[Example[Picture]]:
@@ -128,15 +131,16 @@ class _ParquetSheet(Sheet):
         if is_dry_run:
             wanted = [name for name in wanted if self.columns[name].kind is not Kind.MASK]
         rows = self.file.rows(wanted if is_dry_run else [self.image, *wanted], groups)
-        for number, row in enumerate(rows, groups[0].first_row):
+        paths = self.file.paths(self.image, groups)
+        for number, (row, path) in enumerate(zip(rows, paths, strict=True), groups[0].first_row):
             if target and kind is Kind.MASK:
                 row[target] = UNREAD_MASK if is_dry_run else picture_bytes(row[target])
             elif target and kind is Kind.BOXES and row[target] is not None:
                 row[target] = objects.as_boxes(row[target], class_names, self.name)
-            cell = row.get(self.image)
-            path = cell.get("path") if isinstance(cell, dict) else None
-            picture = UNREAD_PICTURE if is_dry_run else _picture(picture_bytes(cell))
-            yield reader.example(self, path or f"{self.name}#{number}", picture, row)
+            picture = UNREAD_PICTURE if is_dry_run else _picture(picture_bytes(row[self.image]))
+            # A dry run tells images apart by name alone, and paths may repeat.
+            name = path if reader.label_pattern or not is_dry_run else None
+            yield reader.example(self, name or f"{self.name}#{number}", picture, row)
 
 
 def _picture(content: bytes | None) -> Picture:
@@ -184,7 +188,7 @@ def _require_same_classes(sheets: Sequence[_ParquetSheet], columns: Sequence[str
 
 
 def _unread_boxes(sheet: _ParquetSheet) -> Iterator[Finding]:
-    for field in sheet.file.schema:
+    for field in map(sheet.file.schema.field, sheet.columns):
         is_unread = sheet.columns[field.name].kind is Kind.OTHER
         if is_unread and "box" in f"{field.name} {field.type}".lower():
             yield Finding(

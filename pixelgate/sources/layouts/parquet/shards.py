@@ -12,6 +12,7 @@ from pixelgate.sources import splits
 from pixelgate.sources.layouts.base import NoSourceError
 
 _SHARD = re.compile(r"(?P<prefix>.*)-\d+-of-(?P<count>\d+)(-\w+)?\.\w+")
+_PARTITION = re.compile(r"=[^/]*(?=/)")  # As in label=cat/part-0.parquet.
 _CHOICES_LISTED = 12
 
 
@@ -52,7 +53,7 @@ def _family(name: str) -> str:
     """A pattern for the files that continue one another."""
     if shard := _SHARD.fullmatch(name):
         return f"{shard['prefix']}-*-of-{shard['count']}*"
-    folder, slash, base = name.rpartition("/")
+    folder, slash, base = _PARTITION.sub("=*", name).rpartition("/")
     return folder + slash + (re.sub(r"\d.*", "*", base) if splits.mentioned_in(base) else "*")
 
 

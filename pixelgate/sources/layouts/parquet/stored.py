@@ -74,9 +74,21 @@ class ParquetFile:
                 for batch in file.iter_batches(size, [group.number], columns, use_threads=False):
                     yield from batch.to_pylist()
 
+    def paths(self, column: str, groups: Sequence[RowGroup]) -> Iterator[str | None]:
+        """For each row, the `path` beside a picture's bytes, which are not read."""
+        type_ = self.schema.field(column).type
+        if not arrow.types.is_struct(type_) or type_.get_field_index("path") < 0:
+            yield from itertools.repeat(None, sum(group.rows for group in groups))
+            return
+        with _opened(self.path) as file:
+            for group in groups:
+                read = file.read_row_group(group.number, [f"{column}.path"], use_threads=False)
+                yield from (cell and cell["path"] for cell in read[0].to_pylist())
+
     def kinds(self) -> dict[str, Kind]:
         """Every column of pictures counts as a mask, until the image is chosen among them."""
-        return {field.name: self._kind_of(field.name, field.type) for field in self.schema}
+        filled = (field for field in self.schema if not arrow.types.is_null(field.type))
+        return {field.name: self._kind_of(field.name, field.type) for field in filled}
 
     def _kind_of(self, name: str, type_: Any) -> Kind:
         types = arrow.types
