@@ -36,6 +36,8 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.storage import STORAGES
 from pixelgate.schemas.storage.form import DTYPES
 from pixelgate.sources.conversion import preview
+from pixelgate.sources.layouts.foreign import Records
+from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import recognise
 
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
@@ -121,12 +123,12 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def _inspect_anything(paths: Sequence[str]) -> Inspection:
     """A folder of images is shown as the records that `convert` would make of it."""
     try:
-        is_source = (
-            len(paths) == 1 and files.is_folder(paths[0]) and recognise(paths[0]).kind != "records"
-        )
+        source = recognise(files.absolute(paths[0])) if len(paths) == 1 else None
     except DataError:
-        is_source = False
-    if not is_source:
+        source = None
+    if isinstance(source, Records):
+        return with_class_names(inspect_records(paths), source)
+    if not (source and files.is_folder(paths[0])):
         return inspect_records(paths)
     with tempfile.TemporaryDirectory() as scratch:
         dataset = os.path.join(scratch, "dataset")
