@@ -8,16 +8,8 @@ from typing import NamedTuple
 
 from pixelgate.core import files
 from pixelgate.core.threads import map_by_size
-from pixelgate.sources.pictures import image_files
+from pixelgate.sources.pictures.image_files import is_image
 from pixelgate.sources.text import as_bytes, as_name
-from pixelgate.sources.unread_formats import RAW_PHOTO
-
-_RAW_SUFFIXES = tuple(RAW_PHOTO.suffixes.split())
-
-
-def is_image(path: str, size: int) -> bool:
-    """A camera's raw photo passes for a TIFF, but would decode to its thumbnail."""
-    return not path.lower().endswith(_RAW_SUFFIXES) and image_files.is_image(path, size)
 
 
 class Entry(NamedTuple):

@@ -146,11 +146,22 @@ def test_a_table_yields_to_other_formats(tmp_path):
     assert [each.layout for each in found] == ["VOC boxes"]
 
 
-@pytest.mark.parametrize("options", [{"task": "classify"}, {"label_column": "label"}])
+ONE_BOX_EACH = {
+    **dict.fromkeys(["a.jpg", "b.jpg"]),
+    "x.csv": "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8\nb.jpg,dog,4,2,12,8",
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"task": "classify"}, {"label_column": "label"}])
 def test_a_table_of_boxes_can_give_classes(tmp_path, options):
-    table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8\nb.jpg,dog,4,2,12,8"
-    manifest, _ = converted(tmp_path, {"a.jpg": None, "b.jpg": None, "x.csv": table}, **options)
+    manifest, _ = converted(tmp_path, ONE_BOX_EACH, **options)
     assert (manifest.task, list(manifest.classes)) == ("classify", ["cat", "dog"])
+    assert options or "--task detect" in " ".join(each.fix for each in manifest.warnings)
+
+
+def test_one_box_for_each_image_is_read_when_asked_for(tmp_path):
+    _, found = converted(tmp_path, ONE_BOX_EACH, task="detect")
+    assert [found[name]["names"] for name in ("a.jpg", "b.jpg")] == [["cat"], ["dog"]]
 
 
 def test_a_point_beside_the_images_size_is_no_box(tmp_path):

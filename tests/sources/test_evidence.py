@@ -467,6 +467,7 @@ def test_patients_are_no_classes_beside_an_unclear_table(tmp_path):
         ("gt", "a/0.png 1\na/1.png 2\n"),
         ("output.manifest", '{"source-ref": "0.png"}\n{"source-ref": "1.png"}\n'),
         ("x/a/0.cls", "1"),
+        ("obj.names", b"\xff\xfe\x00\xd8a"),
         ("x/a/raw.NEF", encode(picture(0, 12, 16), "TIFF")),
     ],
 )

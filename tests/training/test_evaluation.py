@@ -162,6 +162,7 @@ def test_predict_reads_what_convert_does(shapes, shapes_model, loaded, tmp_path,
         "plain.png": encode(upright),
         "deep/as.tiff": encode(upright, "tiff"),
         "notes.txt": "text",
+        "thumbnail_only.nef": encode(upright, "tiff"),
         "cut.jpg": b"\xff\xd8\xff\xe0",
         "sideways.webp": encode(upright.rotate(90, expand=True), "webp", lossless=True, exif=exif),
     }

@@ -19,7 +19,7 @@ from pixelgate.sources.layouts.arrays.stored import is_named_as_arrays
 from pixelgate.sources.layouts.base import Contents, Layout, NoSourceError, Source
 from pixelgate.sources.layouts.parquet.layout import Parquet
 from pixelgate.sources.layouts.parquet.stored import is_parquet
-from pixelgate.sources.survey import is_image
+from pixelgate.sources.pictures.image_files import is_image
 from pixelgate.sources.tables.facts import may_be_table
 from pixelgate.sources.writing.outline import Written
 

@@ -13,11 +13,13 @@ from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
+from pixelgate.sources.unread_formats import RAW_PHOTO
 
 _IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm",
     ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
 )  # fmt: skip
+_RAW_SUFFIXES = tuple(RAW_PHOTO.suffixes.split())
 _HEAD_BYTES = 64
 
 
@@ -27,9 +29,16 @@ def is_named_as_image(name: str) -> bool:
 
 def is_image(path: str, size: int) -> bool:
     """Content decides what is an image; the name only what was meant to be one."""
+    if _is_raw_photo(path):
+        return False
     return is_named_as_image(path) or (
         size > 0 and bool(encoded.sniff_format(files.read(path, _HEAD_BYTES)))
     )
+
+
+def _is_raw_photo(path: str) -> bool:
+    """A camera's raw photo passes for a TIFF, but would decode to its thumbnail."""
+    return path.lower().endswith(_RAW_SUFFIXES)
 
 
 def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, payloads.Payload]:
@@ -41,6 +50,8 @@ def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, pa
 def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
     if size == files.UNREADABLE:
         raise DamagedImageError("is a link to nothing, or not a plain file")
+    if _is_raw_photo(path):
+        raise DamagedImageError(f"is {RAW_PHOTO.name}; {RAW_PHOTO.fix}")
     _require_small_enough(size, options)
     try:
         return files.read(path)

@@ -13,6 +13,7 @@ from pixelgate.sources.layouts.folders.class_folders import ClassFolders
 from pixelgate.sources.layouts.folders.targets import Targets
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.survey import Survey
+from pixelgate.sources.targets.boxes import Boxes
 
 _WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
 _NEEDED = {
@@ -72,6 +73,20 @@ class Offers:
     @property
     def has_choice(self) -> bool:
         return self._best is not None
+
+    @property
+    def tables_of_labels(self) -> set[str]:
+        """A lone table with one box for each image is as much a table of the images' classes."""
+        offer, found = self._best, self._found
+        if not (offer and len(offer.tables) == 1 and isinstance(found, Annotations)):
+            return set()
+        names = {
+            tuple(box.name for box in each.boxes)
+            for each in found.targets.values()
+            if isinstance(each, Boxes)
+        }
+        has_one_each = len(names) > 1 and all(len(each) == 1 for each in names)
+        return set(offer.tables) if has_one_each and not self.is_asked else set()
 
     def take(self, folders: ClassFolders) -> tuple[Annotations, Targets]:
         offer, found = self._best, self._found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from pixelgate.core.errors import Finding
+from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.fields.label import sorted_classes
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
@@ -26,12 +26,15 @@ class Named(NamedTuple):
 
 class ClassLists:
     def __init__(self, survey: Survey, used: Collection[str], job: Job) -> None:
-        found = (
-            read_class_names(survey.root, file.name, job.options.encoding)
-            for file in survey.others()
-            if is_class_list(file.name) and file.name not in used
-        )
-        self.lists = [each for each in found if each]
+        self.lists: list[ClassNames] = []
+        self.unreadable: list[str] = []  # Called as lists are, but not text.
+        for _, name, _ in survey.others():
+            if is_class_list(name) and name not in used:
+                try:
+                    if names := read_class_names(survey.root, name, job.options.encoding):
+                        self.lists.append(names)
+                except DataError:
+                    self.unreadable.append(name)
         self._curated = set(job.curated.classes if job.curated else ())
 
     def by_id(self, found: Collection[Label]) -> dict[str, str]:

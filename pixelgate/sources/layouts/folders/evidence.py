@@ -78,7 +78,7 @@ class _Evidence:
             self._survey,
             {*self._offers.used, *facts.used, *targets.used},
             self._companions,
-            {each.file for each in self._class_lists.lists},
+            {*self._class_lists.unreadable, *(each.file for each in self._class_lists.lists)},
         )
         warnings = [*targets.warnings, *facts.warnings, *unused.warnings]
         by_image = (
@@ -102,8 +102,9 @@ class _Evidence:
         yields = self._folders.outrank_annotations and not offers.outrank_folders
         if not offers.has_choice or yields:
             return None
-        wants_labels = not (offers.is_asked or offers.flagged_tables)
-        facts = self._facts(offers.used - offers.flagged_tables, wants_labels)
+        also_read = offers.tables_of_labels or offers.flagged_tables
+        wants_labels = bool(offers.tables_of_labels) or not (offers.is_asked or also_read)
+        facts = self._facts(offers.used - also_read, wants_labels)
         if facts.labels:
             return None
         annotations, targets = offers.take(self._folders)
