@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-kubeflow test-s3 test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark test-models test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -18,10 +18,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
 
+test-models: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/training
+
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
 
-test-dask test-install test-loaders test-planning test-shipping: test-%: $(INSTALLED)
+test-backbones test-dask test-install test-loaders test-planning test-shipping: test-%: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/deployment/test_$*.py
 
 test-memory: $(INSTALLED)

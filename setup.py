@@ -69,8 +69,10 @@ setup(
             'tfx[kfp]==1.21.0; python_version == "3.11"',
             f"apache-beam[gcp]==2.73.0; {NEW_STACK}",
         ],
+        "gpu": ["tensorflow[and-cuda]"],
         "heic": ["pillow-heif>=1"],
-        "pretrained": ["keras-hub>=0.25", "huggingface-hub", "safetensors"],
+        # KerasHub imports sentencepiece to read any Transformers model, without saying so.
+        "pretrained": ["keras-hub>=0.25", "huggingface-hub", "safetensors", "sentencepiece"],
         "s3": ["apache-beam[aws]"],
         "dev": [
             "apache-beam[dask]",
@@ -85,6 +87,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "scikit-learn",
             "tensorflow-datasets",
         ],
     },

@@ -1,4 +1,4 @@
-"""Five-fold accuracy on class folders: python -m benchmarks.folds FOLDER [train's flags]."""
+"""The served mode's top-1 on five folds: python -m benchmarks.folds FOLDER [train's flags]."""
 
 from __future__ import annotations
 
@@ -15,10 +15,6 @@ from pixelgate.cli import main
 from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.schemas.datasets.manifest import open_split
 
-prepare_tensorflow()
-
-from pixelgate.training.evaluation.scoring import evaluate_records  # noqa: E402
-
 FOLDS = 5
 
 
@@ -30,6 +26,9 @@ def pixelgate(*arguments: object) -> dict:
 
 def score_fold(source: Path, fold: int, flags: list[str], work: Path) -> dict[str, float]:
     """Fold k holds out every fifth file of each class, by name, from the kth on."""
+    from pixelgate.training.evaluation.scoring import evaluate_records
+    from pixelgate.training.serving.saved_model import SavedModel
+
     for folder in filter(Path.is_dir, source.iterdir()):
         for number, path in enumerate(sorted(folder.iterdir())):
             split = "eval" if number % FOLDS == fold else "train"
@@ -39,15 +38,18 @@ def score_fold(source: Path, fold: int, flags: list[str], work: Path) -> dict[st
     pixelgate("convert", work / "images", work / "dataset")
     started = time.perf_counter()
     model = pixelgate("train", work / "dataset", work / "out", *flags)["model"]
-    seconds = time.perf_counter() - started
-    evaluation = evaluate_records(model, *open_split(work / "dataset", "eval"), served_only=True)
+    trained = time.perf_counter()
+    records, schema = open_split(work / "dataset", "eval")
+    served = evaluate_records(SavedModel(model), records, schema, served_only=True).served
     return {
-        **{mode: score.top1 for mode, score in evaluation.scores.items()},
-        "training_seconds": round(seconds),
+        "top1": served.figures()["top1"],
+        "training_seconds": round(trained - started),
+        "evaluation_seconds": round(time.perf_counter() - trained),
     }
 
 
 if __name__ == "__main__":
+    prepare_tensorflow()
     scores = []
     for fold in range(FOLDS):
         with tempfile.TemporaryDirectory() as work:

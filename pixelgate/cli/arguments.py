@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_check_flags(command("check", "enforce a schema, or test what your reader assumes"))
 
-    train = command("train", "fit a classifier and export it")
+    train = command("train", "fit a model and export it")
     train.add_argument("dataset", help="the output of convert")
     train.add_argument("out", help="gets model/ and logs/")
     _add_train_flags(train)
@@ -107,10 +107,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="the report (default: MODEL-SPLIT.html, beside the model or its folder of versions)",
     )
+    _add_slice_by(evaluate.add_argument)
 
     predict = command("predict", "label image files or folders")
     predict.add_argument("model", help="a model that train or run exported")
     predict.add_argument("images", nargs="+", metavar="image", help="files, folders or globs")
+    predict.add_argument("--masks", metavar="DIR", help="where a segmentation model's masks go")
     _add_value_range(predict.add_argument)
 
     _add_compile_flags(command("compile", "write a Kubeflow pipeline spec"))
@@ -158,7 +160,9 @@ def _add_convert_flags(parser: Any) -> None:
 
 
 def _add_target_flags(parser: Any) -> None:
-    add = parser.add_argument_group("labels and splits").add_argument
+    add = parser.add_argument_group(
+        "labels and splits", "Where tables differ, name a column as PART_OF_FILE_NAME:COLUMN."
+    ).add_argument
     add("--task", choices=converting.TASKS, help="what the targets are (default: as they look)")
     add("--label-column", metavar="NAME", help="the column of labels, by heading or number from 1")
     add("--label-pattern", metavar="REGEX", help="its group finds the label in a file's path")
@@ -223,6 +227,19 @@ def _add_train_flags(parser: Any) -> None:
         metavar="PREFIX",
         help="fit only layers whose names start so; repeatable",
     )
+    add("--precision", choices=training.PRECISIONS, help="of training; the export is float32")
+    add("--balance", action="store_true", help="make every class count the same")
+    add("--serve", choices=training.MODES, help="the mode that the export serves (default: dense)")
+
+
+def _add_slice_by(add: Any) -> None:
+    add(
+        "--slice-by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also score each value of a kept column; repeatable",
+    )
 
 
 def _add_pipeline_flags(parser: Any) -> None:
@@ -230,13 +247,15 @@ def _add_pipeline_flags(parser: Any) -> None:
     _add_train_flags(parser)
     add = parser.add_argument_group("blessing").add_argument
     add(
-        "--min-top1",
-        type=float,
-        default=0.0,
-        metavar="F",
-        help="push only at this dense top-1 or more",
+        "--require",
+        action="append",
+        default=[],
+        metavar="'METRIC>=F'",
+        help="push only a model whose served mode meets this, or METRIC<=F; repeatable",
     )
+    add("--min-top1", type=float, default=0.0, metavar="F", help="the same as --require 'top1>=F'")
     add("--baseline", metavar="MODEL", help="push only a model that beats this one")
+    _add_slice_by(add)
 
 
 def _add_check_flags(parser: Any) -> None:

@@ -7,6 +7,7 @@ import posixpath
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
+from pixelgate.cli.mask_folder import MaskFolder
 from pixelgate.cli.outputs import write_output
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, progress
@@ -17,18 +18,21 @@ from pixelgate.schemas.datasets.manifest import open_split
 from pixelgate.schemas.formats.encoded import read_header
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_images
+from pixelgate.training.evaluation.slices import require_kept
 from pixelgate.training.saved.model_card import ModelCard, find_model, newest_model
 from pixelgate.training.saved.model_files import is_version_name
 from pixelgate.training.saved.pixel_values import PixelValues, request_warnings, serving_warnings
+from pixelgate.training.tasks import require_fitting_options, task_of_model
 
 _PREDICT_IMAGES, _PREDICT_BYTES = 32, 1 << 26
 
 
 def train(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     options = options_from(arguments, training.TrainOptions)
-    values = PixelValues.of(open_split(arguments.dataset, "train")[1])
+    schema = open_split(arguments.dataset, "train")[1]
+    require_fitting_options(schema.task, options)
     model = training.train(arguments.dataset, arguments.out, options)
-    warnings = announce(serving_warnings(values))
+    warnings = announce(serving_warnings(PixelValues.of(schema)))
     return Outcome({"model": model, "warnings": warnings}, f"Model: {model}")
 
 
@@ -36,19 +40,24 @@ def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     require(arguments.batch_size > 0, "--batch-size must be 1 or more.")
     model = files.absolute(find_model(arguments.model))
     schema = open_split(arguments.dataset, arguments.split)[1]
+    require_kept(arguments.slice_by, schema.meta_fields)
     from pixelgate.reports.model_report import model_report
 
-    evaluation = training.evaluate(model, arguments.dataset, arguments.split, arguments.batch_size)
+    evaluation = training.evaluate(
+        model, arguments.dataset, arguments.split, arguments.batch_size, arguments.slice_by
+    )
     report = arguments.html or _report_path(model, arguments.split)
     write_output(report, model_report(evaluation, arguments.dataset, schema))
-    lines = [text.metrics(evaluation.metrics, evaluation.eval_examples), f"Report: {report}"]
+    images = f"{evaluation.eval_examples:,} images"
+    tables = text.metrics(evaluation.card.task, evaluation.metrics, images, evaluation.slices)
     fields = {
         "eval_examples": evaluation.eval_examples,
         "metrics": evaluation.metrics,
+        "slices": evaluation.slices,
         "report": report,
         "warnings": announce(evaluation.warnings),
     }
-    return Outcome(fields, "\n".join(lines))
+    return Outcome(fields, f"{tables}\nReport: {report}")
 
 
 def _report_path(model: str, split: str) -> str:
@@ -63,9 +72,18 @@ def _report_path(model: str, split: str) -> str:
 def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     stated_range = options_from(arguments, ConvertOptions).value_range
     folder = find_model(arguments.model)
-    values = ModelCard.load(folder).trained_on or PixelValues()
+    card = ModelCard.load(folder)
+    values = card.trained_on or PixelValues()
     value_range = stated_range or values.source_range
     paths = list(files.expand(arguments.images))
+    gives_masks = task_of_model(card).habits.per_pixel
+    require(
+        gives_masks or not arguments.masks,
+        f"The model's task is {card.task!r}, so it gives no masks; leave --masks out.",
+    )
+    masks = MaskFolder(arguments.masks, arguments.images, paths) if arguments.masks else None
+    if gives_masks and not masks:
+        progress.say("No mask is saved; give --masks DIR for that.")
     from pixelgate.training.serving.saved_model import SavedModel
 
     model, predictions = SavedModel(folder), []
@@ -82,9 +100,10 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
             answers = model.predict([content for _, content in group])
             if values.dtype == "uint16" and not value_range:
                 eight_bit += sum(read_header(each).dtype == "uint8" for _, each in group)
-            predictions += [
-                {"path": path, **answer} for (path, _), answer in zip(group, answers, strict=True)
-            ]
+            for path, answer in zip([path for path, _ in group], answers, strict=True):
+                if gives_masks:
+                    answer["mask"] = masks.save(path, answer["mask"]) if masks else None
+                predictions.append({"path": path, **answer})
     if not predictions and not rejected:
         raise DataError(f"There is no image in {', '.join(arguments.images)}.")
     warnings += request_warnings(values, eight_bit)

@@ -17,12 +17,14 @@ from pixelgate.core.errors import listed, require
 from pixelgate.core.extras import require_tfx
 from pixelgate.reports import text
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.sources.conversion import preview
 from pixelgate.sources.layouts.recognise import NoSourceError, recognise
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.training.evaluation.blessing import parse_requirements, require_fitting_metrics
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.saved.model_card import find_model
+from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import require_utf8
-from pixelgate.training.tasks import require_trainable
+from pixelgate.training.tasks import require_fitting_options, require_same_task
 
 if TYPE_CHECKING:
     from pixelgate.pipeline.local import RunResult
@@ -44,6 +46,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
     recognise(source)
     _require_usable(out, source)
     require_tfx()
+    _require_flags_for_the_task(source, settings)
     is_new = not os.path.exists(out)
     os.makedirs(out, exist_ok=True)
     report = files.join(out, _REPORT)
@@ -65,8 +68,24 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
     return _outcome(result, report)
 
 
+def _require_flags_for_the_task(source: str, settings: dict[str, Any]) -> None:
+    """The evaluator would refuse them too, but only after training."""
+    requirements = parse_requirements(settings["require"], settings["min_top1"])
+    if not requirements and not settings["baseline"]:
+        return
+    options = settings["convert_options"]
+    task = preview(source, options, settings["schema"], settings["beam_args"]).manifest.task
+    require_fitting_metrics(task, requirements)
+    if settings["baseline"]:
+        require_same_task(ModelCard.load(settings["baseline"]), task)
+
+
 def _outcome(result: RunResult, report: str) -> Outcome:
-    parts = [text.metrics(result.metrics, result.eval_examples)]
+    images = f"{result.eval_examples:,} images"
+    parts = [text.metrics(result.task, result.metrics, images, result.slices)]
+    if result.test_metrics:
+        images = f"{result.test_examples:,} test images"
+        parts.append(text.metrics(result.task, result.test_metrics, images))
     if result.manifest:
         parts.insert(0, text.conversion(result.manifest))
     parts.append(f"{'Pushed' if result.pushed else 'Not pushed'}: {result.verdict}.")
@@ -78,6 +97,8 @@ def _outcome(result: RunResult, report: str) -> Outcome:
     ]
     fields = {**dataclasses.asdict(result), "report": report, "warnings": announce(result.warnings)}
     fields["dataset"] = fields.pop("manifest")
+    if not result.test_metrics:
+        del fields["test_metrics"], fields["test_examples"]
     return Outcome(
         fields,
         "\n\n".join([*parts, text.table([(name, os.path.relpath(path)) for name, path in rows])]),
@@ -135,17 +156,20 @@ def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `create_pipeline` that both commands take."""
-    require(arguments.min_top1 >= 0, "--min-top1 must be 0 or more.")
+    requirements = parse_requirements(arguments.require, arguments.min_top1)
     settings = {
         "convert_options": options_from(arguments, ConvertOptions),
         "train_options": options_from(arguments, TrainOptions),
         "schema": arguments.schema,
         "min_top1": arguments.min_top1,
+        "require": arguments.require,
         "baseline": arguments.baseline,
+        "slice_by": arguments.slice_by,
         "beam_args": arguments.beam_args,
     }
     if arguments.schema:
         ImageSchema.load(arguments.schema)
-    if arguments.task:
-        require_trainable(arguments.task)  # Before the many seconds that loading TFX takes.
+    if arguments.task:  # Before the many seconds that loading TFX takes.
+        require_fitting_options(arguments.task, settings["train_options"])
+        require_fitting_metrics(arguments.task, requirements)
     return settings

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
+from collections.abc import Sequence
+from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts
+from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -20,10 +23,19 @@ from pixelgate.components.common import (
     split_folders,
 )
 from pixelgate.core import files
-from pixelgate.core.errors import require
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding
 from pixelgate.reports.model_report import REPORT_FILE, model_report
-from pixelgate.training.evaluation.results import judge
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.evaluation.blessing import (
+    judge,
+    parse_requirements,
+    require_fitting_metrics,
+)
+from pixelgate.training.evaluation.results import Evaluation
 from pixelgate.training.evaluation.scoring import evaluate_records
+from pixelgate.training.options import as_names
+from pixelgate.training.serving.saved_model import SavedModel
 
 METRICS_FILE = "metrics.json"
 
@@ -33,6 +45,8 @@ class Spec(types.ComponentSpec):
         **VERSIONED,
         "min_top1": ExecutionParameter(type=float),
         "baseline": ExecutionParameter(type=str, optional=True),
+        "require": ExecutionParameter(type=str),  # A JSON list, as is the next.
+        "slice_by": ExecutionParameter(type=str),
     }
     INPUTS = {
         "examples": ChannelParameter(type=standard_artifacts.Examples),
@@ -51,21 +65,29 @@ class Executor(base_executor.BaseExecutor):
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
         model, schema = single(input_dict, "model"), read_schema(single(input_dict, "schema"))
-        records = split_folders(input_dict["examples"], "eval")
-        evaluation = evaluate_records(model.uri, records, schema)
+        # A spec that release 1 compiled has neither.
+        texts, slice_by = (
+            json.loads(exec_properties.get(key, "[]")) for key in ("require", "slice_by")
+        )
+        requirements = parse_requirements(texts, exec_properties["min_top1"])
+        require_fitting_metrics(schema.task, requirements)
+        examples, saved = input_dict["examples"], SavedModel(model.uri)
+        records = split_folders(examples, "eval")
+        evaluation = evaluate_records(saved, records, schema, slice_by=slice_by)
         rivals = [each.uri for each in input_dict.get("baseline_model", [])]
-        rival = exec_properties.get("baseline") or next(iter(rivals), None)
-        baseline = evaluate_records(rival, records, schema, served_only=True) if rival else None
-        blessed, reason = verdict = judge(evaluation, exec_properties["min_top1"], baseline)
+        baseline = None
+        if rival := exec_properties.get("baseline") or next(iter(rivals), None):
+            baseline = evaluate_records(SavedModel(rival), records, schema, served_only=True)
+        blessed, reason = verdict = judge(evaluation, requirements, baseline)
 
+        on_test, test_warnings = _score_test_split(saved, examples, schema)
+        evaluation = dataclasses.replace(
+            evaluation, warnings=[*evaluation.warnings, *test_warnings]
+        )
         out = single(output_dict, "evaluation").uri
-        summary = {
-            "eval_examples": evaluation.eval_examples,
-            "metrics": evaluation.metrics,
-            "verdict": reason,
-        }
+        summary = _summary(evaluation, on_test, reason)
         files.write(files.join(out, METRICS_FILE), json.dumps(summary, indent=1))
-        page = model_report(evaluation, input_dict["examples"][0].uri, schema, verdict)
+        page = model_report(evaluation, examples[0].uri, schema, verdict, on_test)
         files.write(files.join(out, REPORT_FILE), page)
 
         blessing = single(output_dict, "blessing")
@@ -77,15 +99,44 @@ class Executor(base_executor.BaseExecutor):
             blessing.set_int_custom_property("current_model_id", model.id)
 
 
+def _score_test_split(
+    saved: SavedModel, examples: list[Any], schema: ImageSchema
+) -> tuple[Evaluation | None, list[Finding]]:
+    """It decides nothing, so not even a fault in it keeps a model from being pushed."""
+    if not any("test" in artifact_utils.decode_split_names(each.split_names) for each in examples):
+        return None, []
+    try:
+        return evaluate_records(saved, split_folders(examples, "test"), schema), []
+    except DataError as error:
+        fix = "correct the test split. The model was judged without it, as always."
+        return None, [Finding(Code.TEST_NOT_SCORED, error.message, fix)]
+
+
+def _summary(evaluation: Evaluation, on_test: Evaluation | None, verdict: str) -> dict[str, Any]:
+    summary = {
+        "task": evaluation.card.task,
+        "eval_examples": evaluation.eval_examples,
+        "metrics": evaluation.metrics,
+        "slices": evaluation.slices,
+        "verdict": verdict,
+        "warnings": [each.to_json() for each in evaluation.warnings],
+    }
+    if on_test:
+        summary.update(test_examples=on_test.eval_examples, test_metrics=on_test.metrics)
+    return summary
+
+
 class DenseEvaluator(base_component.BaseComponent):
     """Scores the eval split densely, beside centre-crop and ten-crop, and writes a report.
 
     Args:
-        examples: Records with an eval split.
+        examples: Records with an eval split. A test split is scored too, but decides nothing.
         model: From a Trainer with pixelgate's `run_fn`.
         schema: SchemaGate's output.
         min_top1: The least top-1 that is blessed.
         baseline: A model that must be beaten on the same records: a path, or a Model channel.
+        require: What the served mode must meet, such as "min_recall>=0.5" or "mae<=2".
+        slice_by: Kept columns, of which each value is also scored on its own.
 
     Outputs:
         blessing: For the stock Pusher.
@@ -102,13 +153,18 @@ class DenseEvaluator(base_component.BaseComponent):
         schema: types.BaseChannel,
         min_top1: float = 0,
         baseline: files.PathLike | types.BaseChannel | None = None,
+        *,
+        require: Sequence[str] = (),
+        slice_by: Sequence[str] = (),
     ) -> None:
-        require(min_top1 >= 0, "--min-top1 must be 0 or more.")
+        parse_requirements(as_names(require), min_top1)  # Refuses a wrong one now.
         is_channel = isinstance(baseline, types.BaseChannel)
         spec = Spec(
             version=__version__,
             min_top1=float(min_top1),
             baseline=os.fspath(baseline) if baseline and not is_channel else None,
+            require=json.dumps(as_names(require)),
+            slice_by=json.dumps(as_names(slice_by)),
             examples=examples,
             model=model,
             schema=schema,

@@ -124,3 +124,8 @@ class Code(str, enum.Enum):
 
     # A model cannot be served as it was trained.
     SERVING_RANGE = "serving-range"
+
+    # A model is worse than its main score suggests, or has not been scored.
+    CLASS_NEVER_PREDICTED = "class-never-predicted"
+    NO_BETTER_THAN_CONSTANT = "no-better-than-constant"
+    TEST_NOT_SCORED = "test-not-scored"

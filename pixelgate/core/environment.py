@@ -5,10 +5,15 @@ from __future__ import annotations
 import os
 import platform
 
+from pixelgate.core.processor import CORES
+
 
 def prepare_tensorflow() -> None:
     """Must run before TensorFlow is imported."""
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if (os.cpu_count() or 1) > CORES:  # TensorFlow would start a thread for each of the host's.
+        for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+            os.environ.setdefault(name, str(CORES))
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on AMD processors, where it trains 1.8 times as fast.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

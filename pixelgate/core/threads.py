@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import collections
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from pixelgate.core.processor import CORES
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int = CORES
+) -> Iterator[Result]:
     """Like `map`, in order, but reading only a few items ahead so that memory stays flat."""
-    with ThreadPoolExecutor(CORES) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * CORES:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

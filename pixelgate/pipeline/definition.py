@@ -22,7 +22,9 @@ from pixelgate.components.pusher import Pusher
 from pixelgate.components.trainer import Trainer
 from pixelgate.core import files
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.training.options import TrainOptions
+from pixelgate.training.evaluation.blessing import parse_requirements, require_fitting_metrics
+from pixelgate.training.options import TrainOptions, as_names
+from pixelgate.training.tasks import require_fitting_options
 
 
 def create_pipeline(
@@ -36,14 +38,16 @@ def create_pipeline(
     convert_options: ConvertOptions | None = None,
     train_options: TrainOptions | None = None,
     min_top1: float = 0,
+    require: Sequence[str] = (),
     baseline: files.PathLike | None = None,
+    slice_by: Sequence[str] = (),
     enable_cache: bool = True,
     beam_args: Sequence[str] = (),
 ) -> pipeline.Pipeline:
     """ImageExampleGen, ImageSchemaGen, SchemaGate, Transform, Trainer, DenseEvaluator and Pusher.
 
     Args:
-        source: As for `convert`, with one class an image. It need not exist until the run.
+        source: As for `convert`, of any task but boxes. It need not exist until the run.
         pipeline_root: Where the artifacts go.
         pipeline_name: The name in ML Metadata and in Kubeflow.
         serving_dir: Where blessed models are pushed. By default `serving` under the root.
@@ -51,15 +55,23 @@ def create_pipeline(
         schema: A curated schema or its file, to enforce in place of an inferred one.
         convert_options: As for `convert`.
         train_options: As for `train`.
-        min_top1: The least dense top-1 that is pushed.
+        min_top1: The least top-1 that is pushed.
+        require: What the served mode of a pushed model must meet, such as "min_recall>=0.5".
         baseline: The path of a model that must be beaten.
+        slice_by: Columns that are kept, and of which each value is also scored on its own.
         enable_cache: Whether a step whose inputs have not changed is skipped.
         beam_args: Beam's pipeline options, for conversion, the gate and Transform.
     """
     root = files.absolute(pipeline_root)
     options = train_options or TrainOptions()
+    converting = convert_options or ConvertOptions()
+    kept = (*converting.keep_column, *as_names(slice_by))
+    converting = dataclasses.replace(converting, keep_column=kept)
+    if converting.task:
+        require_fitting_options(converting.task, options)
+        require_fitting_metrics(converting.task, parse_requirements(as_names(require), min_top1))
 
-    example_gen = ImageExampleGen(source, convert_options, curated=schema, for_training=True)
+    example_gen = ImageExampleGen(source, converting, curated=schema, for_training=True)
     examples = example_gen.outputs["examples"]
     schema_gen = ImageSchemaGen(examples, curated=schema)
     gate = SchemaGate(
@@ -79,7 +91,9 @@ def create_pipeline(
         },
     )
     model = trainer.outputs["model"]
-    evaluator = DenseEvaluator(examples, model, gated, min_top1, baseline)
+    evaluator = DenseEvaluator(
+        examples, model, gated, min_top1, baseline, require=require, slice_by=slice_by
+    )
     pusher = Pusher(
         model=model,
         model_blessing=evaluator.outputs["blessing"],

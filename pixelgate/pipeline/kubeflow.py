@@ -19,6 +19,7 @@ from pixelgate.core.errors import require
 from pixelgate.core.extras import require_module
 
 _ENTRY_POINT = ["python", "-m", "pixelgate.pipeline.kubeflow_task"]
+NEEDS_GPU = "--pixelgate_needs_gpu"
 UI_OUTPUTS = {"report": "system.HTML", "metrics": "system.Metrics"}
 
 
@@ -87,8 +88,11 @@ def compile_pipeline(
         }
     )
     executors = spec["deploymentSpec"]["executors"]
+    trainer = executors[spec["components"]["Trainer"]["executorLabel"]]["container"]
     if limits := (resources or TrainerResources()).to_spec():
-        executors[spec["components"]["Trainer"]["executorLabel"]]["container"]["resources"] = limits
+        trainer["resources"] = limits
+    if "accelerator" in limits:
+        trainer["args"].append(NEEDS_GPU)
     documents = [spec]
     if volume:
         mount = {"pvcMount": [{"constant": volume[0], "mountPath": volume[1]}]}

@@ -17,7 +17,7 @@ from typing import Any
 from pixelgate.core import files, progress
 from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.core.errors import PixelgateError
-from pixelgate.pipeline.kubeflow import UI_OUTPUTS
+from pixelgate.pipeline.kubeflow import NEEDS_GPU, UI_OUTPUTS
 
 _STAGED_SCHEMES = ("gs", "minio", "s3")
 _Json = dict[str, Any]
@@ -31,6 +31,7 @@ def main(argv: Sequence[str]) -> int:
         "json_serialized_inputs_spec_args",
     ):
         parser.add_argument(f"--{name}", required=True)
+    parser.add_argument(NEEDS_GPU, dest="needs_gpu", action="store_true")
     arguments, beam_args = parser.parse_known_args(argv)
     invocation = json.loads(arguments.json_serialized_invocation_args)
     output_file = invocation["outputs"]["outputFile"]
@@ -49,7 +50,11 @@ def main(argv: Sequence[str]) -> int:
     prepare_tensorflow()
     from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_run_executor
 
+    from pixelgate.training.fitting.devices import require_gpu
+
     try:
+        if arguments.needs_gpu:
+            require_gpu()
         with progress.shown_on(sys.stderr):
             kubeflow_v2_run_executor.main((arguments, beam_args))
     except PixelgateError as error:
@@ -113,7 +118,10 @@ def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
     files.write(for_ui["report"]["uri"], files.read(files.join(evaluation, REPORT_FILE)))
     metrics = json.loads(files.read(files.join(evaluation, METRICS_FILE)))["metrics"]
     for_ui["metrics"]["metadata"] = {
-        f"{mode}_{top}": metrics[mode][top] for mode in metrics for top in ("top1", "top5")
+        f"{mode}_{name}": value
+        for mode, score in metrics.items()
+        for name in score["constant_guess"]  # It has the task's metrics and nothing else.
+        if (value := score[name]) is not None
     }
     return {name: {"artifacts": [artifact]} for name, artifact in for_ui.items()}
 

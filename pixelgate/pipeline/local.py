@@ -27,13 +27,13 @@ from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.reports.model_report import REPORT_FILE
 from pixelgate.schemas.datasets.manifest import Manifest
-from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
-from pixelgate.training.saved.model_card import ModelCard, find_model
-from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
+from pixelgate.schemas.schema import SCHEMA_FILE
+from pixelgate.training.saved.model_card import find_model
 
 
 @dataclasses.dataclass(frozen=True)
 class RunResult:
+    task: str
     model: str
     pushed: bool
     verdict: str
@@ -42,9 +42,12 @@ class RunResult:
     logs: str
     eval_examples: int
     metrics: dict[str, dict[str, Any]]
+    slices: dict[str, dict[str, dict[str, Any]]]
     cached: list[str]  # The steps that did not have to run.
     manifest: Manifest | None
     warnings: list[Finding]  # Of the conversion, the gate and the model, in that order.
+    test_examples: int = 0
+    test_metrics: dict[str, dict[str, Any]] | None = None
 
 
 def run_locally(pipeline: Any) -> RunResult:
@@ -66,7 +69,8 @@ def run_locally(pipeline: Any) -> RunResult:
     gated = outputs["SchemaGate", "schema"]
     schema = files.join(gated.uri, SCHEMA_FILE)
     manifest = Manifest.find(outputs["ImageExampleGen", "examples"].uri)
-    values = PixelValues.of(ImageSchema.load(schema))
+    summary = json.loads(files.read(files.join(evaluation, METRICS_FILE)))
+    of_model = [Finding(**each) for each in summary.pop("warnings")]
     return RunResult(
         model=model,
         pushed=pushed,
@@ -75,12 +79,8 @@ def run_locally(pipeline: Any) -> RunResult:
         logs=outputs["Trainer", "model_run"].uri,
         cached=cached,
         manifest=manifest,
-        warnings=[
-            *(manifest.warnings if manifest else []),
-            *warnings_of(gated),
-            *scoring_warnings(ModelCard.load(model).trained_on, values),
-        ],
-        **json.loads(files.read(files.join(evaluation, METRICS_FILE))),
+        warnings=[*(manifest.warnings if manifest else []), *warnings_of(gated), *of_model],
+        **summary,
     )
 
 

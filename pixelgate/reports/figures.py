@@ -23,7 +23,7 @@ from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
 
-_ANNOTATED_SIDE = 340  # Three such pictures fill a row, and leave room for a box's name.
+ANNOTATED_SIDE = 340  # Three such pictures fill a row, and leave room for a box's name.
 _FILENAME_KEYS = (FILENAME_KEY, "filename", "file_name", "image_name")
 _LONGEST_TEXT = 200
 _GOLDEN_TURN = 0.381966  # Steps of this share of a circle keep any run of hues far apart.
@@ -80,12 +80,17 @@ def legend(shown: Iterable[Figure]) -> list[Swatch]:
     return sorted({swatch for figure in shown for swatch in figure.mask_classes})
 
 
+def frame_of(pixels: np.ndarray) -> tuple[float, float]:
+    """The height and width on the page of a picture that is drawn on."""
+    height, width = np.multiply(pixels.shape[:2], ANNOTATED_SIDE / max(pixels.shape[:2]))
+    return height, width
+
+
 def _plain_figure(schema: ImageSchema, features: Features) -> Figure | None:
     with contextlib.suppress(ValueError), np.errstate(all="ignore"):
         pixels = rescale(schema.image.read_as_stored(features), schema.value_range, "float32")
         if schema.task in (TaskName.SEGMENT, TaskName.DETECT):
-            height, width = np.multiply(pixels.shape[:2], _ANNOTATED_SIDE / max(pixels.shape[:2]))
-            picture, frame = pages.thumbnail(pixels, _ANNOTATED_SIDE), (height, width)
+            picture, frame = pages.thumbnail(pixels, ANNOTATED_SIDE), frame_of(pixels)
         else:
             picture, frame = pages.thumbnail(pixels), None
         names = (scalar(features, key, "bytes_list") for key in _FILENAME_KEYS)
@@ -101,7 +106,7 @@ def _plain_figure(schema: ImageSchema, features: Features) -> Figure | None:
 def _add_target(figure: Figure, schema: ImageSchema, features: Features) -> None:
     target = schema.target
     if isinstance(target, MaskField):
-        figure.mask = _tint(target.read(features))
+        figure.mask = tint(target.read(features))
         figure.mask_classes = [_swatch(schema, each) for each in target.stored_ids(features)]
     elif isinstance(target, BoxesField):
         value, flags = target.read(features), target.flags(features)
@@ -128,11 +133,11 @@ def _rgb(number: int) -> bytes:
     return bytes(round(255 * share) for share in shares)
 
 
-def _tint(ids: np.ndarray) -> str:
+def tint(ids: np.ndarray) -> str:
     """The mask in its classes' colours, and clear where it is ignored."""
     image = Image.fromarray(ids.astype(np.uint8))
     image.putpalette(b"".join(map(_rgb, range(IGNORE + 1))))
-    image.thumbnail((_ANNOTATED_SIDE, _ANNOTATED_SIDE), Image.Resampling.NEAREST)
+    image.thumbnail((ANNOTATED_SIDE, ANNOTATED_SIDE), Image.Resampling.NEAREST)
     return pages.data_uri(image, "png", transparency=IGNORE)
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from pixelgate.reports import pages
+from pixelgate.reports import figures, pages, scores
 from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation.results import Evaluation
-from pixelgate.training.tasks.classify import Score
+from pixelgate.training.metrics.classes import ClassTally
 
 _MATRIX_UP_TO_CLASSES = 120
 _CONFUSIONS_LISTED = 8
@@ -23,31 +24,65 @@ def model_page(
     manifest: Manifest | None,
     crops: Sequence[Sequence[np.ndarray]],
     verdict: tuple[bool, str] | None = None,
+    on_test: Evaluation | None = None,
 ) -> str:
-    history = evaluation.card.history
-    accuracy = {"training crops": [epoch.on_train for epoch in history]}
-    if held_out := [epoch.on_eval for epoch in history if epoch.on_eval is not None]:
-        accuracy["eval sample, centre crop"] = held_out
+    card, served = evaluation.card, evaluation.served
+    name, summary = served.main_name(), served.to_json()
+    main = served.metrics[name]
     return pages.render(
         "model.html",
         evaluation=evaluation,
-        card=evaluation.card,
-        metrics=evaluation.metrics,
+        card=card,
+        headline=f"{scores.in_percent(main, summary[name])} {main.title}",
+        constant_guess=scores.in_percent(main, summary["constant_guess"][name]),
+        modes=scores.by_mode(card.task, evaluation.metrics, "mode", scores.in_percent),
+        test_modes=on_test and _test_rows(on_test),
+        slices=[
+            scores.by_slice(card.task, by_value, column, scores.in_percent)
+            for column, by_value in evaluation.slices.items()
+        ],
+        per_class=summary.get("per_class") and scores.by_class(summary["per_class"]),
         schema=schema,
         manifest=manifest,
         crops=crops,
         verdict=verdict,
-        curves={"Loss": {"training crops": [epoch.loss for epoch in history]}, "Top-1": accuracy},
-        confusion=_confusion(cast(Score, evaluation.served)),
+        curves=_curves(evaluation),
+        confusion=_confusion(served) if isinstance(served, ClassTally) else None,
         heat_maps=[
             (each, pages.overlay(each.image, each.heat))
             for each in evaluation.heat_maps
             if each.heat is not None
         ],
+        legend=_legend(evaluation),
+        figures=figures,
     )
 
 
-def _confusion(score: Score) -> dict[str, Any]:
+def _test_rows(on_test: Evaluation) -> scores.Rows:
+    images = f"{on_test.eval_examples:,} images"
+    return scores.by_mode(on_test.card.task, on_test.metrics, images, scores.in_percent)
+
+
+def _curves(evaluation: Evaluation) -> dict[str, dict[str, list[float]]]:
+    history = evaluation.card.history
+    seen = "training images" if evaluation.card.recipe.head_only else "training crops"
+    running = {seen: [epoch.on_train for epoch in history]}
+    if held_out := [epoch.on_eval for epoch in history if epoch.on_eval is not None]:
+        running["eval sample, centre crop"] = held_out
+    title = evaluation.served.metrics[history[0].metric].title
+    return {
+        "Loss": {seen: [epoch.loss for epoch in history]},
+        title[0].upper() + title[1:]: running,
+    }
+
+
+def _legend(evaluation: Evaluation) -> list[figures.Swatch]:
+    shown = (*evaluation.mistakes, *evaluation.best)
+    ids = {int(each) for one in shown for mask in one.masks or () for each in np.unique(mask)}
+    return [figures.Swatch(each, evaluation.card.classes[each]) for each in sorted(ids - {IGNORE})]
+
+
+def _confusion(score: ClassTally) -> dict[str, Any]:
     sizes = {name: each["examples"] for name, each in score.per_class().items()}
     cells = [
         (label, predicted, count, count / sizes[score.classes[label]])

@@ -17,7 +17,9 @@ def model_report(
     dataset: str,
     schema: ImageSchema,
     verdict: tuple[bool, str] | None = None,
+    on_test: Evaluation | None = None,
 ) -> str:
-    train = split_folder(dataset, "train")
-    crops = sample_crops(train, schema, evaluation.card.recipe) if files.is_folder(train) else []
-    return model_page(evaluation, schema, Manifest.find(dataset), crops, verdict)
+    train, recipe = split_folder(dataset, "train"), evaluation.card.recipe
+    saw_crops = files.is_folder(train) and not recipe.head_only
+    crops = sample_crops(train, schema, recipe) if saw_crops else []
+    return model_page(evaluation, schema, Manifest.find(dataset), crops, verdict, on_test)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from pixelgate.core.errors import listed
 from pixelgate.core.escaping import one_line
 from pixelgate.core.escaping import printable as printable
+from pixelgate.reports import scores
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.fields import TargetField
 from pixelgate.schemas.fields.stored_numbers import INTEGERS
@@ -65,20 +65,15 @@ def _contents(manifest: Manifest) -> str:
     return "\n".join(lines)
 
 
-def metrics(by_mode: dict[str, dict[str, Any]], examples: int) -> str:
-    rows = [(f"{examples:,} images", "top-1", "95% interval", "top-5", "time")]
-    for mode, score in by_mode.items():
-        low, high = score["top1_interval"]
-        rows.append(
-            (
-                mode,
-                f"{score['top1']:.4f}",
-                f"{low:.4f} to {high:.4f}",
-                f"{score['top5']:.4f}",
-                f"{score['seconds']:.1f} s",
-            )
-        )
-    return table(rows)
+def metrics(
+    task: str,
+    by_mode: scores.Scores,
+    images: str,
+    slices: Mapping[str, scores.Scores] | None = None,
+) -> str:
+    """`images` says what was scored."""
+    of_slices = [scores.by_slice(task, each, column) for column, each in (slices or {}).items()]
+    return "\n\n".join(map(table, [scores.by_mode(task, by_mode, images), *of_slices]))
 
 
 def inspection_headline(found: Inspection) -> str:

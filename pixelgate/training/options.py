@@ -7,10 +7,17 @@ from collections.abc import Sequence
 
 from pixelgate.core.errors import require
 
-NETWORKS = ("small", "large")
+NETWORKS = ("small", "large", "xlarge")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+MODES = ("center_crop", "ten_crop", "dense")
 NORMALIZATIONS = ("dataset", "unit", "centered")
 MIN_CROP_SIZE = 9  # The built-in network pools this down to one position.
 EVAL_BATCH_SIZE = 128
+
+
+def as_names(names: Sequence[str]) -> tuple[str, ...]:
+    """A flag that may be repeated takes a single string from Python, too."""
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,10 +38,12 @@ class TrainOptions:
     model_fn: str | None = None
     init_weights: str | None = None
     train_only: Sequence[str] = ()
+    precision: str = "auto"
+    balance: bool = False
+    serve: str | None = None
 
     def __post_init__(self) -> None:
-        prefixes = [self.train_only] if isinstance(self.train_only, str) else self.train_only
-        object.__setattr__(self, "train_only", tuple(prefixes))
+        object.__setattr__(self, "train_only", as_names(self.train_only))
         least = {
             "epochs": 1,
             "batch_size": 1,
@@ -53,11 +62,17 @@ class TrainOptions:
             self.learning_rate is None or self.learning_rate > 0, "--learning-rate must be above 0."
         )
         require(0 <= (self.scale_jitter or 0) <= 1, "--scale-jitter must be from 0 to 1.")
-        require(self.network in (None, *NETWORKS), "--network must be small or large.")
-        require(
-            self.normalization in (None, *NORMALIZATIONS),
-            f"--normalization must be one of {', '.join(NORMALIZATIONS)}.",
-        )
+        choices = {
+            "network": NETWORKS,
+            "normalization": NORMALIZATIONS,
+            "precision": PRECISIONS,
+            "serve": MODES,
+        }
+        for name, allowed in choices.items():
+            require(
+                getattr(self, name) in (None, *allowed),
+                f"--{name} must be one of {', '.join(allowed)}.",
+            )
         require(
             sum(map(bool, (self.network, self.pretrained, self.model_fn))) < 2,
             "Give only one of --network, --pretrained and --model-fn.",

@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import math
 import os
 import statistics
 from collections.abc import Callable
 
 import keras
-import numpy as np
 
 from pixelgate.core import atomic, files, progress
+from pixelgate.core.errors import require
 from pixelgate.schemas.datasets.manifest import open_split, split_folder
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.courses import Course
+from pixelgate.training.fitting import devices
 from pixelgate.training.fitting.checkpoint import Checkpoint
-from pixelgate.training.fitting.loop import Batch, fit
-from pixelgate.training.fitting.optimizers import make_optimizer
 from pixelgate.training.inputs.failures import explained_by_gate
-from pixelgate.training.inputs.feed import Feed
+from pixelgate.training.inputs.feed import Feed, each_target
 from pixelgate.training.inputs.moments import measure_moments
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles
-from pixelgate.training.networks import building, layers, user_files
-from pixelgate.training.networks.convnet import fit_whitening
-from pixelgate.training.networks.pretrained import HEAD_FIT_IMAGES, fit_head, refit_head
+from pixelgate.training.networks import building, user_files
+from pixelgate.training.networks.network import Network
+from pixelgate.training.networks.probing import Logits, probe
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.recipe import DataFacts, make_recipe
+from pixelgate.training.recipe import TINY_SIDE, DataFacts, NetworkFacts, Recipe, make_recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_card import MODEL_FOLDER, ModelCard
 from pixelgate.training.saved.model_files import require_utf8
 from pixelgate.training.serving.export import export
-from pixelgate.training.serving.views import center_crops
+from pixelgate.training.serving.viewers import Viewer, viewer_for
 from pixelgate.training.tasks import task_of_dataset
 from pixelgate.training.tasks.base import Task
 
 _SIZE_SAMPLE = 200
-_SMOOTHING = {"convnet": 0.2, "pretrained": 0.1, "custom": 0.1}  # Of the targets, by network.
-_WHITENING_PIXELS = 500_000
-_HELD_OUT_PIXELS = 1 << 21  # For the learning curve: 2,000 CIFAR images, or 56 crops of 192.
 
 
 def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | None = None) -> str:
@@ -50,13 +45,14 @@ def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | 
     require_utf8(dataset, out)
     train_files, schema = open_split(dataset, "train")
     eval_files = split_folder(os.fspath(dataset), "eval")
-    task_of_dataset(schema)  # Refuses records that teach nothing, before any folder is made.
+    options = options or TrainOptions()
+    task_of_dataset(schema, options)  # Refuses unfit records before any folder is made.
     out = files.absolute(out)
     model, checkpoints = files.join(out, "model"), files.join(out, "checkpoints")
     with atomic.replacing(model, MODEL_FOLDER) as staging:
         train_and_export(
             train_files, eval_files if files.is_folder(eval_files) else None, schema,
-            options or TrainOptions(), model_dir=staging, log_dir=files.join(out, "logs"),
+            options, model_dir=staging, log_dir=files.join(out, "logs"),
             checkpoint_dir=checkpoints,
         )  # fmt: skip
     if not files.is_url(checkpoints):
@@ -77,35 +73,40 @@ def train_and_export(
     moments: Normalization | None = None,
 ) -> None:
     """`moments` are the dataset's mean and deviation, where they are already known."""
-    task = task_of_dataset(schema)
-    with explained_by_gate(schema, train_files, eval_files):
+    task, strategy = task_of_dataset(schema, options), devices.choose_strategy()
+    with explained_by_gate(schema, train_files, eval_files), strategy.scope():
         source = RecordFiles(train_files, schema)
+        task = task.fitted_to(each_target(source, schema), options.balance)
         user_state = user_files.fingerprint(options)
         keras.utils.set_random_seed(options.seed)
         network = building.build_network(options, task, schema.channels)
         facts = _measure(source, schema)
-        recipe = make_recipe(options, facts, network.fixed_crop)
-        logits = _probed(network, task, recipe.crop_size, schema.channels)
-        _load_and_freeze(network.model, options)
+        needs = NetworkFacts(
+            network.fixed_crop, network.own_crop, network.head_only, strategy.num_replicas_in_sync
+        )
+        recipe = make_recipe(options, facts, needs, task.habits)
+        logits = probe(network.model, task, recipe.crop_size, schema.channels)
+        building.load_and_freeze(network, options)
+        viewer = viewer_for(task, recipe, logits.takes_any_size, recipe.max_pixels)
+        served_mode = _served_mode(options, viewer)
         normalization = _normalization(
             options, network, schema, lambda: moments or measure_moments(source, schema)
         )
-        feed = Feed(source, schema, recipe, normalization)
+        feed = Feed(source, schema, recipe, normalization, viewer.network_scale)
 
-        checkpoint = _checkpoint(checkpoint_dir, options, feed, user_state, network.model)
-        if not options.init_weights and not checkpoint.exists():
-            _initialise(network, task, feed)
-        steps = recipe.epochs * recipe.steps_per_epoch
-        optimizer = make_optimizer(network, options.learning_rate, recipe.batch_size, steps)
-        held_out = _held_out(eval_files, feed) if eval_files else []
-        smoothing = _SMOOTHING[network.kind]
-        history = fit(
-            logits, optimizer, recipe, smoothing, feed.crops, held_out, checkpoint, log_dir
+        precision = devices.choose_precision(options)
+        trained_with = f"{devices.describe(strategy)}, in {precision or 'its own precision'}"
+        _introduce(options, task, facts, recipe, trained_with)
+        checkpoint = _checkpoint(
+            checkpoint_dir, feed, network.model, options, user_state, precision
         )
-        is_small = facts.examples <= HEAD_FIT_IMAGES
-        if options.pretrained and logits.traits.takes_any_size and is_small:
-            refit_head(network.model, task, feed.whole())
-    export(logits, _card(options, logits, feed, history), model_dir)
+        course = Course(
+            network, logits, feed, eval_files, options, served_mode, checkpoint, log_dir
+        )
+        with devices.computing_in(precision, network.model):
+            history = course.run()
+    card = _card(options, logits, feed, history, served_mode, trained_with)
+    export(logits, viewer, card, model_dir)
     checkpoint.remove()
 
 
@@ -117,31 +118,37 @@ def _measure(source: RecordFiles, schema: ImageSchema) -> DataFacts:
     return DataFacts(source.count(), short_side, schema.channels)
 
 
-def _probed(
-    network: building.Network, task: Task, crop_size: int, channels: int
-) -> building.Logits:
-    traits = building.probe(network.model, crop_size, channels, task.output_count, task.output_noun)
-    if not traits.takes_any_size:
+def _served_mode(options: TrainOptions, viewer: Viewer) -> str:
+    if "dense" not in viewer.modes:
+        size = viewer.recipe.crop_size
+        cause = f"The model takes only {size}×{size} images"
+        fix = "For dense scores, use global pooling and keras.Input((None, None, channels))."
+        require(options.serve != "dense", f"{cause}, so --serve cannot be dense. {fix}")
+        progress.say(f"  {cause}, so it gets crop scores only. {fix}")
+    return options.serve or viewer.usual_mode
+
+
+def _introduce(
+    options: TrainOptions, task: Task, facts: DataFacts, recipe: Recipe, trained_with: str
+) -> None:
+    progress.say(f"  Training on {trained_with}")
+    if task.habits.per_pixel and recipe.short_side and options.short_side is None:
         progress.say(
-            f"  The model takes only {crop_size}×{crop_size} images, so it gets crop scores only "
-            "and serves the centre crop. For dense scores, use global pooling and "
-            "keras.Input((None, None, channels))."
+            f"  Images are shrunk to a short side of {recipe.short_side}. If their small details "
+            "matter, keep their own size with --short-side 0."
         )
-    return building.Logits(network.model, task, traits)
-
-
-def _load_and_freeze(model: keras.Model, options: TrainOptions) -> None:
-    if options.init_weights:
-        building.load_weights(model, options.init_weights)
-    if options.train_only:
-        layers.train_only(model, options.train_only)
-    elif options.pretrained:
-        layers.train_last_quarter(model)
+    are_photos = facts.short_side > TINY_SIDE and facts.channels == 3
+    if are_photos and not (options.pretrained or options.model_fn or options.network):
+        better = "timm/resnet18.a1_in1k" if task.habits.per_pixel else "facebook/dinov2-small"
+        progress.say(
+            f"  This network starts from nothing. On photos, --pretrained {better} is usually far "
+            "more accurate."
+        )
 
 
 def _normalization(
     options: TrainOptions,
-    network: building.Network,
+    network: Network,
     schema: ImageSchema,
     moments: Callable[[], Normalization],
 ) -> Normalization:
@@ -153,41 +160,22 @@ def _normalization(
     return moments()
 
 
-def _checkpoint(
-    folder: str, options: TrainOptions, feed: Feed, user_state: str, model: keras.Model
-) -> Checkpoint:
+def _checkpoint(folder: str, feed: Feed, model: keras.Model, *settings: object) -> Checkpoint:
     """The checkpoint of this very run, which exists only if the run can go on from it."""
     shards = [(path, files.info(path)) for path in feed.source.paths]
-    identity = options, feed.recipe, feed.schema, shards, user_state, model.count_params()
+    identity = settings, feed.recipe, feed.schema, shards, model.count_params()
     checkpoint = Checkpoint(folder, identity)
     checkpoint.discard_if_damaged()
     return checkpoint
 
 
-def _initialise(network: building.Network, task: Task, feed: Feed) -> None:
-    """Fits the parts of a network that start from the data, not from random numbers."""
-    recipe, crops = feed.recipe, feed.crops(epoch=0)
-    if network.kind == "convnet":
-        count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))
-        fit_whitening(network.model, np.concatenate([images for images, _ in crops.take(count)]))
-    elif network.kind == "pretrained":  # A random head's gradients would wreck the backbone.
-        count = min(recipe.steps_per_epoch, HEAD_FIT_IMAGES // recipe.batch_size + 1)
-        fit_head(network.model, task, crops.take(count))
-
-
-def _held_out(records: files.Paths, train_feed: Feed) -> list[Batch]:
-    """The centre crops of a sample of the eval split."""
-    feed = dataclasses.replace(train_feed, source=RecordFiles(records, train_feed.schema))
-    crop_size = feed.recipe.crop_size
-    every = math.ceil(feed.source.count() * crop_size**2 / _HELD_OUT_PIXELS)
-    crops = feed.whole(every).map(
-        lambda images, targets: (center_crops(images, crop_size), targets)
-    )
-    return list(crops.unbatch().batch(feed.recipe.batch_size))
-
-
 def _card(
-    options: TrainOptions, logits: building.Logits, feed: Feed, history: list[Epoch]
+    options: TrainOptions,
+    logits: Logits,
+    feed: Feed,
+    history: list[Epoch],
+    served_mode: str,
+    trained_with: str,
 ) -> ModelCard:
     mean, deviation = feed.normalization
     return ModelCard(
@@ -198,11 +186,13 @@ def _card(
         channels=feed.schema.channels,
         mean=mean,
         deviation=deviation,
-        takes_any_size=logits.traits.takes_any_size,
+        takes_any_size=logits.takes_any_size,
         max_pixels=feed.recipe.max_pixels,
         recipe=feed.recipe,
         history=history,
         dtype=feed.schema.dtype,
         value_range=feed.schema.value_range,
         source_range=feed.schema.source_range,
+        serve=served_mode,
+        trained_with=trained_with,
     )

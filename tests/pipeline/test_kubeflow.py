@@ -113,6 +113,15 @@ def test_every_task_runs_to_a_pushed_model(shapes, tmp_path, cli, image, kind):
 
 
 @pytest.mark.slow
+def test_a_trainer_that_was_given_a_gpu_and_finds_none_fails(shapes, tmp_path, cli, image):
+    spec = compiled(cli, tmp_path, "--pipeline-root", OpenSource.root, "--gpus=1")
+    launcher = OpenSource(spec, tmp_path, image, {"source": str(shapes)})
+    last = launcher.run()
+    assert (last.returncode, launcher.started[-1]) == (3, "Trainer")
+    assert "given a GPU, but TensorFlow finds none" in last.stderr
+
+
+@pytest.mark.slow
 def test_a_breach_fails_the_gate_and_the_trainer_never_starts(tmp_path, cli, image):
     records = write_images(tmp_path / "records", lambda x: (x / np.float64(255)).tobytes())
     ImageSchema(key="image", dtype="float32", shape=(32, 32, 3)).save(tmp_path / "schema")

@@ -21,6 +21,7 @@ from tests.support import (
     write_images,
     write_records,
 )
+from tests.training.small_datasets import apart_from_scores
 
 pytest.importorskip("tfx")
 
@@ -58,9 +59,11 @@ def test_a_folder_becomes_a_pushed_model_and_the_cache_follows_changes(shapes, t
         True,
         [],
     )
-    assert [
-        line.split()[0] for line in first.stderr.splitlines() if not line.startswith("  Epoch")
-    ] == ["Loading", *STEPS]
+    assert [line.split()[0] for line in first.stderr.splitlines() if not line.startswith("  ")] == [
+        "Loading",
+        *STEPS,
+    ]
+    assert "  Training on " in first.stderr
     assert result["metrics"].keys() == {"center_crop", "ten_crop", "dense"}
     assert result["metrics"]["dense"]["top1"] > 0.6
     assert os.path.dirname(result["model"]) == str(out / "serving")
@@ -132,8 +135,8 @@ def test_the_newest_version_is_the_model_of_the_last_run(tmp_path, cli):
         newest = max(serving.iterdir(), key=lambda each: int(each.name))
         assert (ran.json["pushed"], ran.json["model"]) == (True, str(newest))
         assert ModelCard.load(str(newest)).recipe.seed == seed
-        assert ran.json["warnings"][:-1] == ran.json["dataset"]["warnings"]
-        assert ran.json["warnings"][-1]["code"] == "serving-range"
+        *of_dataset, of_model = apart_from_scores(ran)
+        assert (of_dataset, of_model["code"]) == (ran.json["dataset"]["warnings"], "serving-range")
         assert ran.err.count("serving-range") == 1
         return newest, ran.json["cached"]
 

@@ -1,22 +1,25 @@
-"""The components with every task, and the whole pipeline with the one that it trains."""
+"""The components with every task, and the whole pipeline with those that it trains."""
 
 import dataclasses
 import json
 
 import pytest
 
-from pixelgate import DataError
+from pixelgate import DataError, UsageError
 from pixelgate.core.beam import LOCAL_RUNNER
 from pixelgate.schemas import ImageSchema, open_dataset
 from pixelgate.sources import ConvertOptions
 from pixelgate.training import TrainOptions
+from pixelgate.training.serving.saved_model import SavedModel
 from tests.components.test_schema_passing import artifact, gated, generated
-from tests.support import make_folder
+from tests.support import FIXTURES, make_folder
 from tests.training.drawn_shapes import write_shapes
 from tests.training.every_task import write_dataset
+from tests.training.small_datasets import LINEAR
 
 tfx = pytest.importorskip("tfx.v1")
 example_gen = pytest.importorskip("pixelgate.components.example_gen")
+evaluator = pytest.importorskip("pixelgate.components.evaluator")
 definition = pytest.importorskip("pixelgate.pipeline.definition")
 
 OTHER_TASKS = ["multilabel", "regress", "segment", "detect"]
@@ -72,13 +75,84 @@ def test_schemas_of_one_task_are_joined_and_others_refused(tmp_path):
         generated(tmp_path / "none", first, write_dataset(tmp_path / "boxes", "detect")[0])
 
 
-@pytest.mark.parametrize("task", OTHER_TASKS)
-def test_run_refuses_other_tasks_before_converting(tmp_path, cli, monkeypatch, task):
+@pytest.mark.parametrize(
+    ("task", "flag", "code", "cause"),
+    [
+        ("detect", "--epochs=1", 1, "task is 'detect'"),
+        ("regress", "--min-top1=0.5", 2, "--min-top1 gates on top1, which the task 'regress'"),
+        ("segment", "--require=mae<=1", 2, "one of 'miou', 'pixel_accuracy'"),
+        ("multilabel", f"--baseline={FIXTURES / 'model-v1'}", 1, "model's task is 'classify'"),
+        ("classify", "--require=top1", 2, "Put it in quotes"),
+        ("classify", "--require=accuracy>=0.9", 2, "names no metric"),
+        ("classify", "--require=top1>=nan", 2, "finite"),
+    ],
+)
+def test_run_refuses_what_does_not_fit_the_task_before_converting(
+    tmp_path, cli, monkeypatch, task, flag, code, cause
+):
     monkeypatch.delattr(example_gen, "write_dataset")
-    ran = cli("run", make_source(tmp_path / "in", task), "--out", tmp_path / "out")
-    assert (ran.code, f"task is '{task}'" in ran.err) == (1, True)
-    with pytest.raises(DataError, match=f"task is '{task}'"):
-        definition.create_pipeline("absent", tmp_path, convert_options=ConvertOptions(task=task))
+    ran = cli("run", make_source(tmp_path / "in", task), "--out", tmp_path / "out", flag)
+    assert (ran.code, cause in ran.err) == (code, True)
+
+
+def test_a_pipeline_refuses_what_does_not_fit_a_stated_task(tmp_path):
+    def create(task, **settings):
+        options = ConvertOptions(task=task)
+        definition.create_pipeline("absent", tmp_path, convert_options=options, **settings)
+
+    with pytest.raises(DataError, match="task is 'detect'"):
+        create("detect")
+    with pytest.raises(UsageError, match="--balance"):
+        create("regress", train_options=TrainOptions(balance=True))
+    with pytest.raises(UsageError, match="gates on map"):
+        create("segment", require=["map>=0.5"])
+
+
+def test_run_gates_on_the_eval_split_alone_and_slices_it(tmp_path, cli):
+    """The test split's numbers are far off, so it would fail the requirement."""
+    splits = ["train"] * 8 + ["val"] * 4 + ["test"] * 3
+    rows = [
+        f"{n}.png,{n % 4 + 0.5 + 100 * (split == 'test')},{split},{'ab'[n % 2]}"
+        for n, split in enumerate(splits)
+    ]
+    table = "\n".join(["file,label,split,site", *rows])
+    source = make_folder(tmp_path / "in", {**{f"{n}.png": None for n in range(15)}, "t.csv": table})
+    command = ["run", source, "--out", tmp_path / "out", "--slice-by=site", *LINEAR]
+    result = cli(*command, "--serve=center_crop", "--require=mae<=20").json
+    assert result["pushed"] and result["verdict"].startswith("center_crop MAE")
+    assert result["test_metrics"]["center_crop"]["mae"] > 80
+    assert {value: each["examples"] for value, each in result["slices"]["site"].items()} == {
+        "a": 2,
+        "b": 2,
+    }
+    again = cli(*command, "--serve=center_crop", f"--baseline={result['model']}").json
+    assert "Trainer" in again["cached"]
+    assert (again["pushed"], "does not beat" in again["verdict"]) == (False, True)
+
+
+def test_run_pushes_a_segmentation_model(tmp_path, cli):
+    flags = [
+        "--epochs=1",
+        "--model-fn=tests.training.models:by_pixel",
+        "--require=miou>=0",
+        "--json",
+    ]
+    result = cli(
+        "run", make_source(tmp_path / "in", "segment"), "--out", tmp_path / "out", *flags
+    ).json
+    assert (result["pushed"], list(result["metrics"])) == (True, ["dense"])
+    assert "test_metrics" not in result
+
+
+def test_a_test_split_that_cannot_be_scored_stops_nothing(tmp_path):
+    folders = ["train/dark", "train/light", "val/dark", "val/light", "test/dark", "test/moon"]
+    source = make_folder(tmp_path / "in", [f"{each}/{n}.png" for each in folders for n in range(2)])
+    dataset = converted(tmp_path / "examples", example_gen.ImageExampleGen(source))
+    examples = artifact(tfx.types.standard_artifacts.Examples, dataset)
+    examples.split_names = '["train", "eval", "test"]'
+    saved, schema = SavedModel(FIXTURES / "model-v1"), ImageSchema.load(dataset)
+    scored, (warning,) = evaluator._score_test_split(saved, [examples], schema)
+    assert (scored, warning.code, "'moon'" in warning.message) == (None, "test-not-scored", True)
 
 
 def test_run_refuses_records_of_another_task_before_the_gate(tmp_path, cli):

@@ -22,8 +22,9 @@ from pixelgate.schemas.fields import BoxesField, LabelListField, MaskField, Text
 from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.schemas.writer import PayloadType, describe_written, encode_record
 from pixelgate.training import evaluate
-from pixelgate.training.tasks.classify import Score
+from pixelgate.training.metrics.classes import ClassTally
 from tests.support import encode, picture, write_records
+from tests.training.drawn_shapes import write_shapes
 
 HOSTILE = '<img src=x onerror="alert(1)">&amp;'
 # Runs in a frame around the page, whose own policy forbids scripts.
@@ -142,15 +143,30 @@ def test_the_model_page(shapes_model, shapes_dataset, tmp_path, cli):
         tmp_path, "#modes tr", "#crops img", "polyline", "#heat img", "#mistakes img", "#classes tr"
     )
     wrong = round((1 - result["metrics"]["dense"]["top1"]) * result["eval_examples"])
-    assert page["counts"] == [4, 16, 3, 8, wrong, 5]
+    assert page["counts"] == [5, 16, 3, 8, wrong, 5]
     assert f"{result['metrics']['dense']['top1']:.1%} top-1" in page["text"]
+
+
+def test_the_page_of_a_model_of_masks(tmp_path, cli):
+    source = write_shapes(tmp_path / "in", "segment", [(32, 40)], count=12)
+    rows = "".join(f"{n:02}.png,{'<b>x' if n % 2 else 'y'}\n" for n in range(12))
+    (source / "sites.csv").write_text(f"file,site\n{rows}")
+    cli("convert", source, tmp_path / "data", "--keep-column=site")
+    flags = ["--epochs=1", "--model-fn=tests.training.models:by_pixel"]
+    cli("train", tmp_path / "data", tmp_path / "out", *flags)
+    flags = ["--split=train", "--slice-by=site", "--html", tmp_path / "page.html", "--json"]
+    result = cli("evaluate", tmp_path / "out", tmp_path / "data", *flags).json
+    page = rendered(tmp_path, "#mistakes .mask, #best .mask", "#classes tr", "#slices tr")
+    assert page["counts"] == [2 * result["eval_examples"], 5, 3]
+    for text in (f"{result['metrics']['dense']['miou']:.1%} mIoU", "constant guess", "<b>x"):
+        assert text in page["text"]
 
 
 def test_a_hundred_classes_with_hostile_names(shapes_model, shapes_dataset, tmp_path):
     evaluation = evaluate(shapes_model, shapes_dataset)
     classes = [f"{number} {HOSTILE}" for number in range(100)]
     pairs = np.random.default_rng(0).integers(100, size=(300, 2)).tolist()
-    score = Score(
+    score = ClassTally(
         classes, collections.Counter([*map(tuple, pairs), *[(n, n) for n in range(100)] * 9])
     )
     mistake = dataclasses.replace(evaluation.heat_maps[0], name=f"file {HOSTILE}")

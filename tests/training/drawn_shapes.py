@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from pixelgate.sources import ConvertOptions
 from tests.support import encode, make_folder
 
 COLOURS = ("0 red", "1 green", "2 blue")  # Sorted, they are in the order of the channels.
@@ -32,6 +33,25 @@ def write_shapes(root, task, sizes, suffix="png", turned=False, count=16):
         else:
             contents[f"annotations/{name}.xml"] = _voc(f"{name}.{suffix}", size, boxes)
     return make_folder(root, contents)
+
+
+def write_labelled_shapes(folder, task, count=240):
+    """Gives the arguments of `convert`. The number is far from 0 and 1: a price by painted area."""
+    chance, contents, rows = np.random.default_rng(0), {}, ["file,label,site,dose"]
+    for number in range(count):
+        pixels = chance.integers(20, size=(20, 20, 3), dtype=np.uint8)
+        boxes = {
+            key: box for key, box in _draw_boxes(chance, (20, 20)).items() if chance.random() < 0.6
+        }
+        for channel, (top, left, bottom, right) in boxes.items():
+            pixels[top:bottom, left:right, channel] = 255
+        labels = f'"{[COLOURS[channel] for channel in boxes]}"'
+        label = labels if task == "multilabel" else 5000.5 + 10 * (pixels == 255).sum()
+        site, dose = ("north", "south")[number % 2], ("2", "10", "0.1", "")[number % 4]
+        rows.append(f"{number}.png,{label},{site},{dose}")
+        contents[f"{number}.png"] = encode(pixels)
+    source = make_folder(folder / "in", {**contents, "labels.csv": "\n".join(rows)})
+    return source, folder / "data", ConvertOptions(task=task, keep_column=["site", "dose"])
 
 
 def _draw_boxes(chance, size):

@@ -55,5 +55,15 @@ def linear(num_classes, channels):
     return keras.Sequential([keras.Input((None, None, channels)), *layers])
 
 
+def sigmoid(num_classes, channels):
+    return keras.Sequential([linear(num_classes, channels), keras.layers.Activation("sigmoid")])
+
+
+def by_pixel(num_classes, channels):
+    """Each pixel's answer depends on its neighbours, and on nothing further off."""
+    layers = [keras.layers.Conv2D(num_classes, 3, padding="same", activation="softmax")]
+    return keras.Sequential([keras.Input((None, None, channels)), *layers])
+
+
 def wrong_classes(num_classes, channels):
     return any_size(num_classes + 1, channels)

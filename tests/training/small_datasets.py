@@ -15,3 +15,9 @@ def make_dataset(folder, schema=SCHEMA, **last_record):
         write_records(folder / f"Split-{split}" / "records", records)
     schema.save(folder / "schema.pbtxt")
     return folder
+
+
+def apart_from_scores(ran):
+    """The warnings of a command, less those that any barely trained model may earn."""
+    of_scores = ("class-never-predicted", "no-better-than-constant")
+    return [each for each in ran.json["warnings"] if each["code"] not in of_scores]

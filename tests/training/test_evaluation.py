@@ -14,13 +14,13 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
 from pixelgate.training import evaluate
-from pixelgate.training.evaluation.results import judge
+from pixelgate.training.evaluation.blessing import judge, parse_requirements
 from pixelgate.training.inputs.eval_input import whole_images
 from pixelgate.training.inputs.record_files import RecordFiles
+from pixelgate.training.metrics.intervals import wilson_interval
 from pixelgate.training.networks.convnet import build_convnet
 from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
-from pixelgate.training.serving.export import scale_of
-from pixelgate.training.tasks.intervals import wilson_interval
+from pixelgate.training.serving.saved_model import SavedModel
 from tests.support import FIXTURES, by_name, encode, make_folder, picture, read_dataset
 
 
@@ -95,7 +95,11 @@ def test_the_served_model_gives_what_dense_evaluation_did(shapes_model, loaded, 
     served = dict(zip(contents.values(), serve(loaded, list(contents.values())), strict=True))
     card, schema = ModelCard.load(shapes_model), ImageSchema.load(tmp_path / "data")
     for images, _, records in whole_images(
-        RecordFiles(tmp_path / "data", schema), schema, 4, scale_of(card), 10**5
+        RecordFiles(tmp_path / "data", schema),
+        schema,
+        4,
+        SavedModel(shapes_model).viewer.endpoint_scale,
+        10**5,
     ):
         assert images.shape[1] * images.shape[2] <= card.max_pixels
         for scores, record in zip(loaded.dense(images), records.numpy(), strict=True):
@@ -134,13 +138,17 @@ def test_an_unknown_class_is_refused(shapes_model, tmp_path):
 
 
 def test_blessing(evaluation):
-    top1 = evaluation.served.top1
-    assert judge(evaluation, top1, None)[0]
-    assert judge(evaluation, top1 + 0.001, None) == (
+    def verdict(*texts, min_top1=0, baseline=None):
+        return judge(evaluation, parse_requirements(texts, min_top1), baseline)
+
+    top1, recall = (evaluation.metrics["dense"][name] for name in ("top1", "min_recall"))
+    assert verdict()[0] and verdict(f"min_recall>={recall}", f" TOP1 <= {top1}", min_top1=top1)[0]
+    assert verdict("top5>=0", min_top1=top1 + 0.001) == (
         False,
         f"dense top-1 {top1:.4f} is below the threshold of {top1 + 0.001:g}",
     )
-    assert judge(evaluation, 0, evaluation) == (
+    assert verdict("f1<=0.1")[1].endswith("is above the limit of 0.1")
+    assert verdict(baseline=evaluation) == (
         False,
         f"dense top-1 {top1:.4f} does not beat the baseline's {top1:.4f}",
     )

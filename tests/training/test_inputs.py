@@ -168,3 +168,17 @@ def test_moments_weigh_pixels_not_images(tmp_path, sizes):
         [pixels.mean(0), pixels.std(0)],
         atol=1e-5,
     )
+
+
+@pytest.mark.parametrize("scale_jitter", [0, 1e-6])  # Only the first is cropped by the batch.
+def test_two_epochs_show_both_sides_of_every_image(tmp_path, scale_jitter):
+    images = [picture(n, 18, 19) for n in range(16)]
+    records = stored(tmp_path, images, "raw")
+
+    def mirrored(epoch):
+        dataset = train_input_fn(*records, 16, 16, epoch, scale_jitter=scale_jitter, epoch=epoch)
+        pairs = zip(*next(dataset.as_numpy_iterator()), strict=True)
+        return {n for crop, n in pairs if locate(crop * 255, images[n])[2]}
+
+    assert 2 < len(mirrored(0)) < 14
+    assert mirrored(0) == set(range(16)) - mirrored(1)

@@ -11,9 +11,10 @@ from pixelgate.training import TrainOptions, train, train_input_fn
 from pixelgate.training.fitting import loop as fitting
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.networks import layers
-from pixelgate.training.networks.building import probe
+from pixelgate.training.networks.probing import probe
 from pixelgate.training.networks.user_files import fingerprint
 from pixelgate.training.saved.model_card import WEIGHTS_FILE
+from pixelgate.training.tasks.classify import Classify
 from tests.support import mutations
 from tests.training import models
 
@@ -57,7 +58,9 @@ def test_a_final_softmax_is_noticed_at_any_precision(policy, classes):
     for activation in ("softmax", "relu", None):
         head = keras.layers.Dense(classes, activation, dtype=policy)
         model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), head])
-        assert probe(model, 12, 3, classes).gives_probabilities == (activation == "softmax")
+        assert probe(model, Classify([""] * classes), 12, 3).gives_probabilities == (
+            activation == "softmax"
+        )
 
 
 def test_a_lack_of_memory_is_not_taken_for_a_model_of_one_size():
@@ -68,7 +71,7 @@ def test_a_lack_of_memory_is_not_taken_for_a_model_of_one_size():
             return images[:, 0, 0]
 
     with pytest.raises(PixelgateError, match="ran out of memory"):
-        probe(Greedy(), 12, 3, 3)
+        probe(Greedy(), Classify("abc"), 12, 3)
 
 
 def test_a_resume_needs_a_whole_checkpoint_and_unchanged_files(

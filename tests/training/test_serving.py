@@ -12,6 +12,7 @@ from pixelgate.schemas import ImageSchema
 from pixelgate.training.saved.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from pixelgate.training.saved.pixel_values import PixelValues, serving_warnings
 from tests.support import FIXTURES, encode, make_folder, picture, snapshot, write_images
+from tests.training.small_datasets import apart_from_scores
 
 LINEAR = ["--epochs=1", "--model-fn=tests.training.models:linear", "--json"]
 OLD_DATASET = FIXTURES / "dataset-v1-png"
@@ -29,7 +30,7 @@ def make_dataset(folder, store, dtype, value_range):
 
 
 def codes(ran):
-    return [each["code"] for each in ran.json["warnings"]]
+    return [each["code"] for each in apart_from_scores(ran)]
 
 
 @pytest.fixture

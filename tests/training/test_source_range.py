@@ -6,12 +6,12 @@ import tensorflow as tf
 
 from pixelgate.training.saved.model_card import ModelCard
 from tests.support import encode, make_folder, picture
-from tests.training.small_datasets import LINEAR, SCHEMA, make_dataset
+from tests.training.small_datasets import LINEAR, SCHEMA, apart_from_scores, make_dataset
 
 
 def messages(ran):
-    assert {each["code"] for each in ran.json["warnings"]} <= {"serving-range"}
-    return " ".join(each["message"] for each in ran.json["warnings"])
+    assert {each["code"] for each in apart_from_scores(ran)} <= {"serving-range"}
+    return " ".join(each["message"] for each in apart_from_scores(ran))
 
 
 def test_a_source_range_reaches_serving_predict_and_evaluate(tmp_path, cli):

@@ -1,4 +1,4 @@
-"""The second and third elements of the input functions, and the tasks that are not trained."""
+"""The second and third elements of the input functions, and the task that is not trained."""
 
 import functools
 
@@ -108,15 +108,14 @@ def test_a_batch_with_no_box_has_one_row_of_padding(dataset):
         assert sorted(labels) == [[[-1]]] * 4 + [[[2]]] * 4 + [[[2, 0]]] * 4
 
 
-@pytest.mark.parametrize("task", ["multilabel", "regress", "segment", "detect"])
-def test_other_tasks_are_neither_trained_nor_scored(dataset, task, tmp_path, cli):
-    records, _ = dataset(task)
+def test_detectors_are_neither_trained_nor_scored(dataset, tmp_path, cli):
+    records, _ = dataset("detect")
     for ran in (
         cli("train", records, tmp_path / "out"),
         cli("evaluate", FIXTURES / "model-v1", records, "--html", tmp_path / "page.html"),
     ):
         assert ran.code == 1
-        assert f"task is '{task}'" in ran.err and "train_input_fn" in ran.err
+        assert "task is 'detect'" in ran.err and "train_input_fn" in ran.err
     assert not list(tmp_path.iterdir())
 
 

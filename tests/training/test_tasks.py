@@ -23,7 +23,9 @@ def test_a_card_names_its_task_or_is_a_classifiers(tmp_path):
         stored["history"]
     )
     card.save(str(model))
-    assert json.loads((model / CARD_FILE).read_text()).items() > stored.items()
+    saved = json.loads((model / CARD_FILE).read_text())
+    assert saved.pop("recipe").items() >= stored.pop("recipe").items()
+    assert saved.items() > stored.items()
     with pytest.raises(DataError, match="upgrade pixelgate"):
         task_of_model(dataclasses.replace(card, task="translate"))
 

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from pixelgate.core.errors import DataError
-from pixelgate.core.threads import CORES
+from pixelgate.core.processor import CORES
 from pixelgate.schemas.fields import Field, MaskField
 from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.records.graph import Graph, entry_pattern, other_kind_pattern

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pixelgate.core.errors import Finding
+from pixelgate.training.metrics.base import Tally
 from pixelgate.training.saved.model_card import ModelCard
-from pixelgate.training.tasks.base import Specimen, Tally
+from pixelgate.training.tasks.galleries import Specimen
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     card: ModelCard
-    scores: dict[str, Tally]  # By mode: center_crop, ten_crop and, if the model allows, dense.
+    scores: dict[str, Tally]  # By each mode that the model has.
     mistakes: Sequence[Specimen]  # The worst first.
     heat_maps: Sequence[Specimen]
     warnings: Sequence[Finding] = ()
+    best: Sequence[Specimen] = ()
+    # Of the served mode, by kept column and then by its value.
+    sliced: Mapping[str, Mapping[str, Tally]] = dataclasses.field(default_factory=dict)
 
     @property
     def served_mode(self) -> str:
@@ -35,19 +39,11 @@ class Evaluation:
     def metrics(self) -> dict[str, dict[str, Any]]:
         return {mode: score.to_json() for mode, score in self.scores.items()}
 
-
-def judge(
-    evaluation: Evaluation, threshold: float, baseline: Evaluation | None
-) -> tuple[bool, str]:
-    """Whether a model is blessed, and why."""
-    served = evaluation.served
-    claim = f"{evaluation.served_mode} {served.main_title} {served.main:.4f}"
-    if served.main < threshold:
-        return False, f"{claim} is below the threshold of {threshold:g}"
-    passes = f"{claim} meets the threshold of {threshold:g}"
-    if baseline is None:
-        return True, passes
-    rival = f"the baseline's {baseline.served.main:.4f}"
-    if served.beats(baseline.served):
-        return True, f"{passes} and beats {rival}"
-    return False, f"{claim} does not beat {rival}"
+    @property
+    def slices(self) -> dict[str, dict[str, dict[str, Any]]]:
+        return {
+            column: {
+                value: {"examples": each.count, **each.to_json()} for value, each in by.items()
+            }
+            for column, by in self.sliced.items()
+        }

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.datasets.manifest import open_split
 from pixelgate.schemas.records.keys import FILENAME_KEY
-from pixelgate.schemas.records.protos import parse_example, scalar
+from pixelgate.schemas.records.protos import Features, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation.results import Evaluation
+from pixelgate.training.evaluation.slices import Slices
 from pixelgate.training.inputs.eval_input import whole_images
 from pixelgate.training.inputs.failures import explained_by_gate
 from pixelgate.training.inputs.record_files import RecordFiles
-from pixelgate.training.options import EVAL_BATCH_SIZE
+from pixelgate.training.options import EVAL_BATCH_SIZE, as_names
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.model_files import require_utf8
 from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
-from pixelgate.training.serving.export import BY_POSITION, scale_of
+from pixelgate.training.serving.export import BY_POSITION
 from pixelgate.training.serving.saved_model import SavedModel
-from pixelgate.training.tasks import require_trainable
-from pixelgate.training.tasks.base import Gallery, Specimen
+from pixelgate.training.tasks import require_same_task, require_trainable
+from pixelgate.training.tasks.galleries import Gallery, Specimen
 
 _PIXEL_BUDGET = 1 << 18  # A network's activations are a hundred times its input.
 
@@ -33,45 +36,59 @@ def evaluate(
     dataset: files.PathLike,
     split: str = "eval",
     batch_size: int = EVAL_BATCH_SIZE,
+    slice_by: Sequence[str] = (),
 ) -> Evaluation:
-    """Scores one split of a converted dataset. Classes are matched to the model's by name."""
+    """Scores one split of a converted dataset. Classes are matched to the model's by name.
+
+    Each value of the kept columns in `slice_by` is also scored on its own.
+    """
     require_utf8(dataset)
-    return evaluate_records(model, *open_split(dataset, split), batch_size)
+    records, schema = open_split(dataset, split)
+    require_trainable(schema.task)
+    return evaluate_records(SavedModel(model), records, schema, batch_size, slice_by=slice_by)
 
 
 def evaluate_records(
-    model: files.PathLike,
+    saved: SavedModel,
     records: files.Paths,
     schema: ImageSchema,
     batch_size: int = EVAL_BATCH_SIZE,
     served_only: bool = False,
+    slice_by: Sequence[str] = (),
 ) -> Evaluation:
-    require_trainable(schema.task)
-    saved = SavedModel(model)
     card, task = saved.card, saved.task
+    require_same_task(card, schema.task)
     to_model_targets = task.target_mapping(schema)
     _require_like_pixels(card, schema)
-    crop_modes = [] if served_only else ["center_crop", "ten_crop"]
-    tallies = {mode: task.new_tally() for mode in [*crop_modes, card.served_mode]}
-    gallery = task.new_gallery()
+    modes = [card.served_mode] if served_only else saved.viewer.modes
+    tallies = {mode: task.new_tally() for mode in modes}
+    gallery, slices = task.new_gallery(), Slices(as_names(slice_by), schema, task)
 
-    source = RecordFiles(records, schema)
-    batches = whole_images(source, schema, batch_size, scale_of(card), _PIXEL_BUDGET).prefetch(2)
+    source, scale = RecordFiles(records, schema), saved.viewer.endpoint_scale
+    batches = whole_images(source, schema, batch_size, scale, _PIXEL_BUDGET).prefetch(2)
     with explained_by_gate(schema, records), progress.bar("Evaluating", source.count(), "images"):
         for own_images, own_targets, serialized in batches:
             images = _with_channels(own_images, card.channels)
             targets = to_model_targets(own_targets.numpy())
-            scores = {}
+            answers = {}
             for mode, tally in tallies.items():
                 started = time.perf_counter()
-                scores[mode] = getattr(saved.endpoints, mode)(images).numpy()
-                tally.add(targets, scores[mode], time.perf_counter() - started)
-            names = list(map(_file_name, serialized.numpy()))
-            gallery.add(names, images.numpy(), targets, scores[card.served_mode])
-            progress.advance(len(names))
+                answers[mode] = getattr(saved.endpoints, mode)(images).numpy()
+                tally.seconds += time.perf_counter() - started
+                tally.add(targets, answers[mode])
+            rows = serialized.numpy(), np.asarray(images), targets, answers[card.served_mode]
+            for record, image, target, answer in zip(*rows, strict=True):
+                features = parse_example(record)
+                gallery.add(_file_name(features), image, target, answer)
+                slices.add(features, target, answer)
+            progress.advance(len(targets))
 
     warnings = scoring_warnings(card.trained_on, PixelValues.of(schema))
-    return Evaluation(card, tallies, gallery.mistakes(), _heat_maps(saved, gallery), warnings)
+    warnings += tallies[card.served_mode].warnings()
+    heat_maps = _heat_maps(saved, gallery)
+    return Evaluation(
+        card, tallies, gallery.worst(), heat_maps, warnings, gallery.best(), slices.by_column()
+    )
 
 
 def _require_like_pixels(card: ModelCard, schema: ImageSchema) -> None:
@@ -94,8 +111,8 @@ def _with_channels(images: tf.Tensor, channels: int) -> tf.Tensor:
     return tf.image.rgb_to_grayscale(images) if channels == 1 else tf.image.grayscale_to_rgb(images)
 
 
-def _file_name(record: bytes) -> str:
-    name = scalar(parse_example(record), FILENAME_KEY, "bytes_list") or b""
+def _file_name(features: Features) -> str:
+    name = scalar(features, FILENAME_KEY, "bytes_list") or b""
     return name.decode(errors="replace")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,87 +16,120 @@ from pixelgate.core import progress
 from pixelgate.core.errors import PixelgateError
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.fitting.epoch_log import epoch_log
-from pixelgate.training.fitting.optimizers import Optimizer
-from pixelgate.training.networks.building import Logits
 from pixelgate.training.networks.layers import batch_norms
+from pixelgate.training.networks.probing import Logits
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
 
 Batch = tuple[tf.Tensor, tf.Tensor]
 
-_BATCH_NORM_IMAGES = 2048
+_BATCH_NORM_IMAGES, _BATCH_NORM_PIXELS = 2048, 1 << 23  # Either is enough.
+_STEPS_BETWEEN_READINGS = 20  # Reading the loss makes the host wait for the device.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lessons:
+    """What a model is trained on, and what its learning curve is measured on."""
+
+    batches: Callable[[int], tf.data.Dataset]  # Of an epoch, on which alone they must depend.
+    held_out: Sequence[Batch]
 
 
 def fit(
     logits: Logits,
-    optimizer: Optimizer,
+    optimizer: keras.Optimizer,
     recipe: Recipe,
     smoothing: float,
-    crops_for: Callable[[int], tf.data.Dataset],
-    held_out: Sequence[Batch],
+    lessons: Lessons,
     checkpoint: Checkpoint,
     log_dir: str,
 ) -> list[Epoch]:
-    """Trains to the recipe's last epoch. `crops_for(epoch)` must depend on the epoch alone."""
-    model, task = logits.model, logits.task
+    """Trains to the recipe's last epoch, on the devices of the current `tf.distribute` strategy."""
+    model, task, steps = logits.model, logits.task, recipe.steps_per_epoch
     state = [*model.variables, *optimizer.variables]
     history = checkpoint.restore(state) if checkpoint.exists() else []
     if history:
         progress.say(f"  Resuming after epoch {len(history)}")
-
-    @tf.function
-    def step(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            predicted = logits(images, training=True)
-            losses = task.loss(targets, predicted, smoothing)
-            penalties = [tf.cast(each, tf.float32) for each in model.losses]
-            loss = tf.add_n([tf.reduce_mean(losses), *penalties])
-        optimizer.apply(tape.gradient(loss, model.trainable_variables))
-        return tf.stack([loss, tf.reduce_mean(task.running_metric(targets, predicted))])
+    step = _step_function(logits, optimizer, smoothing)
 
     @tf.function(reduce_retracing=True)
     def measure(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return task.running_metric(targets, logits(images))
 
-    steps = recipe.steps_per_epoch
     with (
         epoch_log(log_dir, recipe.epochs) as log,
         progress.bar("Training", recipe.epochs * steps, "steps", done=len(history) * steps),
     ):
         for number in range(len(history), recipe.epochs):
             started = time.perf_counter()
-            (loss, on_train), waited = _run_epoch(step, iter(crops_for(number)), steps)
-            measured = [measure(*batch) for batch in held_out]
+            shared = tf.distribute.get_strategy().experimental_distribute_dataset
+            (loss, *on_train), waited = _run_epoch(
+                step, iter(shared(lessons.batches(number))), steps
+            )
+            measured = [measure(*batch) for batch in lessons.held_out]
             epoch = Epoch(
-                loss=loss,
+                loss=loss / steps,
                 metric=task.running_metric_name,
-                on_train=on_train,
-                on_eval=float(np.concatenate(measured).mean(dtype=float)) if measured else None,
+                on_train=_ratio(*on_train),
+                on_eval=_ratio(*np.sum(measured, axis=0).tolist()) if measured else None,
                 seconds=time.perf_counter() - started,
                 input_wait_seconds=waited,
             )
             history.append(epoch)
             checkpoint.save(state, history)
             log(epoch, number + 1)
-    settling_steps = min(2 * steps, math.ceil(_BATCH_NORM_IMAGES / recipe.batch_size))
-    _settle_batch_norm(model, crops_for(recipe.epochs).take(settling_steps))
+    images = min(_BATCH_NORM_IMAGES, _BATCH_NORM_PIXELS / recipe.crop_size**2)
+    settling_steps = min(2 * steps, math.ceil(images / recipe.batch_size))
+    _settle_batch_norm(model, lessons.batches(recipe.epochs).take(settling_steps))
     return history
 
 
+def _step_function(
+    logits: Logits, optimizer: keras.Optimizer, smoothing: float
+) -> Callable[[Any], tf.Tensor]:
+    """It trains on one batch, and gives the loss with the running metric's sum and count."""
+    model, task, strategy = logits.model, logits.task, tf.distribute.get_strategy()
+
+    def on_one_device(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            predicted = logits(images, training=True)
+            losses = task.loss(targets, predicted, smoothing)
+            penalties = [tf.cast(each, tf.float32) for each in model.losses]
+            # The optimizer adds up the gradients of all devices.
+            loss = tf.add_n([tf.reduce_mean(losses), *penalties]) / strategy.num_replicas_in_sync
+            scaled_loss = optimizer.scale_loss(loss)
+        weights = model.trainable_variables
+        optimizer.apply(tape.gradient(scaled_loss, weights), weights)
+        return tf.concat([[loss], task.running_metric(targets, predicted)], 0)
+
+    return tf.function(
+        lambda batch: strategy.reduce("SUM", strategy.run(on_one_device, batch), None)
+    )
+
+
 def _run_epoch(
-    step: Callable[..., tf.Tensor], batches: Iterator[Batch], steps: int
+    step: Callable[[Any], tf.Tensor], batches: Iterator[Any], steps: int
 ) -> tuple[list[float], float]:
-    """The mean loss and running metric, and the seconds spent waiting for input."""
-    totals, waited = np.zeros(2), 0.0
+    """The totals of what `step` gives, and the seconds spent waiting for input."""
+    totals, waited = np.zeros(3), 0.0
+    unread = []
     for done in range(1, steps + 1):
         asked = time.perf_counter()
         batch = next(batches)
         waited += time.perf_counter() - asked
-        totals += step(*batch).numpy()
-        if not np.isfinite(totals[0]):
-            raise PixelgateError("The loss is no longer a number; lower --learning-rate.")
-        progress.advance(status=f"loss {totals[0] / done:.3f}")
-    return (totals / steps).tolist(), waited
+        unread.append(step(batch))
+        progress.advance()
+        if len(unread) == _STEPS_BETWEEN_READINGS or done == steps:
+            totals += tf.add_n(unread).numpy()
+            unread.clear()
+            if not np.isfinite(totals[0]):
+                raise PixelgateError("The loss is no longer a number; lower --learning-rate.")
+            progress.advance(0, status=f"loss {totals[0] / done:.3f}")
+    return totals.tolist(), waited
+
+
+def _ratio(total: float, count: float) -> float:
+    return total / count if count else 0.0
 
 
 def _settle_batch_norm(model: keras.Model, batches: Iterable[Batch]) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from pixelgate.training.networks.building import Network
+from pixelgate.training.networks.layers import all_layers
+from pixelgate.training.networks.network import Network
+from pixelgate.training.recipe import Recipe
 
 # Chosen on 5,000 held-out CIFAR-10 training images, at this batch size.
 _REFERENCE_BATCH = 256
@@ -16,27 +17,21 @@ _FILTER_RATE, _HEAD_RATE = 0.08, 0.5
 _FILTER_MOMENTUM = 0.6
 _WARM_UP = 0.2
 
-_ADAM_RATES = {"pretrained": 1e-4, "custom": 1e-3}
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # The coefficients published with Muon.
 
 
-class Optimizer(Protocol):
-    @property
-    def variables(self) -> Sequence[Any]: ...
-
-    def apply(self, gradients: Sequence[tf.Tensor]) -> Any: ...
-
-
-def make_optimizer(network: Network, rate: float | None, batch_size: int, steps: int) -> Optimizer:
-    weights = network.model.trainable_variables
-    if network.kind == "convnet":
-        scale = rate / _FILTER_RATE if rate else (batch_size / _REFERENCE_BATCH) ** 0.5
-        return _Muon(weights, scale, steps)
-    adam = keras.optimizers.AdamW(
-        _Triangle(rate or _ADAM_RATES[network.kind], steps), weight_decay=0.01
-    )
-    adam.build(weights)
-    return adam
+def make_optimizer(network: Network, rate: float | None, recipe: Recipe) -> keras.Optimizer:
+    steps = recipe.epochs * recipe.steps_per_epoch
+    if network.adam_rate:
+        schedule = _Triangle(rate or network.adam_rate, steps)
+        optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.01)
+    else:
+        scale = rate / _FILTER_RATE if rate else (recipe.batch_size / _REFERENCE_BATCH) ** 0.5
+        optimizer = _Muon(scale, steps)
+    if any(layer.compute_dtype == "float16" for layer in all_layers(network.model)):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # Or small gradients vanish.
+    optimizer.build(network.model.trainable_variables)
+    return optimizer
 
 
 class _Triangle(keras.optimizers.schedules.LearningRateSchedule):
@@ -50,7 +45,7 @@ class _Triangle(keras.optimizers.schedules.LearningRateSchedule):
         )
 
 
-class _Muon:
+class _Muon(keras.optimizers.SGD):
     """Orthogonalised updates for convolution filters, and SGD for all else.
 
     After three epochs of CIFAR-10 it leads SGD alone by two points. Filters are held at a fixed
@@ -60,36 +55,22 @@ class _Muon:
     weight, and so every filter, to AdamW.
     """
 
-    def __init__(self, weights: Sequence[Any], scale: float, steps: int) -> None:
-        self._weights, self._steps, self._rate = weights, steps, _FILTER_RATE * scale
-        self._momenta = {
-            position: tf.Variable(tf.zeros(weight.shape))
-            for position, weight in enumerate(weights)
-            if len(weight.shape) == 4
-        }
-        self._step = tf.Variable(0.0)
-        self._sgd = keras.optimizers.SGD(
-            _Triangle(_HEAD_RATE * scale, steps), 0.85, nesterov=True, weight_decay=0.002
-        )
-        self._others = [
-            position for position in range(len(weights)) if position not in self._momenta
-        ]
-        self._sgd.build([weights[position] for position in self._others])
+    def __init__(self, scale: float, steps: int) -> None:
+        schedule = _Triangle(_HEAD_RATE * scale, steps)
+        super().__init__(schedule, momentum=0.85, nesterov=True, weight_decay=0.002)
+        self._filter_rate, self._steps = _FILTER_RATE * scale, steps
 
-    @property
-    def variables(self) -> Sequence[Any]:
-        return [self._step, *self._momenta.values(), *self._sgd.variables]
-
-    def apply(self, gradients: Sequence[tf.Tensor]) -> None:
-        rate = self._rate * (1 - self._step / self._steps)
-        for position, momentum in self._momenta.items():
-            weight, gradient = self._weights[position], gradients[position]
-            momentum.assign(_FILTER_MOMENTUM * momentum + gradient)
-            direction = _orthogonalised(gradient + _FILTER_MOMENTUM * momentum)
-            weight.assign(weight * weight.shape[-1] ** 0.5 / tf.norm(weight) - rate * direction)
-        if self._others:
-            self._sgd.apply([gradients[position] for position in self._others])
-        self._step.assign_add(1)
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        if len(variable.shape) != 4:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        momentum = self.momentums[self._get_variable_index(variable)]
+        smoothed = _FILTER_MOMENTUM * momentum + gradient
+        direction = _orthogonalised(gradient + _FILTER_MOMENTUM * smoothed)
+        rate = self._filter_rate * (1 - tf.cast(self.iterations, tf.float32) / self._steps)
+        at_fixed_length = variable * (variable.shape[-1] ** 0.5 / tf.norm(variable))
+        self.assign(momentum, smoothed)
+        self.assign(variable, at_fixed_length - rate * direction)
 
 
 def _orthogonalised(update: tf.Tensor) -> tf.Tensor:

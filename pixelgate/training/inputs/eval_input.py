@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from pixelgate.core.errors import require
 from pixelgate.core.files import Paths
-from pixelgate.core.threads import CORES
+from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for

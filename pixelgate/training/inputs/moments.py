@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from pixelgate.core.threads import CORES
+from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.record_files import RecordFiles

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from pixelgate.core.errors import require
 from pixelgate.core.files import Paths
-from pixelgate.core.threads import CORES
+from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
-from pixelgate.training.inputs.geometry import Crop, draw_batch_crops, draw_crop
+from pixelgate.training.inputs.geometry import BatchCrops, Crop, draw_batch_crops, draw_crop
 from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import resize
+
+Drawn = TypeVar("Drawn", Crop, BatchCrops)
 
 _SHUFFLE_BYTES = 1 << 26  # Shards are written in a mixed order, so a modest buffer is enough.
 _CALLS = 2 * CORES  # Results come in order, so spare calls keep cores busy behind a slow one.
@@ -35,6 +37,7 @@ def train_input_fn(
     normalization: Normalization | None = None,
     epochs: int | None = None,
     meta: bool = False,
+    epoch: int | None = None,
 ) -> tf.data.Dataset:
     """Batches of `(float32 [batch, crop, crop, channels], targets)`.
 
@@ -54,6 +57,8 @@ def train_input_fn(
         normalization: Each channel's mean and standard deviation, applied last.
         epochs: Passes over the data, less any last short batch. None repeats without end.
         meta: Adds a third element, a dict of the kept columns by their names.
+        epoch: For a loop that makes a dataset for each epoch. An image is then mirrored in every
+            other epoch and not at random, which teaches a short run more.
     """
     require(batch_size > 0 and crop_size > 0, "batch_size and crop_size must be 1 or more.")
     source, decoder = RecordFiles(records, schema), Decoder(schema)
@@ -63,6 +68,12 @@ def train_input_fn(
 
     def key(index: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.constant(seed, tf.int64), index])
+
+    def in_turn(drawn: Drawn, serialized: tf.Tensor) -> Drawn:
+        if epoch is None or not flip:
+            return drawn
+        turns = tf.strings.to_hash_bucket_fast(serialized, 2)
+        return drawn._replace(is_mirrored=turns == epoch % 2)
 
     def finish(crops: tf.Tensor, targets: Any, serialized: tf.Tensor) -> tuple[Any, ...]:
         crops = tf.ensure_shape(crops, [*serialized.shape, crop_size, crop_size, schema.channels])
@@ -74,7 +85,7 @@ def train_input_fn(
         parsed = decoder.parse(record)
         size = decoder.size(parsed)
         drawn = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip)
-        image, crop = cropped_image(decoder, parsed, drawn)
+        image, crop = cropped_image(decoder, parsed, in_turn(drawn, record))
         return finish(image, follower.in_crop(parsed, crop), record)
 
     @without_autograph
@@ -82,7 +93,8 @@ def train_input_fn(
         parsed = decoder.parse(batch)
         images = decoder.images(parsed)
         _, height, width, _ = images.shape
-        crops = draw_batch_crops(batch_size, height, width, key(index), crop_size, flip)
+        drawn = draw_batch_crops(batch_size, height, width, key(index), crop_size, flip)
+        crops = in_turn(drawn, batch)
         return finish(crops.apply(images), follower.in_crops(parsed, crops), batch)
 
     if needs_no_rescale(schema, crop_size, short_side, scale_jitter):

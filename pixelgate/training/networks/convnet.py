@@ -6,33 +6,35 @@ import keras
 import numpy as np
 from keras import layers
 
-from pixelgate.training.tasks.base import Head, pooled_head
+from pixelgate.training.networks.blocks import activate, convolve, with_residual
+from pixelgate.training.networks.network import HEAD
 
-_WIDTHS = {"small": (32, 96, 128), "large": (64, 128, 192)}
+_WIDTHS = {"small": (32, 96, 128), "large": (64, 128, 192), "xlarge": (64, 256, 256)}
 _WHITENING = "whiten"
 _PATCH = 2
 _LOGIT_SCALE = 1 / 8  # Max pooling gives large features, and the head learns at a high rate.
 
 
 def build_convnet(
-    size: str, output_count: int, channels: int, head: Head = pooled_head
+    size: str, output_count: int, channels: int, averages: bool = False
 ) -> keras.Model:
-    """Fully convolutional up to its head, so that it takes images of any size."""
+    """Fully convolutional up to its head, so that it takes images of any size.
+
+    Max pooling finds whether a thing is there. One that `averages` finds how much of it there is.
+    """
     images = keras.Input((None, None, channels))
     filters = 2 * _PATCH * _PATCH * channels
     x = layers.Conv2D(
         filters, _PATCH, activation="relu", use_bias=False, trainable=False, name=_WHITENING
     )(images)
+    smooth = size == "xlarge"  # GELU learns a little more, at a cost that only wide layers hide.
     for number, width in enumerate(_WIDTHS[size], 1):
         name = f"block{number}"
         # Pooling comes before batch norm and ReLU, which then have a quarter of the work.
-        x = layers.MaxPooling2D(name=f"{name}_pool")(_convolve(x, width, f"{name}_a"))
-        x = _activate(x, f"{name}_a")
-        x = layers.Add(name=f"{name}_add")(
-            [x, _activate(_convolve(x, width, f"{name}_b"), f"{name}_b")]
-        )
-    pooling = layers.GlobalMaxPooling2D(name="pool")
-    x = head(x, pooling, layers.Dense(output_count, use_bias=False, name="head"))
+        x = layers.MaxPooling2D(name=f"{name}_pool")(convolve(x, width, f"{name}_a"))
+        x = with_residual(activate(x, f"{name}_a", smooth), name, smooth)
+    pooling = layers.GlobalAveragePooling2D if averages else layers.GlobalMaxPooling2D
+    x = layers.Dense(output_count, use_bias=False, name=HEAD)(pooling(name="pool")(x))
     return keras.Model(images, layers.Rescaling(_LOGIT_SCALE, name="logits")(x), name="convnet")
 
 
@@ -47,12 +49,3 @@ def fit_whitening(network: keras.Model, images: np.ndarray) -> None:
     kernel = (directions / np.sqrt(variances.clip(0) + 5e-4)).reshape(_PATCH, _PATCH, channels, -1)
     # With each filter's negative beside it, the ReLU loses nothing.
     network.get_layer(_WHITENING).set_weights([np.concatenate([kernel, -kernel], axis=-1)])
-
-
-def _convolve(x: keras.KerasTensor, width: int, name: str) -> keras.KerasTensor:
-    return layers.Conv2D(width, 3, padding="same", use_bias=False, name=f"{name}_conv")(x)
-
-
-def _activate(x: keras.KerasTensor, name: str) -> keras.KerasTensor:
-    x = layers.BatchNormalization(momentum=0.7, scale=False, name=f"{name}_norm")(x)
-    return layers.ReLU(name=f"{name}_relu")(x)

@@ -12,12 +12,12 @@ Lineage = tuple[keras.Layer, ...]  # A layer, after those that hold it.
 
 
 def batch_norms(model: keras.Layer) -> list[keras.Layer]:
-    return [each for each in _layers(model) if isinstance(each, keras.layers.BatchNormalization)]
+    return [each for each in all_layers(model) if isinstance(each, keras.layers.BatchNormalization)]
 
 
 def train_only(model: keras.Model, prefixes: Sequence[str]) -> None:
     """Freezes each layer unless its name, or that of a layer round it, starts with a prefix."""
-    names = list(dict.fromkeys(each.name for each in _layers(model) if each.trainable_weights))
+    names = list(dict.fromkeys(each.name for each in all_layers(model) if each.trainable_weights))
     for prefix in prefixes:
         require(
             any(name.startswith(prefix) for name in names),
@@ -28,21 +28,18 @@ def train_only(model: keras.Model, prefixes: Sequence[str]) -> None:
         for lineage in _lineages(model)
         if any(each.name.startswith(tuple(prefixes)) for each in lineage)
     }
-    for layer in _layers(model):
+    for layer in all_layers(model):
         if id(layer) not in chosen:
-            _freeze(layer)
+            freeze(layer)
     if "" not in prefixes:
-        _freeze(model)
+        freeze(model)
 
 
-def train_last_quarter(model: keras.Model) -> None:
-    """Freezes a pretrained network's early layers, which a small dataset would only spoil."""
-    candidates = [layer for layer in _layers(model) if _own_trainable_weights(layer)]
-    for layer in candidates[: 3 * len(candidates) // 4]:
-        _freeze(layer)
+def with_trainable_weights(model: keras.Layer) -> list[keras.Layer]:
+    return [layer for layer in all_layers(model) if _own_trainable_weights(layer)]
 
 
-def _freeze(layer: keras.Layer) -> None:
+def freeze(layer: keras.Layer) -> None:
     """Leaves the layers inside it as they are, which setting `trainable` would not."""
     if _children(layer):
         for weight in _own_trainable_weights(layer):
@@ -56,7 +53,7 @@ def _own_trainable_weights(layer: keras.Layer) -> list[keras.Variable]:
     return [weight for weight in layer.trainable_weights if id(weight) not in inner]
 
 
-def _layers(model: keras.Layer) -> list[keras.Layer]:
+def all_layers(model: keras.Layer) -> list[keras.Layer]:
     """In order, and a shared layer once."""
     return list({id(lineage[-1]): lineage[-1] for lineage in _lineages(model)}.values())
 

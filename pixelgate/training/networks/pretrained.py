@@ -1,64 +1,111 @@
-"""A KerasHub backbone with a new head."""
+"""A pretrained backbone with a new head."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
+import dataclasses
 
 import keras
-import numpy as np
-import tensorflow as tf
+from keras import layers
 
-from pixelgate.core import progress
-from pixelgate.core.errors import DataError
-from pixelgate.core.extras import require_module
-from pixelgate.training.inputs.record_files import Normalization
-from pixelgate.training.networks.layers import batch_norms
+from pixelgate.core.errors import require
+from pixelgate.training.networks.blocks import with_one_kernel_norms
+from pixelgate.training.networks.layers import batch_norms, with_trainable_weights
+from pixelgate.training.networks.mask_network import decode
+from pixelgate.training.networks.network import HEAD, Network
+from pixelgate.training.networks.presets import load_preset
+from pixelgate.training.networks.transformer import Transformer
+from pixelgate.training.options import TrainOptions
 from pixelgate.training.tasks.base import Task
 
-HEAD_FIT_IMAGES = 5000  # A larger dataset keeps its trained head, which has seen all of it.
-_RIDGE = 0.5  # As a share of the mean of the features' sums of squares.
+_CONVOLUTION_RATE, _TRANSFORMER_RATE, _HEAD_RATE, _MASK_RATE = 1e-4, 2e-5, 3e-4, 2e-3
+_DECODED_LEVELS = ("P2", "P3", "P4")  # A quarter, an eighth and a sixteenth of the image's size.
 
 
-def build_pretrained(name: str, task: Task, channels: int) -> tuple[keras.Model, Normalization]:
-    """The network, and the normalisation that its weights were trained with."""
-    require_module("keras_hub", "--pretrained", "Install the extra pixelgate[pretrained].")
-    import keras_hub
-
-    preset = f"hf://{name}" if "/" in name and "://" not in name and not _is_path(name) else name
-    try:
-        backbone = keras_hub.models.Backbone.from_preset(preset)
-        converter = keras_hub.layers.ImageConverter.from_preset(preset)
-        scale = np.broadcast_to(converter.scale or 1.0, 3)
-        offset = np.broadcast_to(converter.offset or 0.0, 3)
-    except Exception as error:  # Hubs, files and converters each raise their own.
-        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        raise DataError(
-            f"The pretrained weights {name!r} did not load ({cause}); give a hub name such as "
-            "timm/resnet18.a1_in1k, or a folder with an image model's config and weights."
-        ) from None
-
-    images = keras.Input((*backbone.inputs[0].shape[1:3], channels))
+def build_pretrained(name: str, options: TrainOptions, task: Task, channels: int) -> Network:
+    backbone, (mean, deviation), family = load_preset(name)
+    size = (None, None) if family else backbone.inputs[0].shape[1:3]
+    images = keras.Input((*size, channels))
     as_rgb = [0, 0, 0] if channels < 3 else [0, 1, 2]
     colour = images if channels == 3 else keras.ops.take(images, as_rgb, -1)
+    only_head_is_chosen = set(options.train_only) == {HEAD}
+    if family:
+        thaws = bool(options.train_only) and not only_head_is_chosen
+        network = _on_transformer(Transformer(backbone, family), images, colour, task, thaws)
+    elif task.habits.per_pixel:
+        network = _for_masks(backbone, images, colour, task)
+    else:
+        network = _pooled(backbone, images, colour, task, only_head_is_chosen)
+    colours = _colours_to_normalise_as(channels)
+    normalization = mean[colours].tolist(), deviation[colours].tolist()
+    return dataclasses.replace(network, normalization=normalization)
+
+
+def _on_transformer(
+    transformer: Transformer,
+    images: keras.KerasTensor,
+    colour: keras.KerasTensor,
+    task: Task,
+    thaws: bool,
+) -> Network:
+    """Its features are good as they are, so it stays frozen unless the user `thaws` it."""
+    class_token, patches = transformer(colour)
+    if task.habits.per_pixel:
+        outputs, rate = decode([patches], images, task.output_count), _MASK_RATE
+    else:
+        pooled = layers.Concatenate()([class_token, layers.GlobalAveragePooling2D()(patches)])
+        outputs, rate = layers.Dense(task.output_count, name=HEAD)(pooled), _HEAD_RATE
+    return Network(
+        keras.Model(images, outputs),
+        _TRANSFORMER_RATE if thaws else rate,
+        frozen=(transformer, *with_trainable_weights(transformer)),
+        own_crop=transformer.own_crop,
+        head_only=not thaws and not task.habits.per_pixel,
+    )
+
+
+def _for_masks(
+    backbone: keras.Model, images: keras.KerasTensor, colour: keras.KerasTensor, task: Task
+) -> Network:
+    """Leaves out the last stage, which holds most of the weights and sees more than a crop."""
+    levels = getattr(backbone, "pyramid_outputs", {})
+    require(
+        levels.keys() >= set(_DECODED_LEVELS),
+        f"{type(backbone).__name__} gives no pyramid of feature maps, which masks need; use a "
+        "ResNet such as timm/resnet18.a1_in1k, or DINOv2.",
+    )
+    maps = [levels[each] for each in _DECODED_LEVELS]
+    trunk = with_one_kernel_norms(keras.Model(backbone.input, maps))
+    # The first stage knows only edges and colours, and its maps are the largest to go back through.
+    first_stage = with_trainable_weights(keras.Model(trunk.inputs[0], trunk.outputs[0]))
+    model = keras.Model(images, decode(trunk(colour), images, task.output_count))
+    return Network(model, _MASK_RATE, frozen=tuple(first_stage))
+
+
+def _pooled(
+    backbone: keras.Model,
+    images: keras.KerasTensor,
+    colour: keras.KerasTensor,
+    task: Task,
+    head_only: bool,
+) -> Network:
+    import keras_hub
+
     is_resnet = isinstance(backbone, keras_hub.models.ResNetBackbone)
     if is_resnet and list(backbone.stackwise_num_strides[1:][-2:]) == [2, 2]:
         features = _last_three_stages(backbone, colour)
     else:
         features = backbone(colour)
-    if features.ndim == 4:
-        pooling = keras.layers.GlobalAveragePooling2D(name="pool")
-    else:  # A transformer's tokens.
-        pooling = keras.layers.GlobalAveragePooling1D(name="pool")
-    projection = keras.layers.Dense(task.output_count, name="head")
-    network = keras.Model(images, task.head(features, pooling, projection))
+    are_tokens = features.ndim == 3
+    pooling = layers.GlobalAveragePooling1D if are_tokens else layers.GlobalAveragePooling2D
+    outputs = layers.Dense(task.output_count, name=HEAD)(pooling(name="pool")(features))
+    model = keras.Model(images, outputs)
     for norm in batch_norms(backbone):
         # Small batches of a small dataset would only spoil the statistics of a large one.
         norm.trainable = False
-    # KerasHub computes pixel * scale + offset on pixels of 0 to 255.
-    mean, deviation = -offset / (255 * scale), 1 / (255 * scale)
-    colours = _colours_to_normalise_as(channels)
-    return network, (mean[colours].tolist(), deviation[colours].tolist())
+    candidates = with_trainable_weights(model)
+    early = candidates[: 3 * len(candidates) // 4]  # A small dataset would spoil these too.
+    rate = _HEAD_RATE if head_only else _CONVOLUTION_RATE
+    return Network(model, rate, frozen=tuple(early), head_only=head_only)
 
 
 def _colours_to_normalise_as(channels: int) -> list[int]:
@@ -74,42 +121,10 @@ def _last_three_stages(resnet: keras.Model, images: keras.KerasTensor) -> keras.
     """
     earlier = list(resnet.pyramid_outputs.values())[-3:-1]
     early, middle, last = keras.Model(resnet.input, [*earlier, resnet.output])(images)
-    return keras.layers.Concatenate()(
+    return layers.Concatenate()(
         [
             last,
-            keras.layers.AveragePooling2D(2, padding="same")(middle),
-            keras.layers.AveragePooling2D(4, padding="same")(early),
+            layers.AveragePooling2D(2, padding="same")(middle),
+            layers.AveragePooling2D(4, padding="same")(early),
         ]
     )
-
-
-def _is_path(name: str) -> bool:
-    return os.path.exists(name) or name.startswith(("/", ".", "~"))
-
-
-def fit_head(
-    network: keras.Model, task: Task, batches: Iterable[tuple[tf.Tensor, tf.Tensor]]
-) -> None:
-    """Sets the head to a ridge fit on the pooled features of these images."""
-    head = network.get_layer("head")
-    embed = tf.function(
-        keras.Model(network.input, head.input), [tf.TensorSpec(network.input.shape)]
-    )
-    pairs = [(embed(images).numpy(), targets.numpy()) for images, targets in batches]
-    features, targets = (np.concatenate(each) for each in zip(*pairs, strict=True))
-    wanted = task.ridge_targets(targets)
-    centre = features.mean(axis=0)
-    centred = (features - centre).astype(float)
-    gram = centred.T @ centred
-    ridge = _RIDGE * np.trace(gram) / len(gram) + 1e-6
-    kernel = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ wanted)
-    head.set_weights([kernel, wanted.mean(axis=0) - centre @ kernel])
-
-
-def refit_head(
-    network: keras.Model, task: Task, whole_images: Iterable[tuple[tf.Tensor, tf.Tensor]]
-) -> None:
-    """Suits the head to whole images, whose features differ from those of the training crops."""
-    if network.get_layer("head").trainable:
-        progress.say("  Fitting the head to whole images")
-        fit_head(network, task, whole_images)

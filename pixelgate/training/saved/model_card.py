@@ -12,6 +12,7 @@ from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.records.keys import newer_format
+from pixelgate.training.options import MODES
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_files import version_names
@@ -45,6 +46,9 @@ class ModelCard:
     dtype: str | None = None
     value_range: ValueRange | None = None
     source_range: ValueRange | None = None
+    serve: str | None = None  # The served mode. A card that names none serves its widest view.
+    target_moments: tuple[float, float] | None = None  # A number's mean and deviation.
+    trained_with: str | None = None  # The devices and the precision.
 
     @property
     def trained_on(self) -> PixelValues | None:
@@ -60,7 +64,7 @@ class ModelCard:
 
     @property
     def served_mode(self) -> str:
-        return "dense" if self.takes_any_size else "center_crop"
+        return self.serve or ("dense" if self.takes_any_size else "center_crop")
 
     def save(self, model: str) -> None:
         fields = {"pixelgate_format_version": MODEL_FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -90,6 +94,8 @@ class ModelCard:
             raise ValueError("a value range does not rise")
         if not all(0 < size < 2**31 for size in sizes):
             raise ValueError("a size is out of range")
+        if self.served_mode not in MODES:
+            raise ValueError("it serves an unknown mode")
         if not self.history or not len(self.mean) == len(self.deviation) == self.channels:
             raise ValueError("a list has the wrong length")
 

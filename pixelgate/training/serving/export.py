@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import tempfile
 from collections.abc import Callable
@@ -12,24 +11,19 @@ import tensorflow as tf
 
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.training.inputs.record_files import normalize
-from pixelgate.training.inputs.scale import Scale
-from pixelgate.training.networks.building import Logits
+from pixelgate.training.networks.probing import Logits
 from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
 from pixelgate.training.saved.model_files import copy_model
 from pixelgate.training.saved.pixel_values import PixelValues
-from pixelgate.training.serving import views
 from pixelgate.training.serving.requests import decode_request
+from pixelgate.training.serving.viewers import Viewer
 
 BY_POSITION = "class_map"  # The endpoint that gives the network's outputs at every position.
 _GLOBAL_POOLING = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
 
 
-def scale_of(card: ModelCard) -> Scale:
-    return Scale(card.recipe.short_side, card.recipe.crop_size, card.max_pixels)
-
-
-def export(logits: Logits, card: ModelCard, folder: str) -> None:
-    """Beside `serving_default`, each view is an endpoint that takes rescaled images in [0, 1].
+def export(logits: Logits, viewer: Viewer, card: ModelCard, folder: str) -> None:
+    """Beside `serving_default`, each mode is an endpoint that takes images in [0, 1].
 
     The evaluator calls those endpoints, so it scores the very graph that is served.
     """
@@ -40,17 +34,14 @@ def export(logits: Logits, card: ModelCard, folder: str) -> None:
     def score(images: tf.Tensor) -> tf.Tensor:
         return task.scores(logits(normalize(images, normalization)))
 
-    modes = [views.center_crop, views.ten_crop, *([views.dense] if card.takes_any_size else [])]
-    endpoints: dict[str, views.Scorer] = {
-        view.__name__: functools.partial(view, score, card.recipe) for view in modes
-    }
+    endpoints = {mode: viewer.endpoint(mode, score) for mode in viewer.modes}
     served_view = endpoints[card.served_mode]
     if card.takes_any_size and (by_position := _without_pooling(logits.model)):
         endpoints[BY_POSITION] = lambda images: by_position(normalize(images, normalization))
 
     def answer(content: tf.Tensor) -> dict[str, tf.Tensor]:
         values = card.trained_on or PixelValues()
-        image = decode_request(content, card.channels, values, scale_of(card))
+        image = decode_request(content, card.channels, values, viewer.endpoint_scale)
         return task.serve(served_view(image[None])[0])
 
     @without_autograph
@@ -80,7 +71,8 @@ def _without_pooling(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor] | N
     try:
         trunk = keras.Model(model.inputs[0], pools[-1].input)
         head = keras.Model(pools[-1].output, model.outputs[0])
-    except (AttributeError, IndexError, TypeError, ValueError):
+        head(tf.zeros([1, *pools[-1].output.shape[1:]]))  # Fails if anything bypasses the pooling.
+    except (AttributeError, LookupError, TypeError, ValueError):
         return None
 
     def by_position(images: tf.Tensor) -> tf.Tensor:

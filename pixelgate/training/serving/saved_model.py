@@ -11,6 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import local_copy, require_utf8
+from pixelgate.training.serving.viewers import viewer_for
 from pixelgate.training.tasks import task_of_model
 
 
@@ -20,6 +21,9 @@ class SavedModel:
         require_utf8(folder)
         self.card = ModelCard.load(folder)
         self.task = task_of_model(self.card)
+        self.viewer = viewer_for(
+            self.task, self.card.recipe, self.card.takes_any_size, self.card.max_pixels
+        )
         try:
             with local_copy(folder) as local:
                 self.endpoints = tf.saved_model.load(local)

@@ -25,20 +25,25 @@ def dense(score: Scorer, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
     if not recipe.flip:
         return score(images)
     straight, mirrored = tf.split(score(tf.concat([images, tf.reverse(images, [2])], 0)), 2)
-    return (straight + mirrored) / 2
+    has_places = mirrored.shape.rank == images.shape.rank
+    return (straight + (tf.reverse(mirrored, [2]) if has_places else mirrored)) / 2
 
 
 def ten_crop(score: Scorer, recipe: Recipe, images: tf.Tensor) -> tf.Tensor:
     """The centre and the corners, as `dense` scores each. Tiny images are padded first."""
     crop = recipe.crop_size
     padded = _with_room_to_move(images, crop)
+    # Where a crop spans a whole side, corners fall together, and each is scored only once.
+    corners, which = tf.raw_ops.UniqueV2(
+        x=_centre_and_corners(tf.shape(padded)[1:3], crop), axis=[0]
+    )
     each = tf.map_fn(
         lambda corner: dense(score, recipe, _crops_at(padded, corner, crop)),
-        _centre_and_corners(tf.shape(padded)[1:3], crop),
+        corners,
         fn_output_signature=tf.float32,
         parallel_iterations=1,
     )
-    return tf.reduce_mean(each, 0)
+    return tf.reduce_mean(tf.gather(each, which), 0)
 
 
 def _with_room_to_move(images: tf.Tensor, crop_size: int) -> tf.Tensor:

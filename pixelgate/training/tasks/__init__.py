@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, require
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.schemas.task_names import TaskName
+from pixelgate.training.options import TrainOptions
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.base import Task
 from pixelgate.training.tasks.classify import Classify
+from pixelgate.training.tasks.multilabel import Multilabel
+from pixelgate.training.tasks.regress import Regress
+from pixelgate.training.tasks.segment import Segment
 
-TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (Classify,)}
-
-_NOT_TRAINED: dict[str, str] = {
-    TaskName.MULTILABEL: "this version does not train or score models of several labels an image",
-    TaskName.REGRESS: "this version does not train or score models that predict a number",
-    TaskName.SEGMENT: "this version does not train or score models that predict masks",
-    TaskName.DETECT: "pixelgate does not train or score detectors",
+TASKS: dict[str, type[Task]] = {
+    kind.name: kind for kind in (Classify, Multilabel, Regress, Segment)
 }
 
 
@@ -23,16 +21,38 @@ def require_trainable(task: str) -> None:
     """Raises DataError for a dataset's task that is not in TASKS."""
     if task not in TASKS:
         raise DataError(
-            f"The dataset's task is {task!r}, and {_NOT_TRAINED[task]}. Feed a model of your own "
-            "from the output of `pixelgate convert`, with `train_input_fn` and `eval_input_fn` of "
-            "pixelgate.training; examples/own_detector.py shows how. If each image has one class, "
-            "convert with --task classify."
+            f"The dataset's task is {task!r}, and pixelgate does not train or score detectors. "
+            "Feed a model of your own from the output of `pixelgate convert`, with "
+            "`train_input_fn` and `eval_input_fn` of pixelgate.training; "
+            "examples/own_detector.py shows how. If each image has one class, convert with "
+            "--task classify."
         )
 
 
-def task_of_dataset(schema: ImageSchema) -> Task:
+def require_fitting_options(task: str, options: TrainOptions) -> None:
+    require_trainable(task)
+    kind = TASKS[task]
+    require(
+        kind.can_balance or not options.balance,
+        f"--balance evens out classes, and the task {task!r} has none; leave it out.",
+    )
+    require(
+        options.serve in (None, *kind.modes),
+        f"The task {task!r} has no mode {options.serve}; leave --serve out.",
+    )
+
+
+def require_same_task(card: ModelCard, task: str) -> None:
+    if card.task != task:
+        raise DataError(
+            f"The model's task is {card.task!r}, but the dataset's is {task!r}, so it cannot be "
+            "scored there. Give a model of that task, or convert with another --task."
+        )
+
+
+def task_of_dataset(schema: ImageSchema, options: TrainOptions) -> Task:
     """A dataset with no target is told what classification would need."""
-    require_trainable(schema.task)
+    require_fitting_options(schema.task, options)
     return TASKS[schema.task].for_dataset(schema)
 
 

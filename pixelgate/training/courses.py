@@ -1,0 +1,114 @@
+"""The steps by which each kind of network gets from its first weights to its last."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.core import files, progress
+from pixelgate.training.fitting.checkpoint import Checkpoint
+from pixelgate.training.fitting.heads import RIDGE_IMAGES, Head, shuffled
+from pixelgate.training.fitting.loop import Batch, Lessons, fit
+from pixelgate.training.fitting.optimizers import make_optimizer
+from pixelgate.training.inputs.feed import Feed
+from pixelgate.training.inputs.record_files import RecordFiles
+from pixelgate.training.networks.convnet import fit_whitening
+from pixelgate.training.networks.network import Network
+from pixelgate.training.networks.probing import Logits
+from pixelgate.training.options import TrainOptions
+from pixelgate.training.saved.epoch import Epoch
+from pixelgate.training.serving.views import center_crops
+
+_WHITENING_PIXELS = 500_000
+_HELD_OUT_PIXELS = 1 << 21  # For the learning curve: 2,000 CIFAR images, or 56 crops of 192.
+
+
+@dataclasses.dataclass(frozen=True)
+class Course:
+    network: Network
+    logits: Logits
+    feed: Feed
+    eval_files: files.Paths | None
+    options: TrainOptions
+    served_mode: str
+    checkpoint: Checkpoint
+    log_dir: str
+
+    def run(self) -> list[Epoch]:
+        if self.network.head_only:
+            return self._fit_head_alone()
+        if self.logits.task.habits.per_pixel or self.options.model_fn:
+            return self._fit_on_crops()
+        return self._fine_tune() if self.options.pretrained else self._fit_convnet()
+
+    @property
+    def _starts_afresh(self) -> bool:
+        return not self.options.init_weights and not self.checkpoint.exists()
+
+    def _fit_convnet(self) -> list[Epoch]:
+        if self._starts_afresh:
+            recipe = self.feed.recipe
+            count = math.ceil(_WHITENING_PIXELS / (recipe.batch_size * recipe.crop_size**2))
+            crops = [images for images, _ in self.feed.crops(epoch=0).take(count)]
+            fit_whitening(self.network.model, np.concatenate(crops))
+        return self._fit_on_crops()
+
+    def _fine_tune(self) -> list[Epoch]:
+        recipe, head = self.feed.recipe, Head(self.network.model, self.logits.task)
+        ridge_steps = RIDGE_IMAGES // recipe.batch_size + 1
+        if self._starts_afresh:  # A random head's gradients would wreck the backbone.
+            crops = self.feed.crops(epoch=0).take(min(recipe.steps_per_epoch, ridge_steps))
+            head.fit_ridge(head.rows(crops))
+        history = self._fit_on_crops()
+        # The features of whole images differ from those of crops. But a large dataset keeps its
+        # trained head, which has seen all of it.
+        is_small = recipe.steps_per_epoch <= ridge_steps
+        if self.served_mode == "dense" and is_small and head.is_trainable:
+            progress.say("  Fitting the head to whole images")
+            head.fit_ridge(head.rows(self.feed.whole()))
+        return history
+
+    def _fit_head_alone(self) -> list[Epoch]:
+        """Nothing before the head changes, so each image's features are computed once."""
+        feed, head = self.feed, Head(self.network.model, self.logits.task)
+        as_served = feed.whole() if self.served_mode == "dense" else self._centres(feed.whole())
+        progress.say("  Computing each image's features")
+        with progress.bar("Features", feed.source.count(), "images"):
+            rows = head.rows(as_served)
+        if self._starts_afresh:
+            head.fit_ridge(rows)
+        held_out = [head.rows(sample)] if (sample := self._held_out()) else []
+        lessons = Lessons(
+            lambda epoch: shuffled(rows, feed.recipe.batch_size, feed.seed(epoch)), held_out
+        )
+        return self._fit(Logits(head.model, self.logits.task), lessons)
+
+    def _fit_on_crops(self) -> list[Epoch]:
+        return self._fit(self.logits, Lessons(self.feed.crops, self._held_out()))
+
+    def _fit(self, logits: Logits, lessons: Lessons) -> list[Epoch]:
+        network, recipe = self.network, self.feed.recipe
+        optimizer = make_optimizer(network, self.options.learning_rate, recipe)
+        return fit(
+            logits, optimizer, recipe, network.smoothing, lessons, self.checkpoint, self.log_dir
+        )
+
+    def _held_out(self) -> list[Batch]:
+        """The centre crops of a sample of the eval split."""
+        if not self.eval_files:
+            return []
+        feed = dataclasses.replace(self.feed, source=RecordFiles(self.eval_files, self.feed.schema))
+        every = math.ceil(feed.source.count() * feed.recipe.crop_size**2 / _HELD_OUT_PIXELS)
+        return list(self._centres(feed.whole(every)))
+
+    def _centres(self, whole_images: tf.data.Dataset) -> tf.data.Dataset:
+        task, recipe = self.logits.task, self.feed.recipe
+        centre = functools.partial(center_crops, crop_size=recipe.crop_size)
+        crops = whole_images.map(
+            lambda images, targets: (centre(images), task.in_view(targets, centre))
+        )
+        return crops.unbatch().batch(recipe.batch_size)

@@ -1,0 +1,1 @@
+"""Counts how right a model's answers are, in NumPy."""

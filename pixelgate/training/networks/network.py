@@ -1,0 +1,31 @@
+"""A model that is ready to be trained, with what its builder knows of it."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import keras
+
+from pixelgate.core.errors import require
+from pixelgate.training.inputs.record_files import Normalization
+
+HEAD = "head"  # The name of a built-in network's last weights.
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    model: keras.Model
+    adam_rate: float | None = None  # None for a network that suits Muon.
+    smoothing: float = 0.1  # Of the targets.
+    normalization: Normalization | None = None  # Where its weights dictate one.
+    frozen: tuple[keras.Layer, ...] = ()  # Unless the user chooses the layers that train.
+    own_crop: int | None = None  # A transformer's.
+    head_only: bool = False
+
+    @property
+    def fixed_crop(self) -> int | None:
+        """The only size that its input layer admits, if there is one."""
+        inputs = getattr(self.model, "inputs", None) if self.model.built else None
+        height, width = inputs[0].shape[1:3] if inputs else (None, None)
+        require(height == width, f"The model takes {height}×{width} images, but crops are square.")
+        return height

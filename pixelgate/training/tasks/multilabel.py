@@ -1,0 +1,135 @@
+"""Multi-label classification: any number of labels an image."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pixelgate.core.errors import require
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.metrics.labels import THRESHOLD, LabelTally
+from pixelgate.training.tasks.base import Tensor
+from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
+from pixelgate.training.tasks.with_classes import (
+    LEAST_PROBABILITY,
+    UNKNOWN,
+    TaskWithClasses,
+    evening_weights,
+    require_class_list,
+)
+
+tf = lazy_module("tensorflow")
+
+_RIDGE_LOGIT = 4  # Of a label that an image has. One that it lacks has the negative.
+
+
+class Multilabel(TaskWithClasses):
+    """Targets are 0 or 1 for each label, and scores are probabilities that do not compete.
+
+    Its `weights` have a row for each label: of the images without it, and of those with it.
+    """
+
+    name = "multilabel"
+    output_noun = "labels"
+    tally = LabelTally
+    running_metric_name = "f1"
+
+    @classmethod
+    def for_dataset(cls, schema: ImageSchema) -> Multilabel:
+        require_class_list(schema)
+        return cls(schema.classes)
+
+    def fitted_to(self, targets: Iterable[np.ndarray], balance: bool) -> Multilabel:
+        if not balance:
+            return self
+        counts = np.zeros((self.output_count, 2))
+        for target in targets:
+            counts += np.stack([1 - target, target], axis=1)
+        return dataclasses.replace(self, weights=evening_weights(counts))
+
+    def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
+        """The values cannot tell: a few logits may well lie between 0 and 1."""
+        ending = last_operation()
+        require(
+            ending != "Softmax",
+            "The model ends in a softmax, which allows one label an image; end it in a sigmoid, "
+            "or in no activation.",
+        )
+        return ending == "Sigmoid"
+
+    def logits(self, outputs: Tensor, are_probabilities: bool) -> Tensor:
+        if not are_probabilities:
+            return outputs
+        return tf.math.log((outputs + LEAST_PROBABILITY) / (1 - outputs + LEAST_PROBABILITY))
+
+    def loss(self, targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
+        if self.weights is not None:
+            losses *= tf.where(targets > 0, self.weights[:, 1], self.weights[:, 0])
+        # Under a mean, each of many labels would learn too slowly; under a sum, the layers that
+        # they share would take too large steps.
+        return tf.reduce_sum(losses, 1) / self.output_count**0.5
+
+    def running_metric(self, targets: Tensor, logits: Tensor) -> Tensor:
+        predicted = tf.cast(self.scores(logits) > THRESHOLD, tf.float32)
+        return tf.reduce_sum([2 * targets * predicted, targets + predicted], [1, 2])
+
+    def ridge_problem(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each label's targets are centred where its weights even it out."""
+        centre = 0.5 if self.weights is None else targets.mean(axis=0)
+        logits = 2 * _RIDGE_LOGIT * (targets - centre)
+        return np.where(targets.any(axis=0), logits, -_RIDGE_LOGIT), np.ones(len(targets))
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return tf.sigmoid(logits)
+
+    def served_specs(self) -> dict[str, Any]:
+        return {"probabilities": tf.TensorSpec([self.output_count])}
+
+    def serve(self, answer: Tensor) -> dict[str, Tensor]:
+        return {"probabilities": answer}
+
+    def prediction(self, served: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        probabilities = served["probabilities"]
+        return {"probabilities": probabilities.tolist(), "class_names": self._names(probabilities)}
+
+    def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
+        return [self._text(np.array(prediction["probabilities"]))]
+
+    def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
+        """No image has a label of the model's that the dataset does not list."""
+        model_ids = self.model_ids(schema)
+        is_known = model_ids != UNKNOWN
+
+        def to_model_columns(targets: np.ndarray) -> np.ndarray:
+            if targets[:, ~is_known].any():
+                raise self.unknown_classes(schema)
+            columns = np.zeros((len(targets), self.output_count), np.float32)
+            columns[:, model_ids[is_known]] = targets[:, is_known]
+            return columns
+
+        return to_model_columns
+
+    def new_tally(self) -> LabelTally:
+        return LabelTally(self.classes)
+
+    def new_gallery(self) -> Gallery:
+        return WorstAndBest(self._specimen)
+
+    def _specimen(
+        self, name: str, image: np.ndarray, target: np.ndarray, answer: np.ndarray
+    ) -> Specimen:
+        error = float(np.abs(answer - target).sum())
+        return Specimen(name, image, self._text(target), self._text(answer), error=error)
+
+    def _names(self, probabilities: np.ndarray) -> list[str]:
+        """Of the predicted labels, the likeliest first."""
+        ranked = np.argsort(-probabilities, kind="stable")
+        return [self.classes[each] for each in ranked if probabilities[each] > THRESHOLD]
+
+    def _text(self, probabilities: np.ndarray) -> str:
+        return ", ".join(self._names(probabilities)) or "no label"

@@ -1,0 +1,115 @@
+"""Regression: a number an image."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pixelgate.core.errors import DataError, require
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.metrics.values import ValueTally
+from pixelgate.training.recipe import Habits
+from pixelgate.training.saved.model_card import ModelCard
+from pixelgate.training.tasks.base import Task, Tensor
+from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
+
+keras, tf = lazy_module("keras"), lazy_module("tensorflow")
+
+_BOUNDED_ACTIVATIONS = ("Relu", "Sigmoid", "Softmax", "Softplus", "Tanh")
+
+
+@dataclasses.dataclass(frozen=True)
+class Regress(Task):
+    """The one logit is the standardised target, and the score is in the target's own units."""
+
+    name = "regress"
+    output_noun = "numbers to predict"
+    habits = Habits(measures=True)
+    can_balance = False
+    tally = ValueTally
+    running_metric_name = "mae"
+
+    mean: float = 0
+    deviation: float = 1
+
+    @classmethod
+    def for_dataset(cls, schema: ImageSchema) -> Regress:
+        return cls()
+
+    def fitted_to(self, targets: Iterable[np.ndarray], balance: bool) -> Regress:
+        values = np.fromiter(targets, float)
+        if not np.ptp(values):
+            raise DataError(
+                f"Every training image has the target {values[0]:g}, so there is nothing to "
+                "learn; convert with another --label-column."
+            )
+        return Regress(float(values.mean()), float(values.std()))
+
+    @classmethod
+    def for_model(cls, card: ModelCard) -> Regress:
+        return cls(*card.target_moments or ())
+
+    def card_fields(self) -> dict[str, Any]:
+        return {"classes": [], "target_moments": (self.mean, self.deviation)}
+
+    @property
+    def output_count(self) -> int:
+        return 1
+
+    def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
+        ending = last_operation()
+        require(
+            ending not in _BOUNDED_ACTIVATIONS,
+            f"The model ends in a {ending}, but must give the standardised target, which is "
+            "unbounded and negative below the mean; end it in no activation.",
+        )
+        return False
+
+    def logits(self, outputs: Tensor, are_probabilities: bool) -> Tensor:
+        return outputs
+
+    def loss(self, targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+        """Squared within one deviation and linear beyond, so that an outlier wrecks no step."""
+        return keras.losses.huber(self._standardised(targets), logits)
+
+    def running_metric(self, targets: Tensor, logits: Tensor) -> Tensor:
+        errors = tf.abs(self.scores(logits) - targets)
+        return tf.reduce_sum([errors, tf.ones_like(errors)], 1)
+
+    def ridge_problem(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._standardised(targets), np.ones(len(targets))
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return self.mean + self.deviation * logits[:, 0]
+
+    def served_specs(self) -> dict[str, Any]:
+        return {"value": tf.TensorSpec([])}
+
+    def serve(self, answer: Tensor) -> dict[str, Tensor]:
+        return {"value": answer}
+
+    def prediction(self, served: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {"value": float(served["value"])}
+
+    def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
+        return [f"{prediction['value']:g}"]
+
+    def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda targets: targets
+
+    def new_tally(self) -> ValueTally:
+        return ValueTally()
+
+    def new_gallery(self) -> Gallery:
+        return WorstAndBest(_specimen)
+
+    def _standardised(self, targets: Tensor) -> Tensor:
+        return (targets[:, None] - self.mean) / self.deviation
+
+
+def _specimen(name: str, image: np.ndarray, target: np.ndarray, answer: np.ndarray) -> Specimen:
+    return Specimen(name, image, f"{target:g}", f"{answer:g}", error=float(abs(answer - target)))

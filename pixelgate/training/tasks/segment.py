@@ -1,0 +1,133 @@
+"""Segmentation: a class for each pixel."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pixelgate.core.errors import DataError, require
+from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.fields.mask import IGNORE
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.metrics.pixels import PixelTally
+from pixelgate.training.recipe import Habits
+from pixelgate.training.tasks.base import Tensor
+from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
+from pixelgate.training.tasks.with_classes import (
+    UNKNOWN,
+    TaskWithClasses,
+    evening_weights,
+    require_class_list,
+)
+
+tf = lazy_module("tensorflow")
+
+_COUNTED_MASKS = 2000  # Shards are written in a mixed order, so the first are a fair sample.
+# Small classes count as much as large ones in mIoU, so the loss is evened out halfway by default.
+_USUAL_EVENING = 0.5
+_SHOWN_SIDE = 512
+
+
+class Segment(TaskWithClasses):
+    """Targets and answers are masks of class ids. Scores are probabilities at every pixel."""
+
+    name = "segment"
+    habits = Habits(per_pixel=True)
+    modes = ("dense",)
+    tally = PixelTally
+    running_metric_name = "pixel_accuracy"
+
+    @classmethod
+    def for_dataset(cls, schema: ImageSchema) -> Segment:
+        require_class_list(schema)
+        if len(schema.classes) < 2:
+            raise DataError(
+                "Training needs two classes or more, and the masks have one; give the background "
+                "a class of its own, and do not name it in --ignore-label."
+            )
+        return cls(schema.classes)
+
+    def fitted_to(self, targets: Iterable[np.ndarray], balance: bool) -> Segment:
+        counts = np.zeros(self.output_count)
+        for mask in itertools.islice(targets, _COUNTED_MASKS):
+            counts += np.bincount(mask[mask != IGNORE], minlength=self.output_count)
+        if not counts.any():
+            raise DataError("The training masks ignore every pixel; check --ignore-label.")
+        # A class that the sample missed is at least as rare as the rarest that it found.
+        counts = counts.clip(counts[counts > 0].min())
+        weights = evening_weights(counts, 1 if balance else _USUAL_EVENING)
+        return dataclasses.replace(self, weights=weights)
+
+    def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
+        require(
+            last_operation() != "Sigmoid",
+            "The model ends in a sigmoid, but each pixel has one class; end it in a softmax, or "
+            "in no activation.",
+        )
+        return super().are_probabilities(outputs, last_operation)
+
+    def loss(self, targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+        is_scored = targets != IGNORE
+        ids = tf.where(is_scored, targets, 0)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(ids, logits)
+        return tf.reduce_mean(losses * tf.where(is_scored, tf.gather(self.weights, ids), 0), [1, 2])
+
+    def running_metric(self, targets: Tensor, logits: Tensor) -> Tensor:
+        is_hit = tf.argmax(logits, -1, tf.int32) == targets
+        return tf.reduce_sum(tf.cast([is_hit, targets != IGNORE], tf.float32), [1, 2, 3])
+
+    def in_view(self, targets: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
+        return view(targets[..., None])[..., 0]
+
+    def served_specs(self) -> dict[str, Any]:
+        return {"mask_bytes": tf.TensorSpec([], tf.string)}
+
+    def serve(self, answer: Tensor) -> dict[str, Tensor]:
+        return {"mask_bytes": tf.io.encode_png(answer[..., None])}
+
+    def prediction(self, served: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """`predict` exchanges the PNG under `mask` for the path at which it saves it."""
+        content: Any = served["mask_bytes"]
+        counts = np.array(Image.open(io.BytesIO(content)).histogram())
+        ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        shares = {self.classes[each]: float(counts[each] / counts.sum()) for each in ranked}
+        return {"mask": content, "shares": shares}
+
+    def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
+        shares = [f"{name} {share:.0%}" for name, share in prediction["shares"].items()]
+        return ", ".join(shares[:3]), prediction["mask"] or ""
+
+    def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
+        model_ids = np.full(IGNORE + 1, IGNORE, np.int16)
+        model_ids[: len(schema.classes)] = self.model_ids(schema)
+
+        def to_model_ids(masks: np.ndarray) -> np.ndarray:
+            if UNKNOWN in (ids := model_ids[masks]):
+                raise self.unknown_classes(schema)
+            return ids
+
+        return to_model_ids
+
+    def new_tally(self) -> PixelTally:
+        return PixelTally(self.classes)
+
+    def new_gallery(self) -> Gallery:
+        return WorstAndBest(self._specimen)
+
+    def _specimen(
+        self, name: str, image: np.ndarray, target: np.ndarray, answer: np.ndarray
+    ) -> Specimen | None:
+        tally = self.new_tally()
+        tally.add(target[None], answer[None])
+        if (miou := tally.figures()["miou"]) is None:
+            return None
+        step = max(1, max(target.shape) // _SHOWN_SIDE)
+        shown, actual, predicted = (each[::step, ::step] for each in (image, target, answer))
+        masks = actual.astype(np.uint8), predicted.astype(np.uint8)
+        return Specimen(name, shown, "", f"mIoU {miou:.3f}", error=1 - miou, masks=masks)

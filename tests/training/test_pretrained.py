@@ -1,0 +1,87 @@
+"""Transformers-format models, frozen backbones, and masks on a backbone."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from pixelgate.sources import convert
+from pixelgate.training import TrainOptions, evaluate, train
+from pixelgate.training.fitting.heads import Head
+from pixelgate.training.networks.presets import load_preset
+from pixelgate.training.networks.transformer import Transformer
+from pixelgate.training.saved.model_card import ModelCard
+from tests.training import tiny_transformers as tiny
+from tests.training.drawn_shapes import write_labelled_shapes, write_shapes
+
+pytestmark = pytest.mark.slow
+keras_hub = pytest.importorskip("keras_hub")
+
+
+@pytest.mark.parametrize("family", ["dinov2", "vit"])
+def test_features_and_normalisation_equal_a_numpy_reading_of_the_files(tmp_path, family):
+    weights = tiny.write_model(tmp_path / "model", family)
+    backbone, moments, _ = load_preset(str(tmp_path / "model"))
+    np.testing.assert_allclose(moments, [tiny.MEAN, tiny.DEVIATION])
+    images = np.random.default_rng(0).normal(size=(2, tiny.SIDE, tiny.SIDE, 3)).astype("f4")
+    transformer = Transformer(backbone, family)
+    for image, class_token, patches in zip(images, *transformer(images), strict=True):
+        found = np.vstack([class_token, np.reshape(patches, (-1, tiny.WIDTH))])
+        np.testing.assert_allclose(found, tiny.tokens_of(image, weights, family), atol=1e-4)
+    assert transformer(tf.zeros([1, 9, 43, 3]))[1].shape == (1, 2, 11, tiny.WIDTH)
+
+
+def test_a_frozen_transformer_sees_each_image_once_and_is_scored_densely(tmp_path, monkeypatch):
+    tiny.write_model(tmp_path / "model", "vit")
+    convert(*write_labelled_shapes(tmp_path, "multilabel"))
+    rows, seen = Head.rows, []
+
+    def counted(head, batches):
+        seen.append(len((found := rows(head, batches))[0]))
+        return found
+
+    monkeypatch.setattr(Head, "rows", counted)
+    options = TrainOptions(pretrained=str(tmp_path / "model"))
+    evaluation = evaluate(train(tmp_path / "data", tmp_path / "out", options), tmp_path / "data")
+    assert sum(seen) == 240  # The train split, and the eval split for the learning curve.
+    assert (evaluation.card.recipe.crop_size, evaluation.served_mode) == (tiny.SIDE, "dense")
+    assert evaluation.card.mean == pytest.approx(tiny.MEAN)
+    assert evaluation.metrics["dense"]["map"] > 0.8
+
+
+def test_a_transformer_is_fine_tuned_on_request(shapes_dataset, tmp_path):
+    weights = tiny.write_model(tmp_path / "model", "dinov2")
+    options = TrainOptions(
+        pretrained=str(tmp_path / "model"), train_only=[""], epochs=1, crop_size=16
+    )
+    tuned = tf.saved_model.load(train(shapes_dataset, tmp_path / "out", options)).variables
+    (kernel,) = (each.numpy() for each in tuned if each.shape.rank == 4)
+    before = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
+    assert 0 < np.abs(kernel - before).max() < 0.01
+
+
+def test_a_family_that_does_not_load_is_named_beside_those_that_do(shapes_dataset, tmp_path, cli):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "swin"}))
+    ran = cli("train", shapes_dataset, tmp_path / "out", "--pretrained", tmp_path)
+    assert (ran.code, "type 'swin'" in ran.err, "DINOv2 and ViT" in ran.err) == (1, True, True)
+
+
+@pytest.mark.parametrize("family", ["resnet", "dinov2"])
+def test_masks_on_a_backbone(tmp_path, family):
+    preset = tmp_path / "preset"
+    if family == "resnet":
+        keras_hub.models.ResNetBackbone(
+            input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64, 8, 16],
+            stackwise_num_blocks=[1, 1, 1], stackwise_num_strides=[1, 2, 2],
+            block_type="basic_block",
+        ).save_to_preset(str(preset))  # fmt: skip
+        keras_hub.layers.ResNetImageConverter(scale=1 / 255).save_to_preset(str(preset))
+    else:
+        tiny.write_model(preset, family)
+    convert(write_shapes(tmp_path / "in", "segment", [(32, 40)], count=60), tmp_path / "data")
+    model = train(
+        tmp_path / "data", tmp_path / "out", TrainOptions(pretrained=str(preset), epochs=8)
+    )
+    assert not ModelCard.load(model).recipe.head_only
+    assert evaluate(model, tmp_path / "data").metrics["dense"]["miou"] > 0.5
