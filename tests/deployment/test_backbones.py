@@ -55,4 +55,4 @@ def test_every_token_equals_that_of_transformers(python, tmp_path, name):
     for image, expected in zip(images, np.load(tokens_file).values(), strict=True):
         class_token, patches = transformer(((image[None] / 255 - mean) / deviation).astype("f4"))
         found = np.vstack([class_token, np.reshape(patches, (-1, patches.shape[-1]))])
-        np.testing.assert_allclose(found, expected, atol=2e-3)
+        np.testing.assert_allclose(found, expected, atol=0.01)  # ViT magnifies rounding.

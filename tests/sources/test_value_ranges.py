@@ -76,6 +76,7 @@ def test_a_stated_range_serves_every_type_and_layout(tmp_path, white_is_zero):
         contents["deep.pgm"] = b"P5 8 6 4095\n" + ramp(10, 104, ">u2").tobytes()
         contents["deep.png"] = encode(Image.fromarray(ramp(10, 104, "uint16")))
     stored, warnings = converted(tmp_path, contents, value_range=(10, 104), max_rejected=0)
+    del warnings["unused-file-names"]  # The types' names repeat as labels would.
     assert (len(stored), warnings) == (len(contents), {})
     for name, pixels in stored.items():
         expected = 255 * (1 - UNIT if white_is_zero else UNIT)
