@@ -51,6 +51,7 @@ setup(
         "pycocotools>=2.0.8",
         "python-calamine>=0.3",
         "pyyaml>=6",
+        "scipy>=1.11",
         "simplejpeg>=1.8",
         "tensorboard>=2.16",
         "tensorflow>=2.16",

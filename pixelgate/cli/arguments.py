@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pixelgate import __version__
 from pixelgate.core.errors import UsageError, require
+from pixelgate.drift import ON_DRIFT
 from pixelgate.schemas.pixels.ranges import parse_range
 from pixelgate.schemas.pixels.shapes import LAYOUTS
 from pixelgate.schemas.storage import STORAGES
@@ -20,6 +21,8 @@ Options = TypeVar("Options")
 
 _SOURCE = "an image folder, arrays, Parquet, CIFAR or TFRecords, or a zip or tar of one"
 _RECORDS = "TFRecord files, folders or globs"
+_DATASET = "the output of convert, or of run for its newest data"
+_RUN = "the --out folder of run"
 _BEAM_COMMANDS = ("run", "convert", "check", "compile")
 
 
@@ -93,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "score a model on a split")
     evaluate.add_argument("model", help="a model that train or run exported")
-    evaluate.add_argument("dataset", help="the output of convert")
+    evaluate.add_argument("dataset", help=_DATASET)
     evaluate.add_argument("--split", default="eval", help="(default: %(default)s)")
     evaluate.add_argument(
         "--batch-size",
@@ -114,6 +117,23 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("images", nargs="+", metavar="image", help="files, folders or globs")
     predict.add_argument("--masks", metavar="DIR", help="where a segmentation model's masks go")
     _add_value_range(predict.add_argument)
+
+    diff = command("diff", "say what changed between two datasets, and what drifted")
+    diff.add_argument("old", help=_DATASET)
+    diff.add_argument("new", help="the same")
+    diff.add_argument("--html", metavar="FILE", help="write a page with histograms and examples")
+
+    history = command("history", "list the runs of a run folder")
+    history.add_argument("run", help=_RUN)
+
+    rollback = command("rollback", "serve an earlier model again")
+    rollback.add_argument("run", help=_RUN)
+    rollback.add_argument(
+        "served_version",
+        nargs="?",
+        metavar="version",
+        help="as history lists it (default: the push before the live model's)",
+    )
 
     _add_compile_flags(command("compile", "write a Kubeflow pipeline spec"))
     return parser
@@ -220,7 +240,11 @@ def _add_train_flags(parser: Any) -> None:
         "--pretrained", metavar="NAME", help="a hub name such as timm/resnet18.a1_in1k, or a folder"
     )
     add("--model-fn", metavar="MODULE:FUNCTION", help="your function that returns a Keras model")
-    add("--init-weights", metavar="PATH", help="a Keras weights file, or a pixelgate model")
+    add(
+        "--init-weights",
+        metavar="PATH",
+        help="a Keras weights file, a pixelgate model, or in a pipeline `latest` for the live one",
+    )
     add(
         "--train-only",
         action="append",
@@ -254,8 +278,20 @@ def _add_pipeline_flags(parser: Any) -> None:
         help="push only a model whose served mode meets this, or METRIC<=F; repeatable",
     )
     add("--min-top1", type=float, default=0.0, metavar="F", help="the same as --require 'top1>=F'")
-    add("--baseline", metavar="MODEL", help="push only a model that beats this one")
+    add(
+        "--baseline",
+        metavar="MODEL",
+        help="push only a model that beats this one; with `latest`, one no worse than the live one",
+    )
     _add_slice_by(add)
+    add = parser.add_argument_group("retraining").add_argument
+    add(
+        "--on-drift",
+        choices=ON_DRIFT,
+        default=ON_DRIFT[0],
+        help="when new images are unlike the live model's (default: %(default)s)",
+    )
+    add("--keep", type=int, metavar="N", help="delete all but the last N runs and the live model's")
 
 
 def _add_check_flags(parser: Any) -> None:

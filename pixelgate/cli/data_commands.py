@@ -67,6 +67,7 @@ def dry_run(arguments: argparse.Namespace) -> Outcome:
     announce(found.manifest.warnings)
     fields = dataclasses.asdict(found.manifest)
     del fields["class_counts"]  # Not all are known before the masks are decoded.
+    del fields["reused"]
     return Outcome(
         {"layout": found.layout, **fields, "unused_files": found.unused_files},
         text.preview(found.layout, found.manifest, found.unused_files),

@@ -33,6 +33,9 @@ _COMMANDS = {
     "train": "model_commands:train",
     "evaluate": "model_commands:evaluate",
     "predict": "model_commands:predict",
+    "diff": "change_commands:diff",
+    "history": "change_commands:history",
+    "rollback": "change_commands:rollback",
 }
 _INTERRUPTED = 130
 

@@ -13,13 +13,21 @@ from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, Finding, require
 from pixelgate.core.threads import in_groups
+from pixelgate.drift.profile import Profile
+from pixelgate.drift.requests import RequestWatch
+from pixelgate.history.runs import dataset_of
 from pixelgate.reports import text
 from pixelgate.schemas.datasets.manifest import open_split
 from pixelgate.schemas.formats.encoded import read_header
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_images
 from pixelgate.training.evaluation.slices import require_kept
-from pixelgate.training.saved.model_card import ModelCard, find_model, newest_model
+from pixelgate.training.saved.model_card import (
+    DATA_PROFILE_FILE,
+    ModelCard,
+    find_model,
+    newest_model,
+)
 from pixelgate.training.saved.model_files import is_version_name
 from pixelgate.training.saved.pixel_values import PixelValues, request_warnings, serving_warnings
 from pixelgate.training.tasks import require_fitting_options, task_of_model
@@ -39,15 +47,16 @@ def train(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     require(arguments.batch_size > 0, "--batch-size must be 1 or more.")
     model = files.absolute(find_model(arguments.model))
-    schema = open_split(arguments.dataset, arguments.split)[1]
+    dataset = dataset_of(arguments.dataset)
+    schema = open_split(dataset, arguments.split)[1]
     require_kept(arguments.slice_by, schema.meta_fields)
     from pixelgate.reports.model_report import model_report
 
     evaluation = training.evaluate(
-        model, arguments.dataset, arguments.split, arguments.batch_size, arguments.slice_by
+        model, dataset, arguments.split, arguments.batch_size, arguments.slice_by
     )
     report = arguments.html or _report_path(model, arguments.split)
-    write_output(report, model_report(evaluation, arguments.dataset, schema))
+    write_output(report, model_report(evaluation, dataset, schema))
     images = f"{evaluation.eval_examples:,} images"
     tables = text.metrics(evaluation.card.task, evaluation.metrics, images, evaluation.slices)
     fields = {
@@ -89,7 +98,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     model, predictions = SavedModel(folder), []
     rejected: list[dict[str, str]] = []
     warnings: list[Finding] = []
-    eight_bit = 0
+    eight_bit, watch = 0, _request_watch(folder, card, len(paths))
     with progress.bar("Predicting", len(paths), "files"):
         for group in in_groups(
             prepared_images(paths, rejected, value_range, warnings),
@@ -98,6 +107,9 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
             _PREDICT_BYTES,
         ):
             answers = model.predict([content for _, content in group])
+            if watch:
+                classes = [answer.get("class_name") for answer in answers]
+                watch.add([content for _, content in group], classes)
             if values.dtype == "uint16" and not value_range:
                 eight_bit += sum(read_header(each).dtype == "uint8" for _, each in group)
             for path, answer in zip([path for path, _ in group], answers, strict=True):
@@ -106,7 +118,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
                 predictions.append({"path": path, **answer})
     if not predictions and not rejected:
         raise DataError(f"There is no image in {', '.join(arguments.images)}.")
-    warnings += request_warnings(values, eight_bit)
+    warnings += request_warnings(values, eight_bit) + (watch.warnings() if watch else [])
     rows = [(each["path"], *model.task.prediction_cells(each)) for each in predictions]
     failure = "\n".join(
         [
@@ -119,3 +131,10 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         text.table(rows),
         failure if rejected else None,
     )
+
+
+def _request_watch(model: str, card: ModelCard, expected: int) -> RequestWatch | None:
+    """Image files cannot be held against records whose values have no known range."""
+    path = files.join(model, DATA_PROFILE_FILE)
+    can_compare = card.value_range and files.is_file(path)
+    return RequestWatch(Profile.load(path), expected) if can_compare else None

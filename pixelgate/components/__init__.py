@@ -4,10 +4,18 @@ from pixelgate.core.extras import require_tfx
 
 require_tfx()
 
+from pixelgate.components.drift_gate import DriftGate  # noqa: E402
 from pixelgate.components.evaluator import DenseEvaluator  # noqa: E402
 from pixelgate.components.example_gen import ImageExampleGen  # noqa: E402
 from pixelgate.components.gate import SchemaGate  # noqa: E402
 from pixelgate.components.schema_gen import ImageSchemaGen  # noqa: E402
 from pixelgate.components.transform import ImageTransform  # noqa: E402
 
-__all__ = ["DenseEvaluator", "ImageExampleGen", "ImageSchemaGen", "ImageTransform", "SchemaGate"]
+__all__ = [
+    "DenseEvaluator",
+    "DriftGate",
+    "ImageExampleGen",
+    "ImageSchemaGen",
+    "ImageTransform",
+    "SchemaGate",
+]

@@ -9,7 +9,7 @@ from tfx.dsl.components.base import base_driver
 from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto.orchestration import driver_output_pb2
 
-from pixelgate.components.common import Parameters
+from pixelgate.components.common import Artifacts, Parameters
 
 
 class CacheKeyDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
@@ -20,15 +20,16 @@ class CacheKeyDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
         portable_driver.BaseDriver.__init__(self, metadata_handle)
 
     @abc.abstractmethod
-    def added(self, parameters: Parameters) -> dict[str, str]: ...
+    def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
+        """The older kind of runner shows no `inputs` here."""
 
     def resolve_exec_properties(
         self, exec_properties: Parameters, *_: Any, **__: Any
     ) -> Parameters:
-        return {**exec_properties, **self.added(exec_properties)}
+        return {**exec_properties, **self.added(exec_properties, {})}
 
     def run(self, execution_info: Any) -> Any:
-        return driver_output(self.added(execution_info.exec_properties))
+        return driver_output(self.added(execution_info.exec_properties, execution_info.input_dict))
 
 
 def driver_output(parameters: dict[str, str]) -> Any:

@@ -7,6 +7,8 @@ import json
 import os
 from typing import Any
 
+from google.protobuf import json_format
+from google.protobuf.message import Message
 from tfx import types
 from tfx.dsl.components.base import (
     base_beam_component,
@@ -18,6 +20,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
+from pixelgate.components import precedents, spans
 from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
@@ -28,13 +31,17 @@ from pixelgate.components.common import (
 )
 from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.core import files
+from pixelgate.history.runs import SPLIT_SIZES
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.conversion import preview, write_dataset
 from pixelgate.sources.layouts.folders import ImageFolder
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.precedent import Precedent
 from pixelgate.training.tasks import require_trainable
+
+SOURCE, REUSED = "source", "reused"  # Custom properties of the output.
 
 
 class Spec(types.ComponentSpec):
@@ -44,20 +51,33 @@ class Spec(types.ComponentSpec):
         "options": ExecutionParameter(type=str),
         "curated": ExecutionParameter(type=str, optional=True),
         "for_training": ExecutionParameter(type=int, optional=True),
+        "range_config": ExecutionParameter(type=str, optional=True),
+        "serving_dir": ExecutionParameter(type=str, optional=True),
     }
     INPUTS: dict[str, Any] = {}
     OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
 
 
 class Driver(CacheKeyDriver):
-    def added(self, parameters: Parameters) -> dict[str, str]:
-        source = files.absolute(parameters["source"])
+    def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
+        source = _span(parameters).path
         recognise(source)  # For its clear refusal of a missing source.
-        fingerprints = {"fingerprint": fingerprint(source)}
+        fingerprints = {"fingerprint": fingerprint(source), "resolved_source": source}
         masks = _options(parameters).masks
         if masks and files.is_folder(masks):  # Anything else is looked for within the source.
             fingerprints["masks_fingerprint"] = fingerprint(masks)
         return fingerprints
+
+
+def _span(parameters: Parameters) -> spans.Span:
+    return spans.resolve(parameters["source"], parameters.get("range_config"))
+
+
+def _precedent(parameters: Parameters, previous: str | None) -> Precedent:
+    if spans.is_pattern(parameters["source"]):
+        return precedents.of_spans(previous)
+    serving = parameters.get("serving_dir")
+    return precedents.of_series(previous, serving) if serving else Precedent()
 
 
 def _options(parameters: Parameters) -> ConvertOptions:
@@ -84,7 +104,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         files.use_beam_options(self._beam_pipeline_args)
         files.remove(examples.uri)  # After a deleted store, TFX hands out old folders again.
         fileio.makedirs(examples.uri)  # TFX removes it after an error, and fails if it is missing.
-        source = recognise(files.absolute(exec_properties["source"]))
+        span = _span(exec_properties)
+        source = recognise(span.path)
         options, curated = _options(exec_properties), ImageSchema.from_text(text) if text else None
         for_training = exec_properties.get("for_training")
         # Only a folder of images is previewed in much less time than it is converted.
@@ -92,10 +113,22 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             found = preview(source.path, options, beam_args=self._beam_pipeline_args)
             require_trainable(found.manifest.task)
         out = files.absolute(examples.uri)
-        manifest = write_dataset(source, out, options, curated, self._beam_pipeline_args)
+        previous = precedents.previous_dataset(out)
+        precedent = _precedent(exec_properties, previous)
+        manifest = write_dataset(
+            source, out, options, curated, self._beam_pipeline_args, previous, precedent
+        )
         if for_training:
             require_trainable(manifest.task)
         examples.split_names = artifact_utils.encode_split_names(list(manifest.splits))
+        examples.set_string_custom_property(SOURCE, span.path)
+        examples.set_string_custom_property(SPLIT_SIZES, json.dumps(manifest.splits))
+        examples.set_int_custom_property(REUSED, manifest.reused)
+        # The stock resolvers read the custom properties, and the newer ones the declared ones.
+        for name, number in [("span", span.number), ("version", span.version)]:
+            if number is not None:
+                examples.set_int_custom_property(name, number)
+                setattr(examples, name, number)
 
 
 def _stated_task(options: ConvertOptions, curated: ImageSchema | None) -> str | None:
@@ -116,11 +149,15 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
     """Converts any source that `convert` does, which is recognised when the component runs.
 
     Args:
-        source: A path, a URL or a RuntimeParameter.
+        source: A path, a URL or a RuntimeParameter. It may hold {SPAN} or {YYYY}, {MM} and {DD},
+            and {VERSION}, as the stock ExampleGen's patterns do.
         options: Storage, limits and the like.
         curated: A schema or its file, which gives the order of the classes. Records that it
             describes are split and sharded, but otherwise left as they are.
         for_training: Refuses a task that pixelgate's Trainer would refuse, as soon as it is known.
+        range_config: A RangeConfig that picks the span. By default it is the latest.
+        serving_dir: A Pusher's folder. With it, classes keep their ids and images their splits from
+            run to run, and the ids are those of the live model.
 
     Outputs:
         examples: The splits train, eval and, if the source has all three, test.
@@ -137,6 +174,8 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
         curated: Curated = None,
         *,
         for_training: bool = False,
+        range_config: Any = None,
+        serving_dir: files.PathLike | None = None,
     ) -> None:
         options = _with_absolute_masks(options or ConvertOptions())
         text = curated_text(curated)
@@ -149,6 +188,10 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
             options=json.dumps(dataclasses.asdict(options)),
             curated=text,
             for_training=int(for_training),
+            range_config=json_format.MessageToJson(range_config, sort_keys=True)
+            if isinstance(range_config, Message)
+            else range_config,
+            serving_dir=serving_dir and files.absolute(serving_dir),
             examples=types.Channel(type=standard_artifacts.Examples),
         )
         super().__init__(spec=spec)

@@ -13,6 +13,7 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
+from pixelgate.components.artifacts import ImageProfile
 from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
@@ -25,10 +26,12 @@ from pixelgate.components.common import (
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import Finding
-from pixelgate.schemas.gate.check import check_files
+from pixelgate.drift.profile import PROFILE_FILE
+from pixelgate.drift.profiling import check_and_profile
 from pixelgate.schemas.schema import SCHEMA_FILE
 
 FINDINGS_FILE = "findings.json"
+DATA_DIGEST = "data"  # A custom property of the profile, as a model's card would have it.
 _WARNINGS = "warnings"
 
 
@@ -38,7 +41,10 @@ class Spec(types.ComponentSpec):
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "input_schema": ChannelParameter(type=standard_artifacts.Schema),
     }
-    OUTPUTS = {"schema": ChannelParameter(type=standard_artifacts.Schema)}
+    OUTPUTS = {
+        "schema": ChannelParameter(type=standard_artifacts.Schema),
+        "profile": ChannelParameter(type=ImageProfile),
+    }
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
@@ -49,7 +55,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         out = files.absolute(gated.uri)
         files.use_beam_options(self._beam_pipeline_args)
         workers = Workers(files.join(out, ".scratch"), self._beam_pipeline_args)
-        result = check_files(whole_folders(input_dict["examples"]), read_schema(given), workers)
+        folders = whole_folders(input_dict["examples"])
+        result, profile = check_and_profile(folders, read_schema(given), workers)
         files.remove(workers.scratch)
         # TFX deletes a failed component's outputs, so the findings need a folder of their own.
         if report_dir := exec_properties.get("report_dir"):
@@ -62,6 +69,9 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         files.write(files.join(out, SCHEMA_FILE), schema_text(given))
         # A property outlasts caching, and stock components allow no second file in a Schema.
         gated.set_string_custom_property(_WARNINGS, json.dumps(result.to_json()["warnings"]))
+        for artifact in output_dict.get("profile", ()):  # A spec of release 1 has none.
+            profile.save(files.join(artifact.uri, PROFILE_FILE))
+            artifact.set_string_custom_property(DATA_DIGEST, profile.without_test().digest)
 
 
 def warnings_of(gated: Any) -> list[Finding]:
@@ -83,6 +93,7 @@ class SchemaGate(base_beam_component.BaseBeamComponent):
     Outputs:
         schema: The same schema, once the records have passed. Its custom property `warnings`
             holds any warnings, as JSON.
+        profile: How the images look, for DriftGate.
     """
 
     SPEC_CLASS = Spec
@@ -100,5 +111,6 @@ class SchemaGate(base_beam_component.BaseBeamComponent):
             examples=examples,
             input_schema=input_schema,
             schema=types.Channel(type=standard_artifacts.Schema),
+            profile=types.Channel(type=ImageProfile),
         )
         super().__init__(spec=spec)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 import uuid
 from typing import Any
 
@@ -15,6 +14,9 @@ from tfx.types import standard_artifacts
 from pixelgate.components.common import Artifacts, Parameters, single
 from pixelgate.components.drivers import CacheKeyDriver, driver_output
 from pixelgate.core import files
+from pixelgate.history import rollbacks
+from pixelgate.history.runs import REFUSAL
+from pixelgate.training.saved import versions
 from pixelgate.training.saved.model_files import copy_model, digests, version_names
 
 _VERSION = "serving_version"
@@ -32,10 +34,12 @@ class Driver(CacheKeyDriver):
         names = (each.custom_properties["pushed_version"].string_value for each in pushes)
         last_pushed = max((int(name) for name in names if name.isdecimal()), default=0)
         folder = _serving_folder(execution_info.exec_properties)
-        version = _version_for(pusher.GetModelPath(inputs), folder, last_pushed)
-        return driver_output({_VERSION: version})
+        model = pusher.GetModelPath(inputs)
+        if reason := rollbacks.refusal(folder, model):
+            return driver_output({REFUSAL: reason})
+        return driver_output({_VERSION: _version_for(model, folder, last_pushed)})
 
-    def added(self, parameters: Parameters) -> dict[str, str]:
+    def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
         """The older kind of runner does not show the model here, so it never gets a cached push."""
         return {"attempt": uuid.uuid4().hex}
 
@@ -45,20 +49,29 @@ class Executor(stock.Executor):
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
         push = single(output_dict, "pushed_model")
+        folder = _serving_folder(exec_properties)
         if not self.CheckBlessing(input_dict):
             self._MarkNotPushed(push)
-            return
-        model, folder = self.GetModelPath(input_dict), _serving_folder(exec_properties)
-        version = exec_properties.get(_VERSION) or _version_for(model, folder)
+        elif reason := rollbacks.refusal(folder, model := self.GetModelPath(input_dict)):
+            self._MarkNotPushed(push)
+            push.set_string_custom_property(REFUSAL, reason)
+        else:
+            self._push(model, folder, exec_properties.get(_VERSION), push)
+        config = json.loads(exec_properties.get("custom_config") or "null") or {}
+        if keep := config.get("keep"):
+            versions.keep_newest(folder, keep)
+
+    def _push(self, model: str, folder: str, version: str | None, push: Any) -> None:
+        version = version or _version_for(model, folder)
         destination = files.join(folder, version)
         if not files.is_folder(destination):
-            copy_model(model, destination)
+            versions.publish(model, folder, version)
         copy_model(model, push.uri)
         self._MarkPushed(push, pushed_destination=destination, pushed_version=version)
 
 
 class Pusher(components.Pusher):
-    """Takes the stock Pusher's arguments."""
+    """Takes the stock Pusher's arguments. In `custom_config`, `keep` limits the versions."""
 
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
     DRIVER_CLASS = Driver
@@ -73,7 +86,8 @@ def _version_for(model: str, folder: str, last_pushed: int = 0) -> str:
 
     The number of a deleted version is not used again: the cache and servers may remember it.
     """
-    versions = version_names(folder)
-    if versions and digests(model).items() <= digests(files.join(folder, versions[-1])).items():
-        return versions[-1]
-    return str(max(int(time.time()), max([last_pushed, *map(int, versions)]) + 1))
+    names = version_names(folder)
+    if names and digests(model).items() <= digests(files.join(folder, names[-1])).items():
+        return names[-1]
+    noted = (int(each.version) for each in rollbacks.read_rollbacks(folder))
+    return versions.next_version(folder, max([last_pushed, *noted]))

@@ -38,11 +38,11 @@ class Executor(base_executor.BaseExecutor):
     def Do(
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
-        text = exec_properties.get("curated") or _schema_text(input_dict["examples"])
+        text = exec_properties.get("curated") or joint_schema_text(input_dict["examples"])
         files.write(files.join(single(output_dict, "schema").uri, SCHEMA_FILE), text)
 
 
-def _schema_text(examples: list[Any]) -> str:
+def joint_schema_text(examples: list[Any]) -> str:
     """Reads records only where the artifacts do not all come with one and the same schema."""
     datasets = [each.uri for each in examples if Manifest.find(each.uri)]
     written = [ImageSchema.load(dataset) for dataset in datasets]

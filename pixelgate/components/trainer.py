@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from typing import Any
 
 from tfx import components
+from tfx.components.trainer import executor as stock
+from tfx.dsl.components.base import executor_spec
 
-from pixelgate.components.common import Parameters
+from pixelgate.components.common import Artifacts, Parameters
 from pixelgate.components.drivers import CacheKeyDriver
+from pixelgate.components.example_gen import SOURCE
 from pixelgate.components.transform import read_moments
-from pixelgate.core import files
+from pixelgate.core import files, progress
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.networks import user_files
-from pixelgate.training.options import TrainOptions
+from pixelgate.training.options import TrainOptions, means_live_model
+from pixelgate.training.saved.model_card import newest_model
+from pixelgate.training.saved.origin import Origin
 from pixelgate.training.tasks import require_trainable
 from pixelgate.training.trainer import train_and_export
 
+_ORIGIN = "origin"
+
 
 def run_fn(fn_args: Any) -> None:
-    """`custom_config` may hold `options`, the fields of TrainOptions, and a `checkpoint_dir`.
+    """`custom_config` may hold `options`, the fields of TrainOptions, and two folders.
 
     A killed run resumes only from a `checkpoint_dir`, since each attempt gets new output folders.
+    `serving_dir` is where the `init_weights` "latest" are looked for.
     """
     config = fn_args.custom_config or {}
     schema = ImageSchema.load(fn_args.schema_path)
@@ -31,21 +40,45 @@ def run_fn(fn_args: Any) -> None:
     if fn_args.transform_graph_path:
         record = next(tfrecord.read_records(tfrecord.find_record_files(fn_args.train_files)[0]))
         moments = read_moments(fn_args.transform_graph_path, record)
+    options, base_model = TrainOptions(**config.get("options", {})), fn_args.base_model
+    if means_live_model(options.init_weights):
+        options = dataclasses.replace(options, init_weights=None)
+        serving = config.get("serving_dir")
+        base_model = base_model or (newest_model(serving) if serving else None)
+        if not base_model:
+            progress.say("  There is no live model yet, so --init-weights latest does nothing")
     train_and_export(
         fn_args.train_files,
         fn_args.eval_files,
         schema,
-        TrainOptions(**config.get("options", {})),
+        options,
         model_dir=fn_args.serving_model_dir,
         log_dir=fn_args.model_run_dir,
         checkpoint_dir=config.get("checkpoint_dir")
         or files.join(fn_args.model_run_dir, "checkpoints"),
         moments=moments,
+        base_model=base_model,
+        origin=Origin(**config.get(_ORIGIN, {})),
     )
 
 
+class Executor(stock.GenericExecutor):
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
+    ) -> None:
+        """Tells `run_fn` its origin, which as a parameter would defeat the cache."""
+        sources = [each.get_string_custom_property(SOURCE) for each in input_dict["examples"]]
+        run = (self._context and self._context.pipeline_run_id) or exec_properties.get("run_name")
+        config = json.loads(exec_properties["custom_config"])
+        config[_ORIGIN] = {"run": run, "sources": list(filter(None, sources))}
+        super().Do(
+            input_dict, output_dict, {**exec_properties, "custom_config": json.dumps(config)}
+        )
+
+
 class Driver(CacheKeyDriver):
-    def added(self, parameters: Parameters) -> dict[str, str]:
+    def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
+        """The live model is left out, or every push would make the next run train again."""
         options = TrainOptions(**json.loads(parameters["custom_config"])["options"])
         return {"fingerprint": user_files.fingerprint(options)}
 
@@ -53,4 +86,5 @@ class Driver(CacheKeyDriver):
 class Trainer(components.Trainer):
     """Takes the stock Trainer's arguments."""
 
+    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
     DRIVER_CLASS = Driver

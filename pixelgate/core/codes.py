@@ -122,6 +122,30 @@ class Code(str, enum.Enum):
     TOO_FEW_GROUPS = "too-few-groups"
     CLASS_IMBALANCE = "class-imbalance"
 
+    # A dataset has changed since an earlier one.
+    CLASS_IDS_MOVED = "class-ids-moved"
+    CLASS_WITHOUT_IMAGES = "class-without-images"
+    MOVED_TO_TRAIN = "moved-to-train"
+    MOVED_TO_EVAL = "moved-to-eval"
+    NEW_CLASS = "new-class"
+    SIZE_DRIFT = "size-drift"
+    ASPECT_DRIFT = "aspect-drift"
+    CHANNEL_DRIFT = "channel-drift"
+    SWAPPED_CHANNELS = "swapped-channels"
+    BRIGHTNESS_DRIFT = "brightness-drift"
+    CONTRAST_DRIFT = "contrast-drift"
+    COLOUR_DRIFT = "colour-drift"
+    SHARPNESS_DRIFT = "sharpness-drift"
+    COMPRESSION_DRIFT = "compression-drift"
+    CLASS_SHARE_DRIFT = "class-share-drift"
+    TARGET_DRIFT = "target-drift"
+    DRIFT_NOT_TESTED = "drift-not-tested"
+
+    # A model beside the one that is served.
+    NO_LIVE_MODEL = "no-live-model"
+    WORSE_THAN_LIVE = "worse-than-live"
+    NOT_COMPARED = "not-compared"
+
     # A model cannot be served as it was trained.
     SERVING_RANGE = "serving-range"
 

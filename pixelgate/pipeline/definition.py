@@ -12,6 +12,7 @@ from tfx.proto import pusher_pb2
 from pixelgate import __version__
 from pixelgate.components import (
     DenseEvaluator,
+    DriftGate,
     ImageExampleGen,
     ImageSchemaGen,
     ImageTransform,
@@ -21,6 +22,8 @@ from pixelgate.components.common import Curated
 from pixelgate.components.pusher import Pusher
 from pixelgate.components.trainer import Trainer
 from pixelgate.core import files
+from pixelgate.drift import WARN
+from pixelgate.history.pruning import require_keep
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.training.evaluation.blessing import parse_requirements, require_fitting_metrics
 from pixelgate.training.options import TrainOptions, as_names
@@ -41,10 +44,12 @@ def create_pipeline(
     require: Sequence[str] = (),
     baseline: files.PathLike | None = None,
     slice_by: Sequence[str] = (),
+    on_drift: str = WARN,
+    keep: int | None = None,
     enable_cache: bool = True,
     beam_args: Sequence[str] = (),
 ) -> pipeline.Pipeline:
-    """ImageExampleGen, ImageSchemaGen, SchemaGate, Transform, Trainer, DenseEvaluator and Pusher.
+    """The steps from a source to a pushed model. Each run goes on from those before it.
 
     Args:
         source: As for `convert`, of any task but boxes. It need not exist until the run.
@@ -57,12 +62,17 @@ def create_pipeline(
         train_options: As for `train`.
         min_top1: The least top-1 that is pushed.
         require: What the served mode of a pushed model must meet, such as "min_recall>=0.5".
-        baseline: The path of a model that must be beaten.
+        baseline: The path of a model that must be beaten, or "latest" to push only a model that
+            is no worse than the live one.
         slice_by: Columns that are kept, and of which each value is also scored on its own.
+        on_drift: "warn" or "stop", when new images are unlike those of the live model.
+        keep: How many versions stay in `serving_dir`. By default all do.
         enable_cache: Whether a step whose inputs have not changed is skipped.
         beam_args: Beam's pipeline options, for conversion, the gate and Transform.
     """
     root = files.absolute(pipeline_root)
+    serving = files.absolute(serving_dir or files.join(root, "serving"))
+    require_keep(keep)
     options = train_options or TrainOptions()
     converting = convert_options or ConvertOptions()
     kept = (*converting.keep_column, *as_names(slice_by))
@@ -71,13 +81,23 @@ def create_pipeline(
         require_fitting_options(converting.task, options)
         require_fitting_metrics(converting.task, parse_requirements(as_names(require), min_top1))
 
-    example_gen = ImageExampleGen(source, converting, curated=schema, for_training=True)
+    example_gen = ImageExampleGen(
+        source, converting, curated=schema, for_training=True, serving_dir=serving
+    )
     examples = example_gen.outputs["examples"]
     schema_gen = ImageSchemaGen(examples, curated=schema)
     gate = SchemaGate(
         examples, schema_gen.outputs["schema"], report_dir=files.join(root, "SchemaGate")
     )
     gated = gate.outputs["schema"]
+    drift_gate = DriftGate(
+        examples,
+        schema=gated,
+        profile=gate.outputs["profile"],
+        serving_dir=serving,
+        on_drift=on_drift,
+        report_dir=files.join(root, "DriftGate"),
+    )
     transform = ImageTransform(examples, gated).with_id("Transform")
     trainer = Trainer(
         examples=examples,
@@ -87,26 +107,45 @@ def create_pipeline(
         custom_config={
             "options": dataclasses.asdict(options),
             "checkpoint_dir": files.join(root, "Trainer", "checkpoints"),
+            "serving_dir": serving,
             "cache_key": [__version__],
         },
     )
+    # As an input, each new comparison would defeat the Trainer's cache.
+    trainer.add_upstream_node(drift_gate)
     model = trainer.outputs["model"]
     evaluator = DenseEvaluator(
-        examples, model, gated, min_top1, baseline, require=require, slice_by=slice_by
+        examples,
+        model,
+        gated,
+        min_top1,
+        baseline,
+        require=require,
+        slice_by=slice_by,
+        serving_dir=serving,
+        drift=drift_gate.outputs["drift"],
     )
     pusher = Pusher(
         model=model,
         model_blessing=evaluator.outputs["blessing"],
-        push_destination=push_destination(
-            files.absolute(serving_dir or files.join(root, "serving"))
-        ),
+        push_destination=push_destination(serving),
+        custom_config={"keep": keep} if keep else None,
     )
     store = files.absolute(metadata_path or files.join(root, "metadata.sqlite"))
     connection = None if files.is_url(store) else metadata.sqlite_metadata_connection_config(store)
     return pipeline.Pipeline(
         pipeline_name=pipeline_name,
         pipeline_root=root,
-        components=[example_gen, schema_gen, gate, transform, trainer, evaluator, pusher],
+        components=[
+            example_gen,
+            schema_gen,
+            gate,
+            drift_gate,
+            transform,
+            trainer,
+            evaluator,
+            pusher,
+        ],
         metadata_connection_config=connection,
         enable_cache=enable_cache,
         beam_pipeline_args=list(beam_args),

@@ -19,6 +19,7 @@ from pixelgate.core.errors import require
 from pixelgate.core.extras import require_module
 
 _ENTRY_POINT = ["python", "-m", "pixelgate.pipeline.kubeflow_task"]
+_RUN_NAME = "{{$.pipeline_job_name}}"  # The cluster fills it in.
 NEEDS_GPU = "--pixelgate_needs_gpu"
 UI_OUTPUTS = {"report": "system.HTML", "metrics": "system.Metrics"}
 
@@ -78,6 +79,10 @@ def compile_pipeline(
     _expose(spec, "ImageExampleGen", "source", "STRING", constant("ImageExampleGen", "source"))
     _expose(spec, "Trainer", "epochs", "NUMBER_INTEGER", epochs)
     _expose(spec, "Pusher", "push_destination", "STRING", destination)
+    # These find the live model there, since open-source Kubeflow has no resolvers.
+    for task in ("ImageExampleGen", "DriftGate", "Trainer", "DenseEvaluator"):
+        _feed(spec, task, "serving_dir", "STRING", {"componentInputParameter": "push_destination"})
+    _feed(spec, "Trainer", "run_name", "STRING", {"runtimeValue": {"constant": _RUN_NAME}})
 
     # No driver runs on Kubeflow to notice that the source has changed.
     tasks["ImageExampleGen"]["cachingOptions"] = {"enableCache": False}
@@ -118,7 +123,9 @@ def _expose(spec: dict[str, Any], task: str, name: str, kind: str, default: Any)
     """Feeds a task's parameter from a pipeline parameter of the same name."""
     inputs = spec["root"].setdefault("inputDefinitions", {}).setdefault("parameters", {})
     inputs[name] = {"parameterType": kind, "defaultValue": default, "isOptional": True}
+    _feed(spec, task, name, kind, {"componentInputParameter": name})
+
+
+def _feed(spec: dict[str, Any], task: str, name: str, kind: str, value: dict[str, Any]) -> None:
     spec["components"][task]["inputDefinitions"]["parameters"][name] = {"parameterType": kind}
-    spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"][name] = {
-        "componentInputParameter": name
-    }
+    spec["root"]["dag"]["tasks"][task]["inputs"]["parameters"][name] = value

@@ -17,6 +17,7 @@ from typing import Any
 from pixelgate.core import files, progress
 from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.core.errors import PixelgateError
+from pixelgate.history.runs import METRICS_FILE, REPORT_FILE
 from pixelgate.pipeline.kubeflow import NEEDS_GPU, UI_OUTPUTS
 
 _STAGED_SCHEMES = ("gs", "minio", "s3")
@@ -66,6 +67,7 @@ def main(argv: Sequence[str]) -> int:
         result["artifacts"].update(
             _fill_ui_outputs(for_ui, outputs["evaluation"]["artifacts"][0]["uri"])
         )
+    _name_blessed_model(invocation, result)
     for artifact in _artifacts(result["artifacts"]):
         artifact["uri"] = uris.get(artifact["uri"], artifact["uri"])
     files.write(output_file, json.dumps(result))
@@ -100,6 +102,7 @@ def _fold_parameters(parameters: _Json, is_staged: bool) -> None:
     if "epochs" in parameters:
         config = json.loads(parameters["custom_config"])
         config["options"]["epochs"] = int(parameters.pop("epochs")) or None
+        config["serving_dir"] = parameters.pop("serving_dir", None)
         if is_staged and files.is_url(config["checkpoint_dir"]):
             del config["checkpoint_dir"]  # Only the launcher can reach the pipeline root.
         parameters["custom_config"] = json.dumps(config)
@@ -111,10 +114,15 @@ def _fold_parameters(parameters: _Json, is_staged: bool) -> None:
         )
 
 
-def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
-    from pixelgate.components.evaluator import METRICS_FILE
-    from pixelgate.reports.model_report import REPORT_FILE
+def _name_blessed_model(invocation: _Json, result: _Json) -> None:
+    """Vertex AI's latest-blessed resolver goes by name. TFX gives one only for its own step."""
+    for blessing in result["artifacts"].get("blessing", {}).get("artifacts", []):
+        (model,) = invocation["inputs"]["artifacts"]["model"]["artifacts"]
+        if name := model.get("name"):
+            blessing.setdefault("metadata", {})["current_model_id"] = name
 
+
+def _fill_ui_outputs(for_ui: _Json, evaluation: str) -> _Json:
     files.write(for_ui["report"]["uri"], files.read(files.join(evaluation, REPORT_FILE)))
     metrics = json.loads(files.read(files.join(evaluation, METRICS_FILE)))["metrics"]
     for_ui["metrics"]["metadata"] = {

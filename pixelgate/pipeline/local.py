@@ -8,24 +8,25 @@ import datetime
 import json
 import logging
 import os
-import sqlite3
 import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from absl import logging as absl_logging
-from ml_metadata.proto import metadata_store_pb2 as mlmd
 from tfx.dsl.compiler import compiler, constants
-from tfx.orchestration import metadata
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.portable import runtime_parameter_utils
 
-from pixelgate.components.evaluator import METRICS_FILE
+from pixelgate.components.drift_baselines import data_digest
+from pixelgate.components.drift_gate import read_drift
+from pixelgate.components.example_gen import REUSED
 from pixelgate.components.gate import warnings_of
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError, Finding
-from pixelgate.reports.model_report import REPORT_FILE
+from pixelgate.core.errors import Finding, PixelgateError
+from pixelgate.history.runs import METRICS_FILE, REFUSAL, REPORT_FILE
+from pixelgate.history.store import StoredRun, note_failure, open_store, stored_runs, text_of
+from pixelgate.reports.drift_page import DRIFT_PAGE_FILE
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import SCHEMA_FILE
 from pixelgate.training.saved.model_card import find_model
@@ -45,43 +46,79 @@ class RunResult:
     slices: dict[str, dict[str, dict[str, Any]]]
     cached: list[str]  # The steps that did not have to run.
     manifest: Manifest | None
-    warnings: list[Finding]  # Of the conversion, the gate and the model, in that order.
+    warnings: list[Finding]  # Of the conversion, the two gates and the model, in that order.
+    served_mode: str
+    comparison: dict[str, Any] | None  # With the model that was live.
+    changes: dict[str, int]  # Since that model's data.
+    drift_report: str | None
     test_examples: int = 0
     test_metrics: dict[str, dict[str, Any]] | None = None
 
 
-def run_locally(pipeline: Any) -> RunResult:
-    """The pipeline's root must be a local folder that holds only its artifacts."""
-    store = pipeline.metadata_connection_config.sqlite.filename_uri
-    if os.path.exists(store) and os.path.getsize(store):
-        _require_sound(store)
-    else:
+def run_locally(pipeline: Any, live: str | None = None) -> RunResult:
+    """The pipeline's root must be a local folder that holds only its artifacts.
+
+    `live` is the model that is served as it starts.
+    """
+    store_path = pipeline.metadata_connection_config.sqlite.filename_uri
+    if open_store(store_path) is None:
         _set_aside(pipeline.pipeline_info.pipeline_root)
-    run_id = _run(pipeline)
-    with metadata.Metadata(pipeline.metadata_connection_config) as handle:
-        outputs, cached = _outputs_of(run_id, handle.store)
-    evaluation = outputs["DenseEvaluator", "evaluation"].uri
-    push = outputs["Pusher", "pushed_model"].custom_properties
-    pushed = bool(push["pushed"].int_value)
-    model = find_model(
-        push["pushed_destination"].string_value if pushed else outputs["Trainer", "model"].uri
-    )
-    gated = outputs["SchemaGate", "schema"]
-    schema = files.join(gated.uri, SCHEMA_FILE)
-    manifest = Manifest.find(outputs["ImageExampleGen", "examples"].uri)
+    name = f"{datetime.datetime.now().isoformat()}-{uuid.uuid4().hex[:8]}"
+    try:
+        _run(pipeline, name)
+    except PixelgateError as error:
+        note_failure(open_store(store_path), name, _in_brief(error))
+        raise
+    run = next(each for each in stored_runs(open_store(store_path)) if each.name == name)
+    return _result(run, live)
+
+
+def _in_brief(error: PixelgateError) -> str:
+    return ", ".join(each.code for each in error.findings) or error.message
+
+
+def _result(run: StoredRun, live: str | None) -> RunResult:
+    evaluation = run.output("DenseEvaluator", "evaluation").uri
     summary = json.loads(files.read(files.join(evaluation, METRICS_FILE)))
     of_model = [Finding(**each) for each in summary.pop("warnings")]
+    push, gated = run.output("Pusher", "pushed_model"), run.output("SchemaGate", "schema")
+    summary["verdict"] = text_of(push, REFUSAL) or summary["verdict"]
+    served = text_of(push, "pushed_destination")
+    manifest = _manifest(run)
+    changes, of_drift, drift_report = _drift(run.output("DriftGate", "drift").uri, live)
     return RunResult(
-        model=model,
-        pushed=pushed,
+        model=find_model(served or run.output("Trainer", "model").uri),
+        pushed=bool(served),
         report=files.join(evaluation, REPORT_FILE),
-        schema=schema,
-        logs=outputs["Trainer", "model_run"].uri,
-        cached=cached,
+        schema=files.join(gated.uri, SCHEMA_FILE),
+        logs=run.output("Trainer", "model_run").uri,
+        cached=[name for name, step in run.steps.items() if step.is_cached],
         manifest=manifest,
-        warnings=[*(manifest.warnings if manifest else []), *warnings_of(gated), *of_model],
+        warnings=[
+            *(manifest.warnings if manifest else []),
+            *warnings_of(gated),
+            *of_drift,
+            *of_model,
+        ],
+        changes=changes,
+        drift_report=drift_report,
         **summary,
     )
+
+
+def _manifest(run: StoredRun) -> Manifest | None:
+    examples = run.output("ImageExampleGen", "examples")
+    manifest = Manifest.find(examples.uri)
+    reused = examples.custom_properties[REUSED].int_value
+    return manifest and dataclasses.replace(manifest, reused=reused)
+
+
+def _drift(uri: str, live: str | None) -> tuple[dict[str, int], list[Finding], str | None]:
+    """A cached finding is old news once the live model has this very data."""
+    changes, findings = read_drift(uri)
+    if live is None or changes.pop("data") == data_digest(live):
+        return {}, [], None
+    return changes, findings, files.join(uri, DRIFT_PAGE_FILE) if changes else None
 
 
 def _set_aside(root: str) -> None:
@@ -92,48 +129,14 @@ def _set_aside(root: str) -> None:
         progress.say(f"The metadata store is missing or empty, so {root} was moved to {aside}")
 
 
-def _require_sound(store: str) -> None:
-    try:
-        with contextlib.closing(sqlite3.connect(store)) as connection:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.OperationalError as error:
-        raise DataError(f"The metadata store {store} cannot be opened ({error}).") from None
-    except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    if verdict != "ok":
-        raise DataError(
-            f"The metadata store {store} is damaged ({' '.join(verdict.split())}); restore it, or "
-            "delete it to run every step again. Pushed models do not need it."
-        )
-
-
-def _run(pipeline: Any) -> str:
-    """Names the run itself and gives that name, which the runner would keep to itself."""
-    run_id = f"{datetime.datetime.now().isoformat()}-{uuid.uuid4().hex[:8]}"
+def _run(pipeline: Any, name: str) -> None:
+    """The runner would name the run itself, and keep that name to itself."""
     compiled = compiler.Compiler().compile(pipeline)
     runtime_parameter_utils.substitute_runtime_parameter(
-        compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
+        compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: name}
     )
     with _step_lines():
         LocalDagRunner().run_with_ir(compiled)
-    return run_id
-
-
-def _outputs_of(run_id: str, store: Any) -> tuple[dict[tuple[str, str], Any], list[str]]:
-    """Each output artifact by step and key, and the steps that were cached."""
-    run = store.get_context_by_type_and_name(constants.PIPELINE_RUN_CONTEXT_TYPE_NAME, run_id)
-    node_type = store.get_context_type("node").id
-    outputs, cached = {}, []
-    for execution in sorted(store.get_executions_by_context(run.id), key=lambda each: each.id):
-        contexts = store.get_contexts_by_execution(execution.id)
-        step = next(each.name for each in contexts if each.type_id == node_type).rpartition(".")[2]
-        if execution.last_known_state == mlmd.Execution.CACHED:
-            cached.append(step)
-        for event in store.get_events_by_execution_ids([execution.id]):
-            if event.type == mlmd.Event.OUTPUT:
-                (artifact,) = store.get_artifacts_by_id([event.artifact_id])
-                outputs[step, event.path.steps[0].key] = artifact
-    return outputs, cached
 
 
 class _StepLines(logging.Handler):

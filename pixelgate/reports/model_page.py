@@ -25,6 +25,7 @@ def model_page(
     crops: Sequence[Sequence[np.ndarray]],
     verdict: tuple[bool, str] | None = None,
     on_test: Evaluation | None = None,
+    beside_live: str | None = None,
 ) -> str:
     card, served = evaluation.card, evaluation.served
     name, summary = served.main_name(), served.to_json()
@@ -46,6 +47,7 @@ def model_page(
         manifest=manifest,
         crops=crops,
         verdict=verdict,
+        beside_live=beside_live,
         curves=_curves(evaluation),
         confusion=_confusion(served) if isinstance(served, ClassTally) else None,
         heat_maps=[

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import base64
+import html
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -13,6 +15,7 @@ from PIL import Image
 from pixelgate import __version__
 from pixelgate.reports.seals import PAGE_SEAL
 
+_RUN_SLOT = "<!-- run -->"  # In a template. Users' text is escaped, so none can pass for it.
 _THUMBNAIL_SIDE = 224
 _HEAT_COLOURS = np.array([[20, 12, 70], [150, 40, 120], [245, 120, 40], [255, 245, 160]]) / 255
 
@@ -30,6 +33,13 @@ def render(template: str, **context: Any) -> str:
     )
     page = environment.get_template(template)
     return PAGE_SEAL.apply(page.render(version=__version__, page_kind=template, **context))
+
+
+def with_run(page: str, facts: Sequence[tuple[str, str]]) -> str:
+    """Adds what is known only once the pipeline has ended."""
+    rows = ("<tr><th>{}</th><td>{}</td></tr>".format(*map(html.escape, fact)) for fact in facts)
+    unsealed = page.rstrip("\n").rpartition("\n")[0]
+    return PAGE_SEAL.apply(unsealed.replace(_RUN_SLOT, "".join(rows), 1))
 
 
 def thumbnail(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE) -> str:

@@ -33,10 +33,16 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def conversion(manifest: Manifest) -> str:
+    reused = f" {manifest.reused:,} were not decoded again." if manifest.reused else ""
     return (
         f"{manifest.found:,} found: {sum(manifest.splits.values()):,} written, "
-        f"{len(manifest.rejected):,} rejected, {manifest.skipped:,} skipped.\n{_contents(manifest)}"
+        f"{len(manifest.rejected):,} rejected, {manifest.skipped:,} skipped.{reused}\n"
+        f"{_contents(manifest)}"
     )
+
+
+def changes(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + "."
 
 
 def preview(layout: str, manifest: Manifest, unused_files: Sequence[str]) -> str:

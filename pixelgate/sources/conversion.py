@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import tempfile
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
-from pixelgate.core.errors import require
+from pixelgate.core.errors import DataError, require
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
 from pixelgate.sources import curation
@@ -17,8 +18,9 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Source
 from pixelgate.sources.layouts.recognise import recognise
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.precedent import Precedent, moved_ids
 from pixelgate.sources.writing.outline import Written
-from pixelgate.sources.writing.summary import describe, summarise
+from pixelgate.sources.writing.summary import describe, summarise, with_precedent_warnings
 
 
 def convert(
@@ -33,7 +35,7 @@ def convert(
 
     Args:
         source: An image folder, arrays, Parquet, CIFAR or TFRecords, or an archive of one.
-        out: A new or empty folder, or a dataset to replace.
+        out: A new or empty folder, or a dataset to replace, whose images are not decoded again.
         options: Storage, limits and the like.
         schema: A curated schema file. It describes a source of records. For any other source it
             gives the order of the classes, and the result must pass it. Its task and its source
@@ -47,13 +49,24 @@ def convert(
     text = read_schema_text(schema) if schema else ""
     curated = ImageSchema.from_text(text, os.fspath(schema)) if schema else None
     with atomic.replacing(out, DATASET_FOLDER) as staging:
-        job = Job(staging, options, curated, _workers(staging, beam_args))
+        earlier_classes = _classes_of(out)
+        job = Job(staging, options, curated, _workers(staging, beam_args), earlier=out)
         written = _write_shards(found, job)
         manifest = summarise(staging, written)
         if curated and not written.outline.curated_describes_source:
             manifest = curation.enforce(curated, job, manifest)
             files.write(files.join(staging, SCHEMA_FILE), text)
-    return manifest
+    # This warning is not saved: it is about what was replaced, and not about the dataset.
+    fix = "to hold the ids, convert with a --schema that lists the earlier classes first."
+    moved = moved_ids(earlier_classes, manifest.classes, fix)
+    return dataclasses.replace(manifest, warnings=[*manifest.warnings, *moved])
+
+
+def _classes_of(dataset: str) -> Sequence[str]:
+    with contextlib.suppress(DataError):  # Converting again is the cure for a damaged manifest.
+        if manifest := Manifest.find(dataset):
+            return manifest.classes
+    return ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,10 +99,20 @@ def write_dataset(
     options: ConvertOptions,
     curated: ImageSchema | None,
     beam_args: Sequence[str],
+    earlier: str | None,
+    precedent: Precedent,
 ) -> Manifest:
     """Fills the empty folder `out` for a pipeline, whose own gate enforces `curated` next."""
-    job = Job(out, options, curated, _workers(out, beam_args), keep_records=True)
-    return summarise(out, _write_shards(source, job))
+    job = Job(
+        out,
+        options,
+        curated,
+        _workers(out, beam_args),
+        keep_records=True,
+        earlier=earlier,
+        precedent=precedent,
+    )
+    return summarise(out, with_precedent_warnings(_write_shards(source, job), precedent))
 
 
 def _workers(out: str, beam_args: Sequence[str]) -> Workers:

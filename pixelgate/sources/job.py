@@ -10,6 +10,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.precedent import Precedent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Job:
     # For records that `curated` describes: split and shard them, but leave each as it is.
     keep_records: bool = False
     dry_run: bool = False  # Plan the dataset, but decode and write nothing.
+    earlier: str | None = None  # A dataset whose images need not be decoded again.
+    precedent: Precedent = dataclasses.field(default_factory=Precedent)
 
     def class_order(self, found: Sequence[str]) -> Sequence[str]:
         """A curated schema's order wins, so that ids survive the arrival of a new class."""
         if self.curated is None or not self.curated.classes:
-            return found
+            return self.precedent.class_order(found)
         known = set(self.curated.classes)
         if new := [name for name in found if name not in known]:
             finding = Finding(

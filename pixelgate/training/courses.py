@@ -37,6 +37,7 @@ class Course:
     served_mode: str
     checkpoint: Checkpoint
     log_dir: str
+    has_new_outputs: bool = False  # Whether the first weights lack some of the classes.
 
     def run(self) -> list[Epoch]:
         if self.network.head_only:
@@ -49,6 +50,11 @@ class Course:
     def _starts_afresh(self) -> bool:
         return not self.options.init_weights and not self.checkpoint.exists()
 
+    @property
+    def _head_is_untrained(self) -> bool:
+        is_new = self.has_new_outputs or not self.options.init_weights
+        return is_new and not self.checkpoint.exists()
+
     def _fit_convnet(self) -> list[Epoch]:
         if self._starts_afresh:
             recipe = self.feed.recipe
@@ -60,7 +66,7 @@ class Course:
     def _fine_tune(self) -> list[Epoch]:
         recipe, head = self.feed.recipe, Head(self.network.model, self.logits.task)
         ridge_steps = RIDGE_IMAGES // recipe.batch_size + 1
-        if self._starts_afresh:  # A random head's gradients would wreck the backbone.
+        if self._head_is_untrained:  # A random head's gradients would wreck the backbone.
             crops = self.feed.crops(epoch=0).take(min(recipe.steps_per_epoch, ridge_steps))
             head.fit_ridge(head.rows(crops))
         history = self._fit_on_crops()
@@ -79,7 +85,7 @@ class Course:
         progress.say("  Computing each image's features")
         with progress.bar("Features", feed.source.count(), "images"):
             rows = head.rows(as_served)
-        if self._starts_afresh:
+        if self._head_is_untrained:
             head.fit_ridge(rows)
         held_out = [head.rows(sample)] if (sample := self._held_out()) else []
         lessons = Lessons(

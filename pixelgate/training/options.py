@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from pixelgate.core.errors import require
@@ -13,6 +14,12 @@ MODES = ("center_crop", "ten_crop", "dense")
 NORMALIZATIONS = ("dataset", "unit", "centered")
 MIN_CROP_SIZE = 9  # The built-in network pools this down to one position.
 EVAL_BATCH_SIZE = 128
+LATEST = "latest"  # In place of a model's path, the one that is being served.
+
+
+def means_live_model(name: object) -> bool:
+    """A file or folder that is really called so keeps its meaning."""
+    return name == LATEST and not os.path.exists(LATEST)
 
 
 def as_names(names: Sequence[str]) -> tuple[str, ...]:

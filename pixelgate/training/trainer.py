@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import statistics
 from collections.abc import Callable
@@ -11,9 +12,12 @@ import keras
 
 from pixelgate.core import atomic, files, progress
 from pixelgate.core.errors import require
+from pixelgate.drift.profiling import profile_sample
 from pixelgate.schemas.datasets.manifest import open_split, split_folder
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
+from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training import provenance
 from pixelgate.training.courses import Course
 from pixelgate.training.fitting import devices
 from pixelgate.training.fitting.checkpoint import Checkpoint
@@ -21,14 +25,15 @@ from pixelgate.training.inputs.failures import explained_by_gate
 from pixelgate.training.inputs.feed import Feed, each_target
 from pixelgate.training.inputs.moments import measure_moments
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles
-from pixelgate.training.networks import building, user_files
+from pixelgate.training.networks import building, first_weights, user_files
 from pixelgate.training.networks.network import Network
 from pixelgate.training.networks.probing import Logits, probe
-from pixelgate.training.options import TrainOptions
+from pixelgate.training.options import TrainOptions, means_live_model
 from pixelgate.training.recipe import TINY_SIDE, DataFacts, NetworkFacts, Recipe, make_recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_card import MODEL_FOLDER, ModelCard
 from pixelgate.training.saved.model_files import require_utf8
+from pixelgate.training.saved.origin import Origin
 from pixelgate.training.serving.export import export
 from pixelgate.training.serving.viewers import Viewer, viewer_for
 from pixelgate.training.tasks import task_of_dataset
@@ -46,6 +51,10 @@ def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | 
     train_files, schema = open_split(dataset, "train")
     eval_files = split_folder(os.fspath(dataset), "eval")
     options = options or TrainOptions()
+    require(
+        not means_live_model(options.init_weights),
+        "Only a pipeline has a live model; give --init-weights the path of a model.",
+    )
     task_of_dataset(schema, options)  # Refuses unfit records before any folder is made.
     out = files.absolute(out)
     model, checkpoints = files.join(out, "model"), files.join(out, "checkpoints")
@@ -71,8 +80,15 @@ def train_and_export(
     log_dir: str,
     checkpoint_dir: str,
     moments: Normalization | None = None,
+    base_model: str | None = None,
+    origin: Origin | None = None,
 ) -> None:
-    """`moments` are the dataset's mean and deviation, where they are already known."""
+    """`moments` are the dataset's mean and deviation, where they are already known.
+
+    `base_model` takes the place of any other first weights. `origin` has what a pipeline knows.
+    """
+    origin = provenance.with_settings(origin or Origin(), options)
+    options = dataclasses.replace(options, init_weights=base_model or options.init_weights)
     task, strategy = task_of_dataset(schema, options), devices.choose_strategy()
     with explained_by_gate(schema, train_files, eval_files), strategy.scope():
         source = RecordFiles(train_files, schema)
@@ -86,7 +102,10 @@ def train_and_export(
         )
         recipe = make_recipe(options, facts, needs, task.habits)
         logits = probe(network.model, task, recipe.crop_size, schema.channels)
-        building.load_and_freeze(network, options)
+        has_new_outputs = first_weights.load(
+            network, options, task, recipe.crop_size, schema.channels
+        )
+        building.freeze(network, options)
         viewer = viewer_for(task, recipe, logits.takes_any_size, recipe.max_pixels)
         served_mode = _served_mode(options, viewer)
         normalization = _normalization(
@@ -101,12 +120,23 @@ def train_and_export(
             checkpoint_dir, feed, network.model, options, user_state, precision
         )
         course = Course(
-            network, logits, feed, eval_files, options, served_mode, checkpoint, log_dir
+            network,
+            logits,
+            feed,
+            eval_files,
+            options,
+            served_mode,
+            checkpoint,
+            log_dir,
+            has_new_outputs,
         )
         with devices.computing_in(precision, network.model):
             history = course.run()
+        shards = [*source.paths, *(find_record_files(eval_files) if eval_files else ())]
+        profile = profile_sample(shards, schema, facts.examples)
     card = _card(options, logits, feed, history, served_mode, trained_with)
-    export(logits, viewer, card, model_dir)
+    card = dataclasses.replace(card, origin=provenance.completed(origin, options, shards, profile))
+    export(logits, viewer, card, profile, model_dir)
     checkpoint.remove()
 
 

@@ -25,6 +25,7 @@ from pixelgate.schemas.task_names import TaskName
 MANIFEST_FILE = "dataset.json"
 REJECTED_FILE = "rejected.jsonl"
 LABEL_MAP_FILE = "label_map.pbtxt"
+VERIFIED_FILE = "verified.bin"
 _VERSION_2_KEYS = ("task", "kept_columns", "left_out_boxes")
 _SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
 
@@ -45,6 +46,8 @@ class Manifest:
     task: str = TaskName.CLASSIFY.value
     kept_columns: Sequence[str] = ()
     left_out_boxes: Sequence[dict[str, str]] = ()  # Each has its image's path and a reason.
+    # The images that were not decoded again. It is not saved, so that reuse changes no byte.
+    reused: int = dataclasses.field(default=0, compare=False)
 
     @property
     def format_version(self) -> int:
@@ -53,6 +56,7 @@ class Manifest:
 
     def save(self, dataset: str) -> None:
         fields = dataclasses.asdict(self)
+        del fields["reused"]
         lines = (json.dumps(each) + "\n" for each in fields.pop("rejected"))
         files.write(files.join(dataset, REJECTED_FILE), "".join(lines))
         if self.format_version == FIRST_FORMAT_VERSION:  # Release 1 refuses keys that it lacks.
@@ -143,20 +147,31 @@ def _holds_other_records(shard: str, written: ShardContent | None) -> bool:
 DATASET_FOLDER = FolderKind(
     "dataset",
     MANIFEST_FILE,
-    (SCHEMA_FILE, REJECTED_FILE, SHARD_LIST_FILE, LABEL_MAP_FILE, "Split-*/*-of-*.tfrecord"),
+    (
+        SCHEMA_FILE,
+        REJECTED_FILE,
+        SHARD_LIST_FILE,
+        LABEL_MAP_FILE,
+        VERIFIED_FILE,
+        "Split-*/*-of-*.tfrecord",
+    ),
     _added_shards,
 )
 
 
-def open_split(dataset: files.PathLike, split: str) -> tuple[str, ImageSchema]:
-    """The folder of one split of a converted dataset, and the dataset's schema."""
-    dataset = os.fspath(dataset)
+def dataset_schema(dataset: str) -> ImageSchema:
     if not files.is_file(files.join(dataset, SCHEMA_FILE)):
         raise DataError(
             f"{dataset} is not a converted dataset, as it has no {SCHEMA_FILE}; "
             "make one with `pixelgate convert`."
         )
-    schema = ImageSchema.load(dataset)
+    return ImageSchema.load(dataset)
+
+
+def open_split(dataset: files.PathLike, split: str) -> tuple[str, ImageSchema]:
+    """The folder of one split of a converted dataset, and the dataset's schema."""
+    dataset = os.fspath(dataset)
+    schema = dataset_schema(dataset)
     if not files.is_folder(split_folder(dataset, split)):
         manifest = Manifest.find(dataset)
         others = f"; it has {', '.join(manifest.splits)}" if manifest else ""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
 from pixelgate.schemas.datasets.inventory import Inventory
-from pixelgate.schemas.gate.report import Report, report_on_file
+from pixelgate.schemas.gate.report import Gather, Report, report_on_file
 from pixelgate.schemas.gate.result import CheckResult
 from pixelgate.schemas.schema import ImageSchema
 
@@ -21,11 +22,19 @@ def check_files(
     records: files.Paths, schema: ImageSchema, workers: Workers | None = None
 ) -> CheckResult:
     """Checks file by file: on Beam if `workers` is given, and otherwise in this process."""
+    return check_and_gather(records, schema, workers, None)[0]
+
+
+def check_and_gather(
+    records: files.Paths, schema: ImageSchema, workers: Workers | None, gather: Gather | None
+) -> tuple[CheckResult, list[Any]]:
+    """Also gives what `gather` made of each group of sound records, in their order."""
     inventory = Inventory(records)
-    check = functools.partial(report_on_file, schema)
+    check = functools.partial(report_on_file, schema, gather=gather)
     with progress.bar("Checking", None, "records"):
         if workers:
             reports = workers.map("CheckRecords", check, map(files.absolute, inventory.paths))
         else:
             reports = map(check, inventory.paths)
-        return Report.merged(reports).conclude(schema, inventory)
+        report = Report.merged(reports)
+    return report.conclude(schema, inventory), report.gathered

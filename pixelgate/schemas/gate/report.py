@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pixelgate.core import progress
@@ -26,6 +26,10 @@ from pixelgate.schemas.schema import ImageSchema
 _GROUP_RECORDS, _GROUP_BYTES = 256, 1 << 21
 _SAMPLE_RECORDS = 24
 
+# Makes something of a group of sound records and their file, on the worker that has read them.
+Gather = Callable[[ImageSchema, str | None, Sequence[bytes]], Any]
+_Examined = list[tuple[Features, list[Breach]]]
+
 
 @dataclasses.dataclass
 class Report:
@@ -36,6 +40,7 @@ class Report:
     present: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     # A shard with findings of its own has plainly changed, so only the others are compared.
     sound_shards: dict[str, ShardContent] = dataclasses.field(default_factory=dict)
+    gathered: list[Any] = dataclasses.field(default_factory=list)
 
     @classmethod
     def merged(cls, reports: Iterable[Report]) -> Report:
@@ -47,6 +52,7 @@ class Report:
             whole.doubts = merge_findings([*whole.doubts, *report.doubts])
             whole.present.update(report.present)
             whole.sound_shards.update(report.sound_shards)
+            whole.gathered += report.gathered
         return whole
 
     def conclude(self, schema: ImageSchema, inventory: Inventory | None) -> CheckResult:
@@ -69,9 +75,9 @@ class Report:
         return CheckResult(self.records, findings, warnings)
 
 
-def report_on_file(schema: ImageSchema, path: str) -> Report:
+def report_on_file(schema: ImageSchema, path: str, gather: Gather | None = None) -> Report:
     damage: list[Finding] = []
-    report, content = _examine(schema, read_until_damage(path, damage), path)
+    report, content = _examine(schema, read_until_damage(path, damage), path, gather)
     report.damage = damage
     if not report.tally and not damage:
         report.sound_shards[path] = content
@@ -83,13 +89,14 @@ def report_on_records(schema: ImageSchema, records: Sequence[bytes]) -> Report:
 
 
 def _examine(
-    schema: ImageSchema, records: Iterator[bytes], path: str | None
+    schema: ImageSchema, records: Iterator[bytes], path: str | None, gather: Gather | None = None
 ) -> tuple[Report, ShardContent]:
     report, content = Report(), ShardContent()
     counted_keys = {*constraints_of(schema).counted_keys, *schema.target.expected_keys}
     misread: Breach | None = None  # Judged from the first sound records, for them all.
     first_sound, sound_count = None, 0
-    for group, examined in _examined_groups(schema, records):
+    for group, examined, gathered in _examined_groups(schema, records, path, gather):
+        report.gathered += gathered
         sound = {}
         for index, (features, breaches) in enumerate(examined, content.records):
             if breaches:
@@ -128,10 +135,18 @@ def _doubted(schema: ImageSchema, doubt: str, path: str | None) -> Finding:
 
 
 def _examined_groups(
-    schema: ImageSchema, records: Iterator[bytes]
-) -> Iterator[tuple[list[bytes], list[tuple[Features, list[Breach]]]]]:
+    schema: ImageSchema, records: Iterator[bytes], path: str | None, gather: Gather | None
+) -> Iterator[tuple[list[bytes], _Examined, list[Any]]]:
     checker = RecordChecker(schema)
+
+    def examine(group: list[bytes]) -> tuple[list[bytes], _Examined, list[Any]]:
+        examined = list(map(checker.examine, group))
+        if gather is None:
+            return group, examined, []
+        sound = [record for record, (_, faults) in zip(group, examined, strict=True) if not faults]
+        return group, examined, [gather(schema, path, sound)]
+
     groups = in_groups(records, len, _GROUP_RECORDS, _GROUP_BYTES)
     # Only decoding releases the GIL; for other storages, threads would just contend for it.
     spread: Any = map_in_threads if schema.image.stored.is_compressed else map
-    return spread(lambda group: (group, list(map(checker.examine, group))), groups)
+    return spread(examine, groups)

@@ -114,8 +114,9 @@ class Reading:
 
     def write(self, job: Job) -> Written:
         with contextlib.closing(Catalog()) as catalog:
-            verifying.fill(catalog, self.parts, job)
-            return shards.write_catalog(catalog, job, self.outline)
+            reused = verifying.fill(catalog, self.parts, job)
+            outline = dataclasses.replace(self.outline, reused=reused)
+            return shards.write_catalog(catalog, job, outline)
 
 
 @dataclasses.dataclass(frozen=True)

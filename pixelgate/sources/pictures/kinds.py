@@ -21,8 +21,6 @@ Content = bytes | np.ndarray
 class Prepared(NamedTuple):
     payload: bytes
     type: PayloadType | None  # None for a whole record that is copied as it is.
-    identity: Content  # Equal for identical images. Its hash decides which ones are held out.
-    own_file: str | None = None  # A file of the source that holds just the payload.
 
 
 class Picture(abc.ABC):
@@ -34,12 +32,35 @@ class Picture(abc.ABC):
         """In bytes, to share out the work."""
 
     @abc.abstractmethod
+    def load(self, options: ConvertOptions) -> Loaded:
+        """Decodes nothing. Raises DamagedImageError."""
+
+
+class Loaded(Picture):
+    """A picture that is in memory."""
+
+    # Whether its payload follows from its identity and the options alone, and so can be reused.
+    is_reusable: ClassVar[bool] = False
+
+    @property
+    @abc.abstractmethod
+    def identity(self) -> Content:
+        """Equal for identical images. Its hash decides which ones are held out."""
+
+    def load(self, options: ConvertOptions) -> Loaded:
+        return self
+
+    @abc.abstractmethod
     def prepare(self, options: ConvertOptions) -> Prepared:
         """Raises DamagedImageError."""
 
-    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+    def as_stored(self) -> tuple[Size, Turn]:
         """Its size in the source, and the turn that sets it upright. Most are image files."""
-        return appearance.as_stored(bytes(prepared.identity))
+        return appearance.as_stored(bytes(self.identity))
+
+    def file_of(self, payload: bytes) -> str | None:
+        """A file of the source that holds just the payload."""
+        return None
 
 
 @dataclasses.dataclass
@@ -51,7 +72,7 @@ class Unusable(Picture):
 
     reason: str  # Completes the sentence "The file ...".
 
-    def prepare(self, options: ConvertOptions) -> Prepared:
+    def load(self, options: ConvertOptions) -> Loaded:
         raise DamagedImageError(self.reason)
 
 
@@ -66,16 +87,18 @@ class ImageFile(Picture):
     def size(self) -> int:
         return self.file_size
 
-    def prepare(self, options: ConvertOptions) -> Prepared:
-        content, (payload, payload_type) = image_files.read_image(self.path, self.size, options)
-        return Prepared(payload, payload_type, content, self.path if payload is content else None)
+    def load(self, options: ConvertOptions) -> Loaded:
+        return FileContent(image_files.read_file(self.path, self.size, options), self.path)
 
 
 @dataclasses.dataclass
-class FileContent(Picture):
+class FileContent(Loaded):
     """The bytes of an image file."""
 
+    is_reusable = True
+
     content: bytes
+    path: str | None = None
 
     @property
     def size(self) -> int:
@@ -86,12 +109,17 @@ class FileContent(Picture):
         return self.content
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        return Prepared(*image_files.from_content(self.content, options), self.identity)
+        return Prepared(*image_files.from_content(self.content, options))
+
+    def file_of(self, payload: bytes) -> str | None:
+        return self.path if payload is self.content else None
 
 
 @dataclasses.dataclass
-class BareArray(Picture):
+class BareArray(Loaded):
     """An array of which nothing is known. It is treated as an image file of the same values."""
+
+    is_reusable = True
 
     array: np.ndarray
 
@@ -104,42 +132,49 @@ class BareArray(Picture):
         return f"{self.array.dtype.str}{self.array.shape}".encode() + self.array.tobytes()
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        return Prepared(*payloads.from_array(self.array, options), self.identity)
+        return Prepared(*payloads.from_array(self.array, options))
 
-    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+    def as_stored(self) -> tuple[Size, Turn]:
         return (self.array.shape[0], self.array.shape[1]), NO_TURN
 
 
 @dataclasses.dataclass
-class RawPixels(Picture):
+class RawPixels(Loaded):
     """An HWC array that a schema describes. It stays raw, unless the options say otherwise."""
 
     pixels: np.ndarray
     value_range: ValueRange | None
-    identity: Content
+    stored_as: Content
+
+    @property
+    def identity(self) -> Content:
+        return self.stored_as
 
     @property
     def size(self) -> int:
         return self.pixels.nbytes
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        payload = payloads.from_pixels(self.pixels, self.value_range, options, "raw")
-        return Prepared(*payload, self.identity)
+        return Prepared(*payloads.from_pixels(self.pixels, self.value_range, options, "raw"))
 
-    def as_stored(self, prepared: Prepared) -> tuple[Size, Turn]:
+    def as_stored(self) -> tuple[Size, Turn]:
         return (self.pixels.shape[0], self.pixels.shape[1]), NO_TURN
 
 
 @dataclasses.dataclass
-class WholeRecord(Picture):
+class WholeRecord(Loaded):
     """A record that is copied as it is, with its image inside."""
 
     record: bytes
-    identity: Content
+    stored_as: Content
+
+    @property
+    def identity(self) -> Content:
+        return self.stored_as
 
     @property
     def size(self) -> int:
         return len(self.record)
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        return Prepared(self.record, None, self.identity)
+        return Prepared(self.record, None)

@@ -21,6 +21,9 @@ from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import as_bytes, as_name
 
+# A group that had images in both splits is new as a group, and is drawn again.
+_LOTS_THAT_WERE = "SELECT lot FROM known GROUP BY lot HAVING min(was) = '{0}' AND max(was) = '{0}'"
+
 
 class Stored(NamedTuple):
     """Where a verified payload waits: in the user's own file, or in a spool."""
@@ -30,6 +33,7 @@ class Stored(NamedTuple):
     size: int
     type: PayloadType | None  # None for a whole record that is copied as it is.
     checksum: int | None = None  # The CRC-32C of a user's file, which may change while it waits.
+    verified: bytes = b""  # What a later conversion must know of it.
 
 
 class Item(NamedTuple):
@@ -38,6 +42,7 @@ class Item(NamedTuple):
     example: Example[Stored | None]
     digest: bytes | None = None
     problem: str | None = None
+    is_reused: bool = False
 
 
 class Catalog:
@@ -56,7 +61,15 @@ class Catalog:
                 height, width, low, high
             );
             CREATE TABLE change (old PRIMARY KEY, new, reason);
+            CREATE TABLE earlier (key PRIMARY KEY, split) WITHOUT ROWID;
+            CREATE TABLE verified (row);
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE problem ISNULL;
+            CREATE VIEW known AS SELECT * FROM (
+                SELECT *, coalesce(
+                    (SELECT split FROM earlier WHERE key = digest),
+                    (SELECT split FROM earlier WHERE key = rank)
+                ) AS was FROM sound
+            ) WHERE EXISTS (SELECT * FROM earlier) AND was NOTNULL;
             """
         )
 
@@ -126,23 +139,40 @@ class Catalog:
     def rename_splits(self, names: dict[str, str]) -> None:
         self._db.executemany("UPDATE item SET split = ?2 WHERE split = ?1", names.items())
 
-    def hold_out(self, fraction: float, by_class: bool) -> None:
+    def note_earlier(self, split: str, keys: Iterable[bytes]) -> None:
+        """Takes the digests and ranks of images that were in `split`. The first note holds."""
+        rows = ((key, split) for key in keys)
+        self._db.executemany("INSERT OR IGNORE INTO earlier VALUES (?, ?)", rows)
+
+    def moved_to_train(self) -> list[str]:
+        """A copy of an image that is still in eval has not moved."""
+        query = """SELECT name FROM known WHERE split = 'train' AND was = 'eval'
+            AND name NOT IN (SELECT name FROM sound WHERE split = 'eval')
+            AND digest NOT IN (SELECT digest FROM sound WHERE split = 'eval')"""
+        return [as_name(name) for (name,) in self._db.execute(query)]
+
+    def hold_out(self, fraction: float, by_class: bool, takes_trained: bool = True) -> None:
         """Moves the training images with the lowest lots to eval.
 
         Only an image's content or group counts. So identical files share a split, and a new file
-        moves no other, except to give a class an image in both splits.
+        moves no other, except to give a class an image in both splits. An image that was in eval
+        stays there, and one that was in train does too, unless it `takes_trained`.
         """
+        held, trained = map(_LOTS_THAT_WERE.format, ("eval", "train"))
         # Hashes compare as bytes, so their first eight are an even draw from 0 to 2**64.
         threshold = min(int(fraction * 2**64), 2**64 - 1).to_bytes(8, "big")
         self._db.execute(
-            "UPDATE item SET split = 'eval' WHERE split = 'train' AND lot < ?", [threshold]
+            f"""UPDATE item SET split = 'eval' WHERE split = 'train'
+                AND (lot IN ({held}) OR lot < ? AND (? OR lot NOT IN ({trained})))""",
+            [threshold, takes_trained],
         )
         if 0 < fraction < 1:
             each_class = "label" if by_class else "NULL"
             # Eval may not take the only training images of a class.
             spare = f"""lot NOT IN (SELECT min(lot) FROM sound WHERE split = 'train'
                 GROUP BY {each_class} HAVING count(DISTINCT lot) = 1)"""
-            self._give_each_class_a_lot("train", each_class, "max(lot)")
+            free = f"lot NOT IN ({held})"
+            self._give_each_class_a_lot("train", each_class, f"max(CASE WHEN {free} THEN lot END)")
             self._give_each_class_a_lot("eval", each_class, f"min(CASE WHEN {spare} THEN lot END)")
 
     def _give_each_class_a_lot(self, split: str, each_class: str, nearest_lot: str) -> None:
@@ -187,6 +217,12 @@ class Catalog:
             yield Example(
                 as_name(name), pickle.loads(stored), split, target, kept=kept and pickle.loads(kept)
             )
+
+    def add_verified(self, rows: Iterable[bytes]) -> None:
+        self._db.executemany("INSERT INTO verified VALUES (?)", zip(rows))
+
+    def sorted_verified(self) -> Iterator[bytes]:
+        return (row for (row,) in self._db.execute("SELECT row FROM verified ORDER BY row"))
 
     def unscaled(self) -> Iterator[tuple[str, ValueRange]]:
         """The name and extremes of each image that waits for the dataset's value range."""

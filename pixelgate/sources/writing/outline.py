@@ -36,7 +36,8 @@ class Outline:
     skipped: int = 0  # Files that are no examples.
     unused_files: Sequence[str] = ()  # Those of them that no reader used, for a dry run to list.
 
-    # Planning alone gives these.
+    # Verifying and planning alone give these.
+    reused: int = 0
     rejected: Sequence[dict[str, str]] = ()
     left_out_boxes: Sequence[dict[str, str]] = ()
 
@@ -53,6 +54,7 @@ class WrittenShard(NamedTuple):
     content: ShardContent
     types: set[PayloadType]
     counts: collections.Counter[str]  # The images that have each class.
+    verified: Sequence[bytes] = ()  # Its rows of `verified.bin`, until the catalog has them.
 
 
 class Written(NamedTuple):

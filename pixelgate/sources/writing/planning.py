@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
@@ -15,7 +15,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import value_ranges
 from pixelgate.sources.targets import kept
 from pixelgate.sources.text import tidy
-from pixelgate.sources.writing import labelling
+from pixelgate.sources.writing import earlier_splits, labelling
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Plan
 
@@ -35,7 +35,8 @@ def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
         outline = dataclasses.replace(
             outline.warned(*warnings), source_range=value_range or outline.source_range
         )
-    outline = _settle_splits(catalog, outline, options.eval_fraction)
+    outline = _settle_splits(catalog, outline, options.eval_fraction, job.precedent.datasets)
+    outline = outline.warned(*_moved_to_train(catalog))
     return outline if job.dry_run else outline.warned(*catalog.duplicates()), encoder
 
 
@@ -45,14 +46,20 @@ def _kept_fields(catalog: Catalog, job: Job) -> kept.KeptFields:
     return kept.choose_fields(catalog.kept_rows(), kinds)
 
 
-def _settle_splits(catalog: Catalog, outline: Outline, eval_fraction: float) -> Outline:
+def _settle_splits(
+    catalog: Catalog, outline: Outline, eval_fraction: float, earlier: Sequence[str]
+) -> Outline:
     """Sees that a labelled dataset has an eval split, and says where each split came from."""
+    for split in ("eval", "train"):
+        catalog.note_earlier(split, earlier_splits.keys_in(split, earlier))
     final = splits.final_names(outline.origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
     outline = outline.warned(*_groups_across_splits(catalog))
     if "eval" not in origins and outline.task:
-        catalog.hold_out(eval_fraction, by_class=outline.task == TaskName.CLASSIFY)
+        by_class = outline.task == TaskName.CLASSIFY
+        takes_trained = earlier_splits.holds_out_more(eval_fraction, earlier)
+        catalog.hold_out(eval_fraction, by_class, takes_trained)
         whole = origins["train"]
         if catalog.has_groups():
             whole = f"the groups of {whole}"
@@ -71,6 +78,18 @@ def _groups_across_splits(catalog: Catalog) -> Iterator[Finding]:
             f"which inflates the score: {listed(map(tidy, groups))}.",
             "move all of a group's images into one split.",
             len(groups),
+        )
+
+
+def _moved_to_train(catalog: Catalog) -> Iterator[Finding]:
+    if names := catalog.moved_to_train():
+        yield Finding(
+            Code.MOVED_TO_TRAIN,
+            f"The source's own splits or groups put {len(names):,} images in train that were in "
+            f"eval, such as {listed(map(tidy, names), 2)}. Scores cannot be compared with those "
+            "of earlier runs.",
+            "if that was not meant, restore the earlier splits or groups.",
+            len(names),
         )
 
 

@@ -22,8 +22,12 @@ class Shard:
     encoder: Encoder
     scratch: str
 
-    def write(self, examples: Iterable[Example[tuple[bytes, PayloadType | None]]]) -> WrittenShard:
-        """A payload without a type is a whole record already."""
+    def write(
+        self,
+        examples: Iterable[Example[tuple[bytes, PayloadType | None]]],
+        sizes: list[int] | None = None,
+    ) -> WrittenShard:
+        """A payload without a type is a whole record already. `sizes` gets those of the records."""
         types: set[PayloadType] = set()
         targets: list[Target | None] = []
 
@@ -39,7 +43,13 @@ class Shard:
                     types.add(last_type := payload_type)
                 yield self.encoder.record(example, payload, payload_type)
 
-        content = write_shard(self.path, self.scratch, records())
+        def measured(into: list[int]) -> Iterator[bytes]:
+            for record in records():
+                into.append(len(record))
+                yield record
+
+        stream = records() if sizes is None else measured(sizes)
+        content = write_shard(self.path, self.scratch, stream)
         return WrittenShard(self.path, self.split, content, types, self.encoder.count(targets))
 
     def pretend(self, examples: Iterable[Example[object]]) -> WrittenShard:

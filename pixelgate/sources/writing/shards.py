@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from pixelgate.core import progress
@@ -17,7 +18,7 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
 from pixelgate.sources.targets.annotation import Placed
-from pixelgate.sources.writing import labelling, planning, spool
+from pixelgate.sources.writing import labelling, planning, spool, verified
 from pixelgate.sources.writing.catalog import Catalog, Stored
 from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
 from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
@@ -35,10 +36,17 @@ class Task:
     items: Sequence[Example[Stored]]
     value_range: ValueRange | None  # For the payloads that are still unscaled.
     options: ConvertOptions
+    number: int  # Among all the dataset's shards.
 
-    def write(self) -> WrittenShard:
+    def write(self, sizes: list[int] | None = None) -> WrittenShard:
         examples = map_by_size(self._read_back, self.items, lambda example: example.picture.size)
-        return self.shard.write(examples)
+        return self.shard.write(examples, sizes)
+
+    def write_for_reuse(self) -> WrittenShard:
+        sizes: list[int] = []
+        written = self.write(sizes)
+        images = ((example.name, example.picture.verified) for example in self.items)
+        return written._replace(verified=list(verified.rows(self.number, images, sizes)))
 
     def _read_back(self, example: Example[Stored]) -> Example[tuple[bytes, PayloadType | None]]:
         payload, payload_type = spool.read_back(example.picture), example.picture.type
@@ -53,8 +61,14 @@ def write_catalog(catalog: Catalog, job: Job, outline: Outline) -> Written:
     planned = tasks(catalog, job, encoder, outline.source_range)
     if job.dry_run:
         return Written(outline, encoder, [task.shard.pretend(task.items) for task in planned])
+    written = []
     with progress.bar("Writing", catalog.sound(), "images"):
-        return Written(outline, encoder, list(job.workers.map("WriteShards", Task.write, planned)))
+        for shard in job.workers.map("WriteShards", Task.write_for_reuse, planned):
+            catalog.add_verified(shard.verified)
+            written.append(shard._replace(verified=()))
+    paths = [shard.path for shard in written]
+    verified.save(job.out, job.options, paths, catalog.sorted_verified())
+    return Written(outline, encoder, written)
 
 
 def tasks(
@@ -65,10 +79,11 @@ def tasks(
     def groups(split: str) -> Iterator[list[Example[Stored]]]:
         return in_groups(catalog.in_order(split), _size, _SHARD_RECORDS, _SHARD_BYTES)
 
+    numbers = itertools.count()
     for split in catalog.splits():
         count = sum(1 for _ in groups(split))
         for shard, group in zip(_shards(job, split, count, encoder), groups(split), strict=True):
-            yield Task(shard, group, value_range, job.options)
+            yield Task(shard, group, value_range, job.options, next(numbers))
 
 
 def _size(example: Example[Stored]) -> int:

@@ -14,7 +14,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.writing.catalog import Stored
 
-Put = Callable[[bytes, PayloadType | None], Stored]
+Put = Callable[[bytes, PayloadType | None, bytes], Stored]
 
 
 @contextlib.contextmanager
@@ -22,17 +22,19 @@ def spool_at(path: str) -> Iterator[Put]:
     with files.create(path) as file:
         offset = 0
 
-        def put(payload: bytes, payload_type: PayloadType | None) -> Stored:
+        def put(payload: bytes, payload_type: PayloadType | None, verified: bytes) -> Stored:
             nonlocal offset
             file.write(payload)
             offset += len(payload)
-            return Stored(path, offset - len(payload), len(payload), payload_type)
+            return Stored(path, offset - len(payload), len(payload), payload_type, None, verified)
 
         yield put
 
 
-def left_in_place(path: str, content: bytes, payload_type: PayloadType | None) -> Stored:
-    return Stored(path, 0, len(content), payload_type, google_crc32c.value(content))
+def left_in_place(
+    path: str, content: bytes, payload_type: PayloadType | None, verified: bytes
+) -> Stored:
+    return Stored(path, 0, len(content), payload_type, google_crc32c.value(content), verified)
 
 
 def read_back(stored: Stored) -> bytes:

@@ -17,6 +17,7 @@ from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import describe_written
 from pixelgate.sources import splits
+from pixelgate.sources.precedent import Precedent
 from pixelgate.sources.writing.outline import Written, WrittenShard
 
 _SEVERE_IMBALANCE = 10  # Times as many training images in one class as in another.
@@ -38,7 +39,7 @@ def describe(written: Written) -> Manifest:
     sizes, counts = _counts(written.shards)
     kept = outline.kept_schema
     classes = kept.classes if kept else encoder.classes
-    used = [name for name in classes if any(by_class[name] for by_class in counts.values())]
+    used = _used(classes, counts)
     return Manifest(
         source_kind=outline.source_kind,
         task=str(kept.task if kept else encoder.task),
@@ -51,6 +52,7 @@ def describe(written: Written) -> Manifest:
         skipped=outline.skipped,
         rejected=outline.rejected,
         left_out_boxes=outline.left_out_boxes,
+        reused=outline.reused,
         warnings=[
             *outline.warnings,
             *_rejections(outline.rejected),
@@ -59,6 +61,16 @@ def describe(written: Written) -> Manifest:
             *_similar_classes(used),
         ],
     )
+
+
+def with_precedent_warnings(written: Written, precedent: Precedent) -> Written:
+    classes = written.encoder.classes
+    warnings = precedent.warnings(classes, _used(classes, _counts(written.shards)[1]))
+    return written._replace(outline=written.outline.warned(*warnings))
+
+
+def _used(classes: Sequence[str], counts: _Counts) -> list[str]:
+    return [name for name in classes if any(by_class[name] for by_class in counts.values())]
 
 
 def _schema(written: Written) -> ImageSchema:

@@ -8,8 +8,10 @@ import re
 from collections.abc import Sequence
 
 from pixelgate.core.errors import UsageError, listed, require
-from pixelgate.training.evaluation.results import Evaluation
+from pixelgate.training.evaluation.results import Evaluation, Pairing
 from pixelgate.training.tasks import TASKS, require_trainable
+
+Verdict = tuple[bool, str]  # Whether a model passes, and why.
 
 _REQUIREMENT = re.compile(r"\s*(\w+)\s*(>=|<=)(.+)")
 _ALL_METRICS = {name: each for task in TASKS.values() for name, each in task.tally.metrics.items()}
@@ -39,7 +41,7 @@ class Requirement:
         require(math.isfinite(requirement.bound), f"--require {text!r} needs a finite number.")
         return requirement
 
-    def judge(self, evaluation: Evaluation) -> tuple[bool, str]:
+    def judge(self, evaluation: Evaluation) -> Verdict:
         value, claim = _claim(evaluation, self.metric)
         if value is None:
             return False, f"{claim} on these records"
@@ -74,26 +76,31 @@ def require_fitting_metrics(task: str, requirements: Sequence[Requirement]) -> N
 
 
 def judge(
-    evaluation: Evaluation, requirements: Sequence[Requirement], baseline: Evaluation | None
-) -> tuple[bool, str]:
+    evaluation: Evaluation, requirements: Sequence[Requirement], others: Sequence[Verdict] = ()
+) -> Verdict:
     """Whether a model is blessed, and why: by all that it passed, or by all that it failed."""
-    verdicts = [each.judge(evaluation) for each in requirements]
-    if baseline:
-        verdicts.append(_against(baseline, evaluation))
+    verdicts = [*(each.judge(evaluation) for each in requirements), *others]
     if not verdicts:
         return True, f"{_claim(evaluation, evaluation.served.main_name())[1]}, with no requirement"
     failures = [reason for passed, reason in verdicts if not passed]
     return not failures, "; ".join(failures or [reason for _, reason in verdicts])
 
 
-def _against(baseline: Evaluation, evaluation: Evaluation) -> tuple[bool, str]:
-    name = evaluation.served.main_name()
-    metric, (value, claim), (rival, _) = (
-        evaluation.served.metrics[name], _claim(evaluation, name), _claim(baseline, name),
-    )  # fmt: skip
-    beats = value is not None and rival is not None and metric.is_better(value, rival)
-    verb = "beats" if beats else "does not beat"
-    return beats, f"{claim} {verb} the baseline's {metric.text(rival)}"
+def against_baseline(pairing: Pairing, mode: str) -> Verdict:
+    verb = "beats" if pairing.is_better else "does not beat"
+    return pairing.is_better, _paired_claim(pairing, mode, f"{verb} the baseline's")
+
+
+def against_live(pairing: Pairing, mode: str) -> Verdict:
+    """A tie goes to the new model, which has seen the newer data."""
+    verb = "beats" if pairing.is_better else "is worse than" if pairing.is_worse else "equals"
+    return not pairing.is_worse, _paired_claim(pairing, mode, f"{verb} the live model's")
+
+
+def _paired_claim(pairing: Pairing, mode: str, relation: str) -> str:
+    metric, where = pairing.metric, " on their shared classes" if pairing.unshared_classes else ""
+    own, rival = map(metric.text, (pairing.new, pairing.rival))
+    return f"{mode} {metric.title} {own} {relation} {rival}{where}"
 
 
 def _claim(evaluation: Evaluation, name: str) -> tuple[float | None, str]:

@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pixelgate.core.errors import Finding
-from pixelgate.training.metrics.base import Tally
+from pixelgate.core.errors import Finding, listed
+from pixelgate.training.metrics.base import Metric, Tally
 from pixelgate.training.saved.model_card import ModelCard
+from pixelgate.training.tasks import TASKS
 from pixelgate.training.tasks.galleries import Specimen
 
 
@@ -47,3 +48,39 @@ class Evaluation:
             }
             for column, by in self.sliced.items()
         }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Pairing:
+    """A new model's main metric beside a rival's, on the same records and their shared classes."""
+
+    task: str
+    rival_model: str
+    examples: int
+    unshared_classes: Sequence[str]
+    new: float
+    rival: float
+    interval: tuple[float, float]  # The 95% interval of `new` less `rival`.
+
+    @property
+    def metric(self) -> Metric:
+        tally = TASKS[self.task].tally
+        return tally.metrics[tally.main_name()]
+
+    @property
+    def is_better(self) -> bool:
+        return self.metric.is_better(self.new, self.rival)
+
+    @property
+    def is_worse(self) -> bool:
+        return not self.is_better and self.new != self.rival
+
+    def sentence(self, rival_name: str) -> str:
+        metric, (low, high) = self.metric, self.interval
+        without = f" without {listed(self.unshared_classes)}" if self.unshared_classes else ""
+        doubt = ", so it may be chance" if low <= 0 <= high and self.new != self.rival else ""
+        return (
+            f"On the same {self.examples:,} images{without}, the new model's {metric.title} is "
+            f"{metric.text(self.new)}, and that of {rival_name} is {metric.text(self.rival)}. The "
+            f"difference has a 95% interval of {low:+.4g} to {high:+.4g}{doubt}."
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -57,26 +57,23 @@ def evaluate_records(
     slice_by: Sequence[str] = (),
 ) -> Evaluation:
     card, task = saved.card, saved.task
-    require_same_task(card, schema.task)
+    require_scorable(card, schema)
     to_model_targets = task.target_mapping(schema)
-    _require_like_pixels(card, schema)
     modes = [card.served_mode] if served_only else saved.viewer.modes
     tallies = {mode: task.new_tally() for mode in modes}
     gallery, slices = task.new_gallery(), Slices(as_names(slice_by), schema, task)
 
-    source, scale = RecordFiles(records, schema), saved.viewer.endpoint_scale
-    batches = whole_images(source, schema, batch_size, scale, _PIXEL_BUDGET).prefetch(2)
+    source = RecordFiles(records, schema)
     with explained_by_gate(schema, records), progress.bar("Evaluating", source.count(), "images"):
-        for own_images, own_targets, serialized in batches:
-            images = _with_channels(own_images, card.channels)
-            targets = to_model_targets(own_targets.numpy())
+        for images, own_targets, serialized in batches_for(saved, source, schema, batch_size):
+            targets = to_model_targets(own_targets)
             answers = {}
             for mode, tally in tallies.items():
                 started = time.perf_counter()
                 answers[mode] = getattr(saved.endpoints, mode)(images).numpy()
                 tally.seconds += time.perf_counter() - started
                 tally.add(targets, answers[mode])
-            rows = serialized.numpy(), np.asarray(images), targets, answers[card.served_mode]
+            rows = serialized, np.asarray(images), targets, answers[card.served_mode]
             for record, image, target, answer in zip(*rows, strict=True):
                 features = parse_example(record)
                 gallery.add(_file_name(features), image, target, answer)
@@ -91,7 +88,17 @@ def evaluate_records(
     )
 
 
-def _require_like_pixels(card: ModelCard, schema: ImageSchema) -> None:
+def batches_for(
+    saved: SavedModel, source: RecordFiles, schema: ImageSchema, batch_size: int = EVAL_BATCH_SIZE
+) -> Iterator[tuple[tf.Tensor, np.ndarray, np.ndarray]]:
+    """Images as the model's endpoints take them, with the dataset's own targets and records."""
+    batches = whole_images(source, schema, batch_size, saved.viewer.endpoint_scale, _PIXEL_BUDGET)
+    for images, targets, records in batches.prefetch(2):
+        yield _with_channels(images, saved.card.channels), targets.numpy(), records.numpy()
+
+
+def require_scorable(card: ModelCard, schema: ImageSchema) -> None:
+    require_same_task(card, schema.task)
     if schema.channels != card.channels and {schema.channels, card.channels} != {1, 3}:
         raise DataError(
             f"The model takes {card.channels} channels, but the dataset has {schema.channels}."

@@ -1,10 +1,14 @@
-"""How far a measured share may be from the true one."""
+"""How far a measured figure may be from the true one."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 _Z_95 = 1.959964
+_RESAMPLES = 400
 
 
 def wilson_interval(hits: int, count: int) -> tuple[float, float]:
@@ -14,3 +18,19 @@ def wilson_interval(hits: int, count: int) -> tuple[float, float]:
     centre = (hits + _Z_95**2 / 2) / (count + _Z_95**2)
     reach = _Z_95 * math.sqrt(hits * (count - hits) / count + _Z_95**2 / 4) / (count + _Z_95**2)
     return max(0.0, centre - reach), min(1.0, centre + reach)
+
+
+def paired_reach(
+    metric: Callable[[np.ndarray], float | None], first: np.ndarray, second: np.ndarray
+) -> float:
+    """Half the 95% interval of the difference in a metric, from two models' rows for each record.
+
+    Each resample takes the same records for both, so what makes an image hard cancels out.
+    """
+    chance, differences = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES):
+        drawn = chance.integers(len(first), size=len(first))
+        one, other = metric(first[drawn]), metric(second[drawn])
+        if one is not None and other is not None:
+            differences.append(one - other)
+    return _Z_95 * float(np.std(differences))

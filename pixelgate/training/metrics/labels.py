@@ -73,14 +73,19 @@ def _figures(targets: np.ndarray, probabilities: np.ndarray) -> Figures:
     """Means over the labels that some image has: no other has a recall or an average precision."""
     counts = _counts(targets, probabilities)
     labels = np.flatnonzero(counts.occurs)
-    averages = [_average_precision(targets[:, each], probabilities[:, each]) for each in labels]
     return {
-        "map": mean(np.array(averages)),
+        "map": mean_average_precision(targets, probabilities),
         "precision": mean(counts.precision[labels]),
         "recall": mean(counts.recall[labels]),
         "f1": mean(counts.f1[labels]),
         "min_recall": min(counts.recall[labels].tolist(), default=None),
     }
+
+
+def mean_average_precision(targets: np.ndarray, probabilities: np.ndarray) -> float | None:
+    labels = np.flatnonzero(targets.any(axis=0))
+    averages = [_average_precision(targets[:, each], probabilities[:, each]) for each in labels]
+    return mean(np.array(averages))
 
 
 def _average_precision(has_label: np.ndarray, probabilities: np.ndarray) -> float:

@@ -66,9 +66,13 @@ class PixelTally(Tally):
         return self._counts.never_predicted(self._classes)
 
 
+def mean_iou(counts: ClassCounts) -> float | None:
+    return mean(counts.iou[counts.occurs_or_is_predicted])
+
+
 def _figures(counts: ClassCounts) -> Figures:
     return {
-        "miou": mean(counts.iou[counts.occurs_or_is_predicted]),
+        "miou": mean_iou(counts),
         "pixel_accuracy": counts.accuracy,
         "min_iou": min(counts.iou[counts.occurs].tolist(), default=None),
         "min_recall": min(counts.recall[counts.occurs].tolist(), default=None),

@@ -1,19 +1,17 @@
-"""Builds the network that the options ask for, and gives it its first weights."""
+"""Builds the network that the options ask for."""
 
 from __future__ import annotations
 
 import keras
-import tensorflow as tf
 
-from pixelgate.core.errors import DataError, PixelgateError, require
+from pixelgate.core.errors import PixelgateError, require
 from pixelgate.training.networks import layers
 from pixelgate.training.networks.convnet import build_convnet
 from pixelgate.training.networks.mask_network import build_mask_network
 from pixelgate.training.networks.network import Network
 from pixelgate.training.networks.pretrained import build_pretrained
-from pixelgate.training.networks.user_files import import_model_fn, weights_file
+from pixelgate.training.networks.user_files import import_model_fn
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.saved.model_files import local_copy
 from pixelgate.training.tasks.base import Task
 
 _CUSTOM_RATE = 1e-3
@@ -47,27 +45,10 @@ def _call_model_fn(path: str, output_count: int, channels: int) -> keras.Model:
     return model
 
 
-def load_and_freeze(network: Network, options: TrainOptions) -> None:
+def freeze(network: Network, options: TrainOptions) -> None:
     """A user's model has no weights until it has run, so this comes after the probe."""
-    if options.init_weights:
-        _load_weights(network.model, options.init_weights)
     if options.train_only:
         layers.train_only(network.model, options.train_only)
     else:
         for layer in network.frozen:
             layers.freeze(layer)
-
-
-def _load_weights(model: keras.Model, path: str) -> None:
-    """`path` is a Keras weights file, or a model that pixelgate exported."""
-    file = weights_file(path)
-    try:
-        with local_copy(file) as local:
-            model.load_weights(local)
-    except (tf.errors.ResourceExhaustedError, MemoryError):
-        raise
-    except Exception as error:  # HDF5, zip and Keras each raise their own.
-        raise DataError(
-            f"The weights {path} did not load ({' '.join(str(error).split())[:300]}); give a "
-            ".weights.h5 or .keras file saved from the same architecture and number of outputs."
-        ) from None

@@ -15,17 +15,21 @@ from pixelgate.schemas.records.keys import newer_format
 from pixelgate.training.options import MODES
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
-from pixelgate.training.saved.model_files import version_names
+from pixelgate.training.saved.model_files import GRAPH_FILE, version_names
+from pixelgate.training.saved.origin import Origin
 from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.saved.typed_json import from_json
 
 MODEL_FORMAT_VERSION = 1
 CARD_FILE = "assets.extra/pixelgate.json"  # TensorFlow reserves this folder for other tools.
 WEIGHTS_FILE = "assets.extra/network.weights.h5"
+DATA_PROFILE_FILE = "assets.extra/profile.npz"
 _SAVED_MODEL_FILES = (
     "saved_model.pb", "fingerprint.pb", "variables/variables.index", "variables/variables.data-*",
 )  # fmt: skip
-MODEL_FOLDER = FolderKind("model", CARD_FILE, (WEIGHTS_FILE, *_SAVED_MODEL_FILES))
+MODEL_FOLDER = FolderKind(
+    "model", CARD_FILE, (WEIGHTS_FILE, DATA_PROFILE_FILE, *_SAVED_MODEL_FILES)
+)
 _MOMENT_ROUNDING = 0.01
 
 
@@ -49,6 +53,7 @@ class ModelCard:
     serve: str | None = None  # The served mode. A card that names none serves its widest view.
     target_moments: tuple[float, float] | None = None  # A number's mean and deviation.
     trained_with: str | None = None  # The devices and the precision.
+    origin: Origin | None = None
 
     @property
     def trained_on(self) -> PixelValues | None:
@@ -117,8 +122,15 @@ def find_model(path: files.PathLike) -> str:
 
 def newest_model(folder: str) -> str | None:
     """The newest version, if `folder` is a folder of numbered models."""
-    versions = [files.join(folder, name) for name in version_names(folder)]
-    return versions[-1] if versions and _is_model(versions[-1]) else None
+    return next(reversed(served_models(folder)), None)
+
+
+def served_models(folder: str) -> list[str]:
+    """The versions that are pixelgate's and whole, oldest first."""
+    versions = (files.join(folder, name) for name in version_names(folder))
+    return [
+        each for each in versions if _is_model(each) and files.is_file(files.join(each, GRAPH_FILE))
+    ]
 
 
 def _is_model(folder: str) -> bool:

@@ -9,10 +9,11 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from pixelgate.drift.profile import Profile
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.training.inputs.record_files import normalize
 from pixelgate.training.networks.probing import Logits
-from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
+from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, WEIGHTS_FILE, ModelCard
 from pixelgate.training.saved.model_files import copy_model
 from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.serving.requests import decode_request
@@ -22,7 +23,7 @@ BY_POSITION = "class_map"  # The endpoint that gives the network's outputs at ev
 _GLOBAL_POOLING = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
 
 
-def export(logits: Logits, viewer: Viewer, card: ModelCard, folder: str) -> None:
+def export(logits: Logits, viewer: Viewer, card: ModelCard, profile: Profile, folder: str) -> None:
     """Beside `serving_default`, each mode is an endpoint that takes images in [0, 1].
 
     The evaluator calls those endpoints, so it scores the very graph that is served.
@@ -61,6 +62,7 @@ def export(logits: Logits, viewer: Viewer, card: ModelCard, folder: str) -> None
     with tempfile.TemporaryDirectory() as local:  # HDF5 cannot write to a bucket.
         archive.write_out(local, verbose=False)
         card.save(local)
+        profile.save(os.path.join(local, DATA_PROFILE_FILE))
         logits.model.save_weights(os.path.join(local, WEIGHTS_FILE))
         copy_model(local, folder)
 

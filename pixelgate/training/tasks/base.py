@@ -21,6 +21,7 @@ from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.galleries import Gallery
 
 Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
+PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Task(abc.ABC):
@@ -111,6 +112,22 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         """From a dataset's targets to the model's. Either step may raise DataError."""
+
+    def shared_with(self, rival: Task) -> Task | None:
+        """The part of this task on which both models can be scored, if there is one."""
+        return self
+
+    @abc.abstractmethod
+    def pairing_rows(self, shared: Any, schema: ImageSchema) -> PairingRows:
+        """What `main_metric` needs of each record, when only the `shared` task counts.
+
+        It is made from the dataset's own targets and this model's answers. A record that does not
+        count has NaN.
+        """
+
+    @abc.abstractmethod
+    def main_metric(self, rows: np.ndarray) -> float | None:
+        """Of any selection of those rows."""
 
     @abc.abstractmethod
     def new_tally(self) -> Tally: ...

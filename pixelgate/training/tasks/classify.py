@@ -12,7 +12,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.classes import ClassTally
-from pixelgate.training.tasks.base import Tensor
+from pixelgate.training.tasks.base import PairingRows, Tensor
 from pixelgate.training.tasks.galleries import Gallery, MostConfident
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -100,6 +100,19 @@ class Classify(TaskWithClasses):
             return ids
 
         return to_model_ids
+
+    def pairing_rows(self, shared: Classify, schema: ImageSchema) -> PairingRows:
+        """Whether the likeliest of the shared classes is the true one."""
+        shared_ids, columns = shared.model_ids(schema), self.ids_of(shared.classes)
+
+        def rows(targets: np.ndarray, answers: np.ndarray) -> np.ndarray:
+            is_hit = answers[:, columns].argmax(axis=1) == shared_ids[targets]
+            return np.where(shared_ids[targets] == UNKNOWN, np.nan, is_hit)[:, None]
+
+        return rows
+
+    def main_metric(self, rows: np.ndarray) -> float | None:
+        return float(rows.mean())
 
     def new_tally(self) -> ClassTally:
         return ClassTally(self.classes)

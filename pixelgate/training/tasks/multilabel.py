@@ -11,8 +11,8 @@ import numpy as np
 from pixelgate.core.errors import require
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.metrics.labels import THRESHOLD, LabelTally
-from pixelgate.training.tasks.base import Tensor
+from pixelgate.training.metrics.labels import THRESHOLD, LabelTally, mean_average_precision
+from pixelgate.training.tasks.base import PairingRows, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     LEAST_PROBABILITY,
@@ -113,6 +113,22 @@ class Multilabel(TaskWithClasses):
             return columns
 
         return to_model_columns
+
+    def pairing_rows(self, shared: Multilabel, schema: ImageSchema) -> PairingRows:
+        """The targets and then the probabilities of the shared labels."""
+        shared_ids, columns = shared.model_ids(schema), self.ids_of(shared.classes)
+        is_shared = shared_ids != UNKNOWN
+
+        def rows(targets: np.ndarray, answers: np.ndarray) -> np.ndarray:
+            known = np.zeros((len(targets), shared.output_count), np.float32)
+            known[:, shared_ids[is_shared]] = targets[:, is_shared]
+            return np.hstack([known, answers[:, columns]])
+
+        return rows
+
+    def main_metric(self, rows: np.ndarray) -> float | None:
+        targets, probabilities = np.hsplit(rows, 2)
+        return mean_average_precision(targets > 0, probabilities)
 
     def new_tally(self) -> LabelTally:
         return LabelTally(self.classes)

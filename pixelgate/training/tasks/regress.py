@@ -14,7 +14,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.values import ValueTally
 from pixelgate.training.recipe import Habits
 from pixelgate.training.saved.model_card import ModelCard
-from pixelgate.training.tasks.base import Task, Tensor
+from pixelgate.training.tasks.base import PairingRows, Task, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
@@ -100,6 +100,12 @@ class Regress(Task):
 
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         return lambda targets: targets
+
+    def pairing_rows(self, shared: Regress, schema: ImageSchema) -> PairingRows:
+        return lambda targets, answers: np.abs(answers - targets.astype(float))[:, None]
+
+    def main_metric(self, rows: np.ndarray) -> float | None:
+        return float(rows.mean())
 
     def new_tally(self) -> ValueTally:
         return ValueTally()

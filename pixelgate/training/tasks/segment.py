@@ -15,9 +15,10 @@ from pixelgate.core.errors import DataError, require
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.metrics.pixels import PixelTally
+from pixelgate.training.metrics.class_counts import ClassCounts
+from pixelgate.training.metrics.pixels import PixelTally, mean_iou
 from pixelgate.training.recipe import Habits
-from pixelgate.training.tasks.base import Tensor
+from pixelgate.training.tasks.base import PairingRows, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -113,6 +114,24 @@ class Segment(TaskWithClasses):
             return ids
 
         return to_model_ids
+
+    def pairing_rows(self, shared: Segment, schema: ImageSchema) -> PairingRows:
+        """The counts of each shared class. A pixel of any other class is ignored."""
+        count = shared.output_count
+        shared_ids = np.full(IGNORE + 1, UNKNOWN, np.int16)
+        shared_ids[: len(schema.classes)] = shared.model_ids(schema)
+        of_answer = np.full(self.output_count, count, np.int16)  # One more id, for all others.
+        of_answer[self.ids_of(shared.classes)] = range(count)
+
+        def row(mask: np.ndarray, answer: np.ndarray) -> np.ndarray:
+            is_scored = (actual := shared_ids[mask]) != UNKNOWN
+            counts = ClassCounts.of(actual[is_scored], of_answer[answer[is_scored]], count + 1)
+            return np.concatenate([each[:count] for each in dataclasses.astuple(counts)])
+
+        return lambda masks, answers: np.array(list(map(row, masks, answers)), float)
+
+    def main_metric(self, rows: np.ndarray) -> float | None:
+        return mean_iou(ClassCounts(*np.split(rows.sum(axis=0), 3)))
 
     def new_tally(self) -> PixelTally:
         return PixelTally(self.classes)

@@ -55,6 +55,15 @@ class TaskWithClasses(Task):
         ids_by_name = {name: number for number, name in enumerate(self.classes)}
         return np.array([ids_by_name.get(name, UNKNOWN) for name in schema.classes], np.int32)
 
+    def shared_with(self, rival: Any) -> TaskWithClasses | None:
+        known = set(rival.classes)
+        shared = [name for name in self.classes if name in known]
+        return type(self)(shared) if shared else None
+
+    def ids_of(self, classes: Sequence[str]) -> list[int]:
+        ids_by_name = {name: number for number, name in enumerate(self.classes)}
+        return [ids_by_name[name] for name in classes]
+
     def unknown_classes(self, schema: ImageSchema) -> DataError:
         """A class that the model lacks does no harm until a record has it."""
         unknown = listed(name for name in schema.classes if name not in self.classes)

@@ -1,0 +1,78 @@
+"""What DriftGate compares with: other examples, a dataset, or the data of a model."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+from pixelgate.components.common import whole_folders
+from pixelgate.components.schema_gen import joint_schema_text
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.drift.profile import Profile
+from pixelgate.drift.profiling import profile_dataset
+from pixelgate.history.store import stored_runs
+from pixelgate.reports.drift_page import Side
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, ModelCard, find_model
+from pixelgate.training.saved.versions import identity
+
+
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    profile: Profile
+    side: Side
+    is_of_model: bool = False  # A model knows nothing of a test split.
+
+
+def of_examples(examples: list[Any]) -> Baseline:
+    schema = ImageSchema.from_text(joint_schema_text(examples))
+    folders = whole_folders(examples)
+    name = ", ".join(each.uri for each in examples)
+    return Baseline(profile_dataset(folders, schema), Side(name, folders, schema))
+
+
+def of_path(path: str) -> Baseline:
+    """Of a converted dataset, or of a model."""
+    if Manifest.find(path) is None:
+        return of_model(find_model(path))
+    schema = ImageSchema.load(path)
+    return Baseline(profile_dataset(path, schema), Side(path, [path], schema))
+
+
+def of_model(model: str, dataset: str | None = None) -> Baseline:
+    """A model of release 1 carries no profile, and so needs its `dataset`."""
+    origin, name = ModelCard.load(model).origin, f"the model {model}"
+    if origin is None:
+        if not (dataset and Manifest.find(dataset)):
+            raise DataError(f"The model {model} does not say what it was trained on.")
+        whole = of_path(dataset)
+        return Baseline(whole.profile.without_test(), whole.side._replace(name=name), True)
+    if not files.is_file(path := files.join(model, DATA_PROFILE_FILE)):
+        raise DataError(f"The model {model} has lost its {DATA_PROFILE_FILE}.")
+    side = Side(name)
+    with contextlib.suppress(DataError):  # Its records only serve as examples on the page.
+        side = Side(name, origin.datasets, ImageSchema.load(origin.datasets[0]))
+    return Baseline(Profile.load(path), side, True)
+
+
+def data_digest(model: str) -> str | None:
+    with contextlib.suppress(DataError):
+        if origin := ModelCard.load(model).origin:
+            return origin.data
+    return None
+
+
+def dataset_in_store(store: Any, model: str) -> str:
+    """What `create_pipeline` trained a model on, or "" if ML Metadata does not know."""
+    wanted = identity(model)
+    for run in stored_runs(store):
+        trained, examples = (
+            run.output("Trainer", "model"),
+            run.output("ImageExampleGen", "examples"),
+        )
+        if trained and examples and identity(files.join(trained.uri, "Format-Serving")) == wanted:
+            return str(examples.uri)
+    return ""

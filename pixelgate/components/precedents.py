@@ -1,0 +1,65 @@
+"""Finds what ImageExampleGen made before, for its next conversion to go on from."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from collections.abc import Sequence
+
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.schemas.datasets.manifest import MANIFEST_FILE, Manifest
+from pixelgate.sources.precedent import Precedent
+from pixelgate.training.saved.model_card import ModelCard, newest_model
+from pixelgate.training.saved.model_files import is_version_name, version_names
+
+
+def previous_dataset(uri: str) -> str | None:
+    """Except on Kubeflow, a step's outputs lie side by side in numbered folders."""
+    folder, name = posixpath.split(uri)
+    siblings = (
+        [files.join(folder, each) for each in version_names(folder)]
+        if is_version_name(name)
+        else []
+    )
+    written = {
+        each: files.info(marker).modified
+        for each in reversed(siblings)
+        if files.is_file(marker := files.join(each, MANIFEST_FILE))
+    }
+    return next(
+        (
+            each
+            for each in sorted(written, key=written.__getitem__, reverse=True)
+            if _manifest(each)
+        ),
+        None,
+    )
+
+
+def of_series(previous: str | None, serving: str | None) -> Precedent:
+    """Where the live model and the previous dataset number classes differently, the model wins."""
+    classes = _classes(previous)
+    datasets = [previous] if previous else []
+    with contextlib.suppress(DataError):  # The evaluator reports a damaged live model.
+        card = ModelCard.load(live) if serving and (live := newest_model(serving)) else None
+        if card and not (classes and set(classes).isdisjoint(card.classes)):
+            classes = [*card.classes, *classes]
+            datasets += filter(_manifest, card.origin.datasets if card.origin else ())
+    return Precedent(list(dict.fromkeys(classes)), list(dict.fromkeys(datasets)))
+
+
+def of_spans(previous: str | None) -> Precedent:
+    """Spans share their classes, but one name in two of them is seldom one image."""
+    return Precedent(_classes(previous), is_span=True)
+
+
+def _classes(dataset: str | None) -> Sequence[str]:
+    manifest = _manifest(dataset) if dataset else None
+    return manifest.classes if manifest else ()
+
+
+def _manifest(dataset: str) -> Manifest | None:
+    with contextlib.suppress(DataError):
+        return Manifest.find(dataset)
+    return None

@@ -1,0 +1,63 @@
+"""What the earlier conversions of a dataset oblige the next one to."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, listed
+
+
+@dataclasses.dataclass(frozen=True)
+class Precedent:
+    """Classes keep their ids, and images keep their splits."""
+
+    classes: Sequence[str] = ()  # In the order of their ids.
+    datasets: Sequence[str] = ()  # Those that give the splits, the newest first.
+    is_span: bool = False  # One part of a larger dataset, which need not have every class.
+
+    def class_order(self, found: Sequence[str]) -> Sequence[str]:
+        """A source with none of the earlier classes is another problem, and starts anew."""
+        if not self.is_span and set(found).isdisjoint(self.classes):
+            return found
+        return list(dict.fromkeys([*self.classes, *found]))
+
+    def warnings(self, classes: Sequence[str], used: Sequence[str]) -> Iterator[Finding]:
+        """`classes` are the new dataset's, of which `used` have images."""
+        known, present = set(self.classes), set(used)
+        if known and classes and known.isdisjoint(classes):
+            yield Finding(
+                Code.CLASS_IDS_MOVED,
+                f"None of the earlier classes is left ({listed(self.classes)}), so the ids start "
+                "again from 0.",
+                "tell the model's clients, or use another output folder for another problem.",
+                len(known),
+            )
+            return
+        yield from moved_ids(
+            self.classes, classes, "put the schema's classes in the earlier order."
+        )
+        gone = [name for name in classes if name in known and name not in present]
+        if gone and not self.is_span:
+            yield Finding(
+                Code.CLASS_WITHOUT_IMAGES,
+                f"The source has no image of {listed(gone)}. Each keeps its id and its output.",
+                "add images of each, or give a --schema that lists the classes anew.",
+                len(gone),
+            )
+
+
+def moved_ids(before: Sequence[str], after: Sequence[str], fix: str) -> Iterator[Finding]:
+    new_ids = {name: number for number, name in enumerate(after)}
+    moves = [
+        f"{name!r} from {old} to {new_ids[name]}"
+        for old, name in enumerate(before)
+        if new_ids.get(name, old) != old
+    ]
+    if moves:
+        message = (
+            f"{len(moves):,} classes have other ids than in the earlier dataset, such as "
+            f"{' and '.join(moves[:2])}. Whatever goes by id will mix them up."
+        )
+        yield Finding(Code.CLASS_IDS_MOVED, message, fix, len(moves))
