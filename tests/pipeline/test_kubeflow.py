@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 from pixelgate.schemas import ImageSchema
+from pixelgate.sources import convert
+from pixelgate.training import TrainOptions, train
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from tests.pipeline.launchers import OpenSource, Vertex
 from tests.support import ROOT, write_images
@@ -44,6 +47,7 @@ def test_the_kfp_sdk_loads_the_spec(tmp_path, cli):
     spec, platform = yaml.safe_load_all((tmp_path / "spec.yaml").read_text())
     tasks, executors = pipeline.pipeline_spec.root.dag.tasks, spec["deploymentSpec"]["executors"]
     assert all("SchemaGate" in tasks[name].dependent_tasks for name in ("Transform", "Trainer"))
+    assert "DriftGate" in tasks["Trainer"].dependent_tasks
     assert [name for name in tasks if not tasks[name].caching_options.enable_cache] == [
         "ImageExampleGen"
     ]
@@ -110,6 +114,9 @@ def test_every_task_runs_to_a_pushed_model(shapes, tmp_path, cli, image, kind):
     evaluator = launcher.outputs["DenseEvaluator"]
     assert "top-1 on" in launcher.path(evaluator["report"]["uri"]).read_text()
     assert 0 < evaluator["metrics"]["metadata"]["dense_top1"] <= 1
+    if kind is Vertex:  # Its latest-blessed resolver asks for the model of this name.
+        name = launcher.outputs["Trainer"]["model"]["name"]
+        assert evaluator["blessing"]["metadata"]["current_model_id"] == name
 
 
 @pytest.mark.slow
@@ -135,3 +142,26 @@ def test_a_breach_fails_the_gate_and_the_trainer_never_starts(tmp_path, cli, ima
         ["ImageExampleGen", "ImageSchemaGen", "SchemaGate"],
     )
     assert "dtype-mismatch: 24 of 24 records" in last.stderr
+
+
+@pytest.mark.slow
+def test_the_second_week_finds_the_live_model_in_the_push_destination(shapes, tmp_path, cli, image):
+    flags = ["--baseline=latest", "--init-weights=latest", "--crop-size=12", "--epochs=1"]
+    source = shutil.copytree(shapes, tmp_path / "source", ignore=shutil.ignore_patterns("cross"))
+    convert(source, tmp_path / "data")
+    live = train(tmp_path / "data", tmp_path / "first", TrainOptions(epochs=1, crop_size=12))
+    live = str(shutil.copytree(live, tmp_path / "pushed/1"))
+    spec = compiled(cli, tmp_path, "--pipeline-root", OpenSource.root, *flags)
+    parameters = {"source": str(shapes), "push_destination": str(tmp_path / "pushed")}
+    launcher = OpenSource(spec, tmp_path, image, parameters)
+    last = launcher.run()
+    assert last.returncode == 0, last.stderr[-3000:]
+
+    def output(task, key):
+        return launcher.path(launcher.outputs[task][key]["uri"])
+
+    card = ModelCard.load(find_model(output("Trainer", "model")))
+    assert (card.classes, card.origin.started_from) == (["ring", "star", "triangle", "cross"], live)
+    assert json.loads((output("DriftGate", "drift") / "drift.json").read_text())["added"] == 40
+    summary = json.loads((output("DenseEvaluator", "evaluation") / "metrics.json").read_text())
+    assert "the live model's" in summary["verdict"]

@@ -29,6 +29,7 @@ STEPS = [
     "ImageExampleGen",
     "ImageSchemaGen",
     "SchemaGate",
+    "DriftGate",
     "Transform",
     "Trainer",
     "DenseEvaluator",
@@ -98,7 +99,7 @@ def test_a_folder_becomes_a_pushed_model_and_the_cache_follows_changes(shapes, t
     assert cli("run", source, *flags).json == {**result, "cached": STEPS}
 
     rival = cli("run", source, *flags, "--baseline", result["model"])
-    assert (rival.code, rival.json["pushed"], rival.json["cached"]) == (0, False, STEPS[:5])
+    assert (rival.code, rival.json["pushed"], rival.json["cached"]) == (0, False, STEPS[:-2])
     assert "does not beat the baseline" in rival.json["verdict"]
     assert rival.json["model"].endswith("Format-Serving")
     assert len(os.listdir(out / "serving")) == 1
@@ -145,7 +146,7 @@ def test_the_newest_version_is_the_model_of_the_last_run(tmp_path, cli):
     first, _ = run(1)
     run(2)
     again, cached = run(1)
-    assert (cached, snapshot(again)) == (STEPS[:-1], snapshot(first))
+    assert (cached, snapshot(again)) == (STEPS[:-2], snapshot(first))
     assert (run(1), len(os.listdir(serving))) == ((again, STEPS), 4)
     shutil.rmtree(again)
     assert run(1)[0] != again

@@ -2,13 +2,14 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from pixelgate.sources import ConvertOptions
 from pixelgate.sources.conversion import write_dataset
 from pixelgate.sources.layouts.recognise import recognise
 from pixelgate.sources.precedent import Precedent
-from tests.support import by_name, encode, make_folder, picture
+from tests.support import by_name, encode, make_folder
 
 
 class Series:
@@ -18,7 +19,8 @@ class Series:
         self._seeds = iter(range(10**6))
 
     def add(self, *names):
-        make_folder(self.source, {name: encode(picture(next(self._seeds), 8, 8)) for name in names})
+        noise = np.random.default_rng(next(self._seeds)).integers(256, size=(len(names), 8, 8, 3))
+        make_folder(self.source, dict(zip(names, map(encode, noise.astype(np.uint8)), strict=True)))
 
     def convert(self, **options):
         """Gives the names of the eval images."""

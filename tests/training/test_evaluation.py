@@ -138,8 +138,8 @@ def test_an_unknown_class_is_refused(shapes_model, tmp_path):
 
 
 def test_blessing(evaluation):
-    def verdict(*texts, min_top1=0, baseline=None):
-        return judge(evaluation, parse_requirements(texts, min_top1), baseline)
+    def verdict(*texts, min_top1=0):
+        return judge(evaluation, parse_requirements(texts, min_top1))
 
     top1, recall = (evaluation.metrics["dense"][name] for name in ("top1", "min_recall"))
     assert verdict()[0] and verdict(f"min_recall>={recall}", f" TOP1 <= {top1}", min_top1=top1)[0]
@@ -148,10 +148,6 @@ def test_blessing(evaluation):
         f"dense top-1 {top1:.4f} is below the threshold of {top1 + 0.001:g}",
     )
     assert verdict("f1<=0.1")[1].endswith("is above the limit of 0.1")
-    assert verdict(baseline=evaluation) == (
-        False,
-        f"dense top-1 {top1:.4f} does not beat the baseline's {top1:.4f}",
-    )
 
 
 def test_intervals_equal_scipys():
