@@ -15,9 +15,9 @@ from pixelgate.drift.profile import Profile
 from pixelgate.drift.shifts import Shift, find_shift, matching_weights, proven_rises
 from pixelgate.drift.topics import COLOUR, NATURALNESS, SWAPS, TOPICS, Gauge, Topic
 
-# The chance of any alarm where nothing has changed. Class shares get as much of it as one topic.
-_ALARM_RATE = 0.02
-_RATE_OF_EACH = _ALARM_RATE / (len(TOPICS) + 1)
+# The chances of an alarm where nothing has changed. They add up to 2%, which is an upper bound.
+_RISE_RATE, _FALL_RATE = 0.006, 0.002  # Of a class's share.
+_RATE_OF_EACH = 0.012 / len(TOPICS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +93,8 @@ def _read(topic: Topic, old: Profile, weights: np.ndarray, new: Profile, noun: s
         else:
             before, after = old.column(gauge.column), new.column(gauge.column)
         reading = Reading(topic, gauge, before, after)
-        shift = find_shift(before, weights, after, _RATE_OF_EACH / len(topic.gauges))
+        rate = _RATE_OF_EACH / len(topic.gauges)
+        shift = find_shift(before, weights, after, rate, gauge.tolerance)
         if shift and (finding := _finding(reading, weights, shift, noun)):
             return dataclasses.replace(reading, shift=shift, finding=finding)
         quiet.append(reading)
@@ -127,9 +128,8 @@ def _class_shares(old: Profile, new: Profile, noun: str) -> Iterator[Finding]:
         return
     before = np.array(list(known.values())) / len(old)
     after = np.array([counts.get(name, 0) for name in known]) / len(new)
-    rate = _RATE_OF_EACH / (2 * len(known))
-    rises = proven_rises(before, len(old), after, len(new), rate)
-    falls = proven_rises(1 - before, len(old), 1 - after, len(new), rate)
+    rises = proven_rises(before, len(old), after, len(new), _RISE_RATE / len(known))
+    falls = proven_rises(1 - before, len(old), 1 - after, len(new), _FALL_RATE / len(known))
     if shifted := [*_largest_first(rises), *_largest_first(falls)]:
         names = list(known)
         shares = [

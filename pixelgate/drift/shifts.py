@@ -31,8 +31,23 @@ class Shift:
     new_share: float
 
 
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    """How far values may move without that being drift."""
+
+    share: float = 0  # Of the value.
+    amount: float = 0
+
+    def at(self, value: float) -> float:
+        return self.share * abs(value) + self.amount
+
+
 def find_shift(
-    old: np.ndarray, weights: np.ndarray, new: np.ndarray, alarm_rate: float
+    old: np.ndarray,
+    weights: np.ndarray,
+    new: np.ndarray,
+    alarm_rate: float,
+    tolerance: Tolerance = Tolerance(),
 ) -> Shift | None:
     """The largest shift that chance explains less often than `alarm_rate`. NaN is left out."""
     is_counted = ~np.isnan(old) & (weights > 0)
@@ -41,15 +56,21 @@ def find_shift(
         return None
     cuts = np.quantile(np.concatenate([old, new]), _QUANTILES, method="nearest")
     events = [(is_higher, cut) for cut in np.unique(cuts) for is_higher in (False, True)]
-    old_shares, new_shares = (
-        np.array([np.average(_beyond(values, *event), weights=each) for event in events])
-        for values, each in ((old, weights), (new, None))
+
+    def old_share(is_higher: bool, cut: float, slack: float = 0) -> float:
+        moved = old + slack if is_higher else old - slack
+        return float(np.average(_beyond(moved, is_higher, cut), weights=weights))
+
+    tolerated = np.array(
+        [old_share(is_higher, cut, tolerance.at(cut)) for is_higher, cut in events]
     )
+    new_shares = np.array([_beyond(new, *event).mean() for event in events])
     old_count = weights.sum() ** 2 / np.square(weights).sum()  # What uneven weights leave of them.
-    effects = proven_rises(old_shares, old_count, new_shares, len(new), alarm_rate / len(events))
+    effects = proven_rises(tolerated, old_count, new_shares, len(new), alarm_rate / len(events))
     best = int(effects.argmax())
-    is_higher, cut = events[best]
-    return Shift(is_higher, cut, old_shares[best], new_shares[best]) if effects[best] else None
+    return (
+        Shift(*events[best], old_share(*events[best]), new_shares[best]) if effects[best] else None
+    )
 
 
 def proven_rises(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
+from pixelgate.drift.shifts import Tolerance
 
 
 class Gauge(NamedTuple):
@@ -12,6 +13,8 @@ class Gauge(NamedTuple):
     title: str  # Completes "of them have ... of 0.2 or less".
     lower: str  # Completes "The new images ...", as does the next.
     higher: str
+    # Photos come in series, which differ a little from each other without any harm.
+    tolerance: Tolerance = Tolerance()
 
 
 class Topic(NamedTuple):
@@ -21,6 +24,8 @@ class Topic(NamedTuple):
     gauges: tuple[Gauge, ...]
     fix: str
 
+
+_SLIGHT, _SOME, _CAST = Tolerance(share=0.05), Tolerance(share=0.15), Tolerance(amount=0.03)
 
 NATURALNESS = "naturalness"  # No column of a profile, but learnt from two.
 
@@ -37,21 +42,21 @@ SWAPS = Topic(
 COLOUR = Topic(
     Code.COLOUR_DRIFT,
     (
-        Gauge("warmth", "an excess of red over blue", "are bluer", "are redder"),
-        Gauge("tint", "an excess of green", "are more magenta", "are greener"),
-        Gauge("saturation", "a saturation", "are paler", "are more colourful"),
+        Gauge("warmth", "an excess of red over blue", "are bluer", "are redder", _CAST),
+        Gauge("tint", "an excess of green", "are more magenta", "are greener", _CAST),
+        Gauge("saturation", "a saturation", "are paler", "are more colourful", _SOME),
     ),
     "check the camera's white balance, the lighting and any filter.",
 )
 TOPICS = (
     Topic(
         Code.SIZE_DRIFT,
-        (Gauge("size", "a mean side in pixels", "are smaller", "are larger"),),
+        (Gauge("size", "a mean side in pixels", "are smaller", "are larger", _SOME),),
         "check the camera's resolution, whether thumbnails were fetched, and --max-size.",
     ),
     Topic(
         Code.ASPECT_DRIFT,
-        (Gauge("aspect", "a ratio of width to height", "are taller", "are wider"),),
+        (Gauge("aspect", "a ratio of width to height", "are taller", "are wider", _SOME),),
         "check whether they were turned, cropped or stretched.",
     ),
     Topic(
@@ -66,27 +71,39 @@ TOPICS = (
     Topic(
         Code.BRIGHTNESS_DRIFT,
         (
-            Gauge("brightness", "a brightness", "are darker", "are brighter"),
-            Gauge("highlights", "highlights", "are darker", "are brighter"),
+            Gauge("brightness", "a brightness", "are darker", "are brighter", _SLIGHT),
+            Gauge("highlights", "highlights", "are darker", "are brighter", _SLIGHT),
         ),
         "check the exposure and the lighting, and how the pixels were scaled.",
     ),
     Topic(
         Code.CONTRAST_DRIFT,
-        (Gauge("contrast", "a contrast", "have less contrast", "have more contrast"),),
+        (Gauge("contrast", "a contrast", "have less contrast", "have more contrast", _SOME),),
         "check for haze, a dirty lens or another gamma.",
     ),
     COLOUR,
     Topic(
         Code.SHARPNESS_DRIFT,
-        (Gauge("sharpness", "a sharpness", "are more blurred", "are sharper or noisier"),),
+        (Gauge("sharpness", "a sharpness", "are more blurred", "are sharper or noisier", _SLIGHT),),
         "check the focus, and whether they were resized or filtered.",
     ),
     Topic(
         Code.COMPRESSION_DRIFT,
         (
-            Gauge("jpeg_quality", "a JPEG quality", "are more compressed", "are less compressed"),
-            Gauge("blockiness", "JPEG artefacts", "are less compressed", "are more compressed"),
+            Gauge(
+                "jpeg_quality",
+                "a JPEG quality",
+                "are more compressed",
+                "are less compressed",
+                _SLIGHT,
+            ),
+            Gauge(
+                "blockiness",
+                "JPEG artefacts",
+                "are less compressed",
+                "are more compressed",
+                _SLIGHT,
+            ),
         ),
         "check whether something saves them again on their way, as chat programs do.",
     ),

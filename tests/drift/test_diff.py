@@ -90,7 +90,8 @@ def test_more_of_one_class_is_no_change_of_colour(flowers, old, tmp_path, cli):
     ran = cli("diff", old / "data", grown(old, tmp_path, as_jpegs(more)), "--json")
     assert findings(ran).keys().isdisjoint({"colour-drift", "swapped-channels"})
     assert (
-        "'sunflowers' is in 100% of the new images, against 20%" in findings(ran)["class-share-drift"]["message"]
+        "'sunflowers' is in 100% of the new images, against 20%"
+        in findings(ran)["class-share-drift"]["message"]
     )
 
 
