@@ -63,6 +63,7 @@ def run_locally(pipeline: Any, live: str | None = None) -> RunResult:
     store_path = pipeline.metadata_connection_config.sqlite.filename_uri
     if open_store(store_path) is None:
         _set_aside(pipeline.pipeline_info.pipeline_root)
+    live_data = data_digest(live) if live else None  # It may be pruned by the end.
     name = f"{datetime.datetime.now().isoformat()}-{uuid.uuid4().hex[:8]}"
     try:
         _run(pipeline, name)
@@ -70,14 +71,14 @@ def run_locally(pipeline: Any, live: str | None = None) -> RunResult:
         note_failure(open_store(store_path), name, _in_brief(error))
         raise
     run = next(each for each in stored_runs(open_store(store_path)) if each.name == name)
-    return _result(run, live)
+    return _result(run, live_data)
 
 
 def _in_brief(error: PixelgateError) -> str:
     return ", ".join(each.code for each in error.findings) or error.message
 
 
-def _result(run: StoredRun, live: str | None) -> RunResult:
+def _result(run: StoredRun, live_data: str | None) -> RunResult:
     evaluation = run.output("DenseEvaluator", "evaluation").uri
     summary = json.loads(files.read(files.join(evaluation, METRICS_FILE)))
     of_model = [Finding(**each) for each in summary.pop("warnings")]
@@ -85,7 +86,7 @@ def _result(run: StoredRun, live: str | None) -> RunResult:
     summary["verdict"] = text_of(push, REFUSAL) or summary["verdict"]
     served = text_of(push, "pushed_destination")
     manifest = _manifest(run)
-    changes, of_drift, drift_report = _drift(run.output("DriftGate", "drift").uri, live)
+    changes, of_drift, drift_report = _drift(run.output("DriftGate", "drift").uri, live_data)
     return RunResult(
         model=find_model(served or run.output("Trainer", "model").uri),
         pushed=bool(served),
@@ -113,10 +114,10 @@ def _manifest(run: StoredRun) -> Manifest | None:
     return manifest and dataclasses.replace(manifest, reused=reused)
 
 
-def _drift(uri: str, live: str | None) -> tuple[dict[str, int], list[Finding], str | None]:
+def _drift(uri: str, live_data: str | None) -> tuple[dict[str, int], list[Finding], str | None]:
     """A cached finding is old news once the live model has this very data."""
     changes, findings = read_drift(uri)
-    if live is None or changes.pop("data") == data_digest(live):
+    if changes.pop("data") == live_data:
         return {}, [], None
     return changes, findings, files.join(uri, DRIFT_PAGE_FILE) if changes else None
 

@@ -107,6 +107,7 @@ def test_the_paired_interval_is_that_of_the_mean_difference():
     first, second = (hardness + chance.normal(0, 0.1, (500, 1)) for _ in range(2))
     expected = 1.96 * np.std(first - second) / 500**0.5
     assert paired_reach(np.mean, first, second) == pytest.approx(expected, rel=0.1)
+    assert 0.05 < paired_reach(np.mean, np.ones(30), np.ones(30), is_share=True) < 0.12
 
 
 def test_labels_and_masks_count_only_shared_classes(tmp_path):
@@ -116,7 +117,7 @@ def test_labels_and_masks_count_only_shared_classes(tmp_path):
     def scored(kind, targets, answers):
         schema = write_dataset(tmp_path / kind.name, kind.name)[1]
         shared = kind(own).shared_with(kind(rival))
-        return shared.main_metric(kind(own).pairing_rows(shared, schema)(targets, answers))
+        return shared.main_figure(kind(own).pairing_rows(shared, schema)(targets, answers))
 
     targets, answers = chance.integers(2, size=(40, 3)), chance.random((40, 3))
     expected = metrics.average_precision_score(targets[:, [2, 0]], answers[:, [0, 2]])

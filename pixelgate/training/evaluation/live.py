@@ -57,4 +57,6 @@ def compare_with_live(
 
 
 def _sentence(pairing: Pairing) -> str:
-    return pairing.sentence(f"the live model (version {posixpath.basename(pairing.rival_model)})")
+    return pairing.sentence(
+        f"the model to beat (version {posixpath.basename(pairing.rival_model)})"
+    )

@@ -30,10 +30,10 @@ def pair(saved: SavedModel, rival_path: str, records: files.Paths, schema: Image
         own, other = (_rows(each, shared, source, schema) for each in (saved, rival))
     is_counted = ~np.isnan(own).any(axis=1)
     own, other = own[is_counted], other[is_counted]
-    figures = [shared.main_metric(each) if len(each) else None for each in (own, other)]
+    figures = [shared.main_figure(each) if len(each) else None for each in (own, other)]
     if figures[0] is None or figures[1] is None or not np.isfinite(figures[1]):
         raise DataError(f"The model {rival_path} has no score on any record of a shared class.")
-    reach = paired_reach(shared.main_metric, own, other)
+    reach = paired_reach(shared.main_figure, own, other, shared.tally.main_metric().is_share)
     difference = figures[0] - figures[1]
     classes = shared.card_fields()["classes"]
     return Pairing(

@@ -64,8 +64,7 @@ class Pairing:
 
     @property
     def metric(self) -> Metric:
-        tally = TASKS[self.task].tally
-        return tally.metrics[tally.main_name()]
+        return TASKS[self.task].tally.main_metric()
 
     @property
     def is_better(self) -> bool:

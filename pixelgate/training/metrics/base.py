@@ -64,6 +64,10 @@ class Tally(abc.ABC):
     def main_name(cls) -> str:
         return next(iter(cls.metrics))
 
+    @classmethod
+    def main_metric(cls) -> Metric:
+        return cls.metrics[cls.main_name()]
+
     def to_json(self) -> dict[str, Any]:
         others = {"constant_guess": self.constant_guess(), "seconds": self.seconds}
         return {**self.figures(), **others, **self.details()}

@@ -21,7 +21,10 @@ def wilson_interval(hits: int, count: int) -> tuple[float, float]:
 
 
 def paired_reach(
-    metric: Callable[[np.ndarray], float | None], first: np.ndarray, second: np.ndarray
+    metric: Callable[[np.ndarray], float | None],
+    first: np.ndarray,
+    second: np.ndarray,
+    is_share: bool = False,
 ) -> float:
     """Half the 95% interval of the difference in a metric, from two models' rows for each record.
 
@@ -33,4 +36,7 @@ def paired_reach(
         one, other = metric(first[drawn]), metric(second[drawn])
         if one is not None and other is not None:
             differences.append(one - other)
-    return _Z_95 * float(np.std(differences))
+    # Two models that agree on a few records may still differ, so a share is given one more
+    # disagreement each way.
+    unseen = 2 / (len(first) + 2) ** 2 if is_share else 0
+    return _Z_95 * math.sqrt(float(np.var(differences)) + unseen)

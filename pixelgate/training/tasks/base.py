@@ -119,14 +119,14 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def pairing_rows(self, shared: Any, schema: ImageSchema) -> PairingRows:
-        """What `main_metric` needs of each record, when only the `shared` task counts.
+        """What `main_figure` needs of each record, when only the `shared` task counts.
 
         It is made from the dataset's own targets and this model's answers. A record that does not
         count has NaN.
         """
 
     @abc.abstractmethod
-    def main_metric(self, rows: np.ndarray) -> float | None:
+    def main_figure(self, rows: np.ndarray) -> float | None:
         """Of any selection of those rows."""
 
     @abc.abstractmethod

@@ -111,7 +111,7 @@ class Classify(TaskWithClasses):
 
         return rows
 
-    def main_metric(self, rows: np.ndarray) -> float | None:
+    def main_figure(self, rows: np.ndarray) -> float | None:
         return float(rows.mean())
 
     def new_tally(self) -> ClassTally:

@@ -126,7 +126,7 @@ class Multilabel(TaskWithClasses):
 
         return rows
 
-    def main_metric(self, rows: np.ndarray) -> float | None:
+    def main_figure(self, rows: np.ndarray) -> float | None:
         targets, probabilities = np.hsplit(rows, 2)
         return mean_average_precision(targets > 0, probabilities)
 

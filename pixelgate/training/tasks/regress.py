@@ -104,7 +104,7 @@ class Regress(Task):
     def pairing_rows(self, shared: Regress, schema: ImageSchema) -> PairingRows:
         return lambda targets, answers: np.abs(answers - targets.astype(float))[:, None]
 
-    def main_metric(self, rows: np.ndarray) -> float | None:
+    def main_figure(self, rows: np.ndarray) -> float | None:
         return float(rows.mean())
 
     def new_tally(self) -> ValueTally:

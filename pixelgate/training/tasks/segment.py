@@ -130,7 +130,7 @@ class Segment(TaskWithClasses):
 
         return lambda masks, answers: np.array(list(map(row, masks, answers)), float)
 
-    def main_metric(self, rows: np.ndarray) -> float | None:
+    def main_figure(self, rows: np.ndarray) -> float | None:
         return mean_iou(ClassCounts(*np.split(rows.sum(axis=0), 3)))
 
     def new_tally(self) -> PixelTally:
