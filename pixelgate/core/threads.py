@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -36,6 +37,24 @@ def map_by_size(
     groups = in_groups(items, size_of, _GROUP_ITEMS, _GROUP_BYTES)
     for results in map_in_threads(lambda group: list(map(function, group)), groups):
         yield from results
+
+
+def map_reads(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    size_of: Callable[[Item], int],
+    is_slow: Callable[[Item], bool],
+) -> Iterator[Result]:
+    """In threads only if the first item `is_slow`, as a download is.
+
+    Reading from a local disk is so quick that threads would lose more in handing over the GIL.
+    """
+    rest = iter(items)
+    first = list(itertools.islice(rest, 1))
+    whole = itertools.chain(first, rest)
+    return (
+        map_by_size(function, whole, size_of) if any(map(is_slow, first)) else map(function, whole)
+    )
 
 
 def in_groups(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pixelgate.core import files
-from pixelgate.core.threads import map_by_size
+from pixelgate.core.threads import map_reads
 from pixelgate.sources.pictures.image_files import is_image
 from pixelgate.sources.text import as_bytes, as_name
 
@@ -39,7 +39,7 @@ class Survey:
             CREATE INDEX by_folder ON file (folder);
             """
         )
-        rows = map_by_size(self._row, files.walk(root), lambda _: 0)
+        rows = map_reads(self._row, files.walk(root), lambda _: 0, lambda _: files.is_url(root))
         try:
             self._db.executemany("INSERT INTO file VALUES (?, ?, ?, ?, ?)", rows)
         except BaseException:

@@ -48,4 +48,5 @@ def contains(folder: str, path: str) -> bool:
 
 def is_junk(name: str) -> bool:
     """Whether a relative path is hidden or was left by an operating system."""
-    return any(part[:1] == "." or part.lower() in _SYSTEM_NAMES for part in name.split("/"))
+    is_hidden = name.startswith(".") or "/." in name
+    return is_hidden or not _SYSTEM_NAMES.isdisjoint(name.lower().split("/"))

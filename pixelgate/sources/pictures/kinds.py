@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from pixelgate.core import files
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
@@ -30,6 +31,11 @@ class Picture(abc.ABC):
     @abc.abstractmethod
     def size(self) -> int:
         """In bytes, to share out the work."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether loading it may wait for a network."""
+        return False
 
     @abc.abstractmethod
     def load(self, options: ConvertOptions) -> Loaded:
@@ -69,6 +75,7 @@ class Unusable(Picture):
 
     noun = "file"
     size = 0
+    is_remote = True  # Its neighbours may be.
 
     reason: str  # Completes the sentence "The file ...".
 
@@ -86,6 +93,10 @@ class ImageFile(Picture):
     @property
     def size(self) -> int:
         return self.file_size
+
+    @property
+    def is_remote(self) -> bool:
+        return files.is_url(self.path)
 
     def load(self, options: ConvertOptions) -> Loaded:
         return FileContent(image_files.read_file(self.path, self.size, options), self.path)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
+import marshal
 import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -35,6 +37,19 @@ class Stored(NamedTuple):
     checksum: int | None = None  # The CRC-32C of a user's file, which may change while it waits.
     verified: bytes = b""  # What a later conversion must know of it.
 
+    def packed(self) -> bytes:
+        """For this process alone. Pickle would look up two classes for every image."""
+        return marshal.dumps((*self[:3], self.type and tuple(self.type), *self[4:]))
+
+    @classmethod
+    def unpacked(cls, content: bytes) -> Stored:
+        path, offset, size, kind, checksum, verified = marshal.loads(content)
+        return cls(path, offset, size, kind and _payload_type(kind), checksum, verified)
+
+
+# Equal types are then one object, which a task's pickle holds once.
+_payload_type = functools.lru_cache(maxsize=4096)(PayloadType._make)
+
 
 class Item(NamedTuple):
     """The verdict on one example: it is stored, or has a problem."""
@@ -58,7 +73,7 @@ class Catalog:
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
                 name, stored, digest, problem, label, annotation, kept, split, grouping, lot, rank,
-                height, width, low, high
+                height, width, low, high, size
             );
             CREATE TABLE change (old PRIMARY KEY, new, reason);
             CREATE TABLE earlier (key PRIMARY KEY, split) WITHOUT ROWID;
@@ -77,7 +92,7 @@ class Catalog:
         self._db.close()
 
     def add(self, items: Iterable[Item]) -> None:
-        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 15)})", map(_row, items))
+        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 16)})", map(_row, items))
 
     def sort_by_name(self) -> None:
         """Puts items that came in no order into the one in which a folder of them is walked."""
@@ -207,15 +222,22 @@ class Catalog:
         query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name, rowid"
         return [(as_name(name), problem) for name, problem in self._db.execute(query)]
 
+    def sizes_in_order(self, split: str) -> Iterator[int]:
+        """The bytes of each example's image and mask."""
+        query = f"SELECT size FROM sound WHERE split = ? ORDER BY {_order(split)}"
+        return (size for (size,) in self._db.execute(query, [split]))
+
     def in_order(self, split: str) -> Iterator[Example[Stored]]:
-        """Training images come mixed. Others come by size, so that equal shapes batch together."""
-        order = "rank" if split == "train" else "height, width"
         query = f"""SELECT name, stored, label, annotation, kept FROM sound WHERE split = ?
-            ORDER BY {order}, id"""
+            ORDER BY {_order(split)}"""
         for name, stored, label, annotation, kept in self._db.execute(query, [split]):
             target = pickle.loads(annotation) if annotation else label and _as_label(label)
             yield Example(
-                as_name(name), pickle.loads(stored), split, target, kept=kept and pickle.loads(kept)
+                as_name(name),
+                Stored.unpacked(stored),
+                split,
+                target,
+                kept=kept and pickle.loads(kept),
             )
 
     def add_verified(self, rows: Iterable[bytes]) -> None:
@@ -258,17 +280,24 @@ class Catalog:
                 yield Finding(code, message, fix, count)
 
 
+def _order(split: str) -> str:
+    """Training images come mixed. Others come by size, so that equal shapes batch together."""
+    return "rank, id" if split == "train" else "height, width, id"
+
+
 def _row(item: Item) -> tuple[Any, ...]:
     example, stored = item.example, item.example.picture
     height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
     low, high = value_ranges.extremes_if_unscaled(stored.type if stored else None) or (None, None)
     group = None if example.group is None else as_bytes(example.group)
     kept = pickle.dumps(example.kept) if example.kept else None
+    mask_bytes = example.target.annotation.nbytes if isinstance(example.target, Placed) else 0
     lot = item.digest if group is None else hashlib.sha256(group).digest()
     return (
-        as_bytes(example.name), stored and pickle.dumps(stored), item.digest, item.problem,
+        as_bytes(example.name), stored and stored.packed(), item.digest, item.problem,
         *_label_and_annotation(example.target), kept,
         example.split, group, lot, splits.rank(example.name), height, width, low, high,
+        (stored.size if stored else 0) + mask_bytes,
     )  # fmt: skip
 
 

@@ -6,9 +6,9 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from pixelgate.core import progress
+from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
-from pixelgate.core.threads import in_groups, map_by_size
+from pixelgate.core.threads import in_groups, map_reads
 from pixelgate.schemas.datasets.manifest import shard_path
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.task_names import TaskName
@@ -17,7 +17,6 @@ from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
-from pixelgate.sources.targets.annotation import Placed
 from pixelgate.sources.writing import labelling, planning, spool, verified
 from pixelgate.sources.writing.catalog import Catalog, Stored
 from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
@@ -39,7 +38,13 @@ class Task:
     number: int  # Among all the dataset's shards.
 
     def write(self, sizes: list[int] | None = None) -> WrittenShard:
-        examples = map_by_size(self._read_back, self.items, lambda example: example.picture.size)
+        # Scaling an image also encodes it.
+        is_slow = bool(self.value_range) or any(
+            files.is_url(each.picture.path) for each in self.items
+        )
+        examples = map_reads(
+            self._read_back, self.items, lambda each: each.picture.size, lambda _: is_slow
+        )
         return self.shard.write(examples, sizes)
 
     def write_for_reuse(self) -> WrittenShard:
@@ -76,19 +81,13 @@ def tasks(
 ) -> Iterator[Task]:
     """They are read from the catalog as they are needed."""
 
-    def groups(split: str) -> Iterator[list[Example[Stored]]]:
-        return in_groups(catalog.in_order(split), _size, _SHARD_RECORDS, _SHARD_BYTES)
-
     numbers = itertools.count()
     for split in catalog.splits():
-        count = sum(1 for _ in groups(split))
-        for shard, group in zip(_shards(job, split, count, encoder), groups(split), strict=True):
-            yield Task(shard, group, value_range, job.options, next(numbers))
-
-
-def _size(example: Example[Stored]) -> int:
-    target = example.target
-    return example.picture.size + (target.annotation.nbytes if isinstance(target, Placed) else 0)
+        groups = in_groups(catalog.sizes_in_order(split), int, _SHARD_RECORDS, _SHARD_BYTES)
+        lengths, examples = list(map(len, groups)), catalog.in_order(split)
+        for shard, length in zip(_shards(job, split, len(lengths), encoder), lengths, strict=True):
+            items = list(itertools.islice(examples, length))
+            yield Task(shard, items, value_range, job.options, next(numbers))
 
 
 def write_parts(

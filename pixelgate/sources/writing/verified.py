@@ -7,13 +7,16 @@ One that is missing, damaged or made otherwise is passed over.
 
 from __future__ import annotations
 
+import array
 import bisect
 import contextlib
+import functools
 import json
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import PIL
 from google_crc32c import Checksum
 from google_crc32c import value as crc32c
@@ -29,7 +32,7 @@ from pixelgate.schemas.records.protos import NotAnExampleError, parse_example, s
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
 from pixelgate.sources.options import RAW_DTYPES, ConvertOptions
-from pixelgate.sources.pictures.kinds import Content, Prepared
+from pixelgate.sources.pictures.kinds import Content, Loaded, Prepared
 
 _PIXEL_OPTIONS = ("storage", "dtype", "max_size", "value_range", "max_pixels", "max_file_mb")
 _FORMATS = ("jpeg", "png", "raw")
@@ -57,12 +60,12 @@ class _Place(NamedTuple):
     end: int
 
 
-def describe(digest: bytes, identity: Content, prepared: Prepared, is_reusable: bool) -> bytes:
+def describe(digest: bytes, picture: Loaded, prepared: Prepared) -> bytes:
     """The start of an image's row. One that waits for the dataset's value range is not reused."""
     payload, kind = prepared
-    if not (is_reusable and kind and kind.format in _FORMATS):
+    if not (picture.is_reusable and kind and kind.format in _FORMATS):
         return _IMAGE.pack(digest, False, 0, _NOT_REUSABLE, 0, 0, 0, 0)
-    is_payload = payload is identity
+    is_payload = payload is picture.identity
     form = _FORMATS.index(kind.format), RAW_DTYPES.index(kind.dtype), *kind.shape
     return _IMAGE.pack(digest, is_payload, 0 if is_payload else crc32c(payload), *form)
 
@@ -122,8 +125,7 @@ class Verified:
                 yield from (self._digest_at(start), place.name)
 
     def recall(self, digest: bytes, identity: Content) -> Prepared | None:
-        position = bisect.bisect_left(self._starts, digest, key=self._digest_at)
-        start = position * _ROW_BYTES
+        start = _ROW_BYTES * bisect.bisect_left(self._prefixes, int.from_bytes(digest[:8], "big"))
         if self._digest_at(start) != digest:
             return None
         image = _Image._make(_IMAGE.unpack_from(self._rows, start))
@@ -132,9 +134,14 @@ class Verified:
         payload = bytes(identity) if image.is_payload else self._payload(start, image.checksum)
         if payload is None:
             return None
-        dtype, shape = RAW_DTYPES[image.dtype], (image.height, image.width, image.channels)
-        kind = PayloadType(_FORMATS[image.format], dtype, shape, nominal_range(dtype))
-        return Prepared(payload, kind)
+        shape = image.height, image.width, image.channels
+        return Prepared(payload, _payload_type(image.format, image.dtype, shape))
+
+    @functools.cached_property
+    def _prefixes(self) -> Sequence[int]:
+        """The first eight bytes of each row, which are quicker to search than the rows."""
+        numbers = np.ndarray(len(self), ">u8", self._rows, strides=_ROW_BYTES)
+        return array.array("Q", numbers.astype(np.uint64).tobytes())
 
     def _digest_at(self, start: int) -> bytes:
         return self._rows[start : start + _DIGEST_BYTES]
@@ -154,6 +161,11 @@ class Verified:
             payload: bytes = scalar(features, IMAGE_KEY, "bytes_list") or b""
             return payload if crc32c(payload) == checksum else None
         return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _payload_type(form: int, dtype: int, shape: tuple[int, int, int]) -> PayloadType:
+    return PayloadType(_FORMATS[form], RAW_DTYPES[dtype], shape, nominal_range(RAW_DTYPES[dtype]))
 
 
 def _recipe(options: ConvertOptions) -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from pixelgate.core import files, progress
-from pixelgate.core.threads import map_by_size
+from pixelgate.core.threads import map_by_size, map_reads
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.sources.example import Example, Part, Target
 from pixelgate.sources.job import Job
@@ -55,35 +56,58 @@ def verify(
     earlier: str | None = None,
 ) -> list[Item]:
     """Gives each example's entry for the catalog. New payloads wait in the file `spool`."""
-    known = verified.Verified(earlier)
-
-    def examine(example: Example[Picture]) -> tuple[Item, Prepared | None, bytes]:
-        """Runs in threads, so it leaves the writing of the spool to its caller."""
-        try:
-            picture = example.picture.load(options)
-            digest = digest_of(identity := picture.identity)
-            recalled = known.recall(digest, identity) if picture.is_reusable else None
-            prepared = recalled or picture.prepare(options)
-            target = _placed(example.target, picture, prepared, options)
-        except DamagedImageError as error:
-            return _rejected(example, str(error)), None, b""
-        row = verified.describe(digest, identity, prepared, picture.is_reusable)
-        sound: Example[Stored | None] = example.with_picture(None)
-        sound.target = target
-        item = Item(sound, digest, is_reused=recalled is not None)
-        if own_file := picture.file_of(prepared.payload):
-            sound.picture = left_in_place(own_file, *prepared, row)
-            return item, None, b""
-        return item, prepared, row
-
+    load = functools.partial(_load, verified.Verified(earlier), options)
+    loaded = map_reads(load, examples, _size, lambda example: example.picture.is_remote)
+    examine = functools.partial(_examine, options)
     items = []
     with spool_at(spool) as put:
-        for item, fresh, row in map_by_size(examine, examples, lambda each: each.picture.size):
+        for item, fresh, row in map_by_size(examine, loaded, lambda each: _size(each.example)):
             if fresh:
                 item.example.picture = put(*fresh, row)
             items.append(item)
             progress.advance()
     return items
+
+
+class _Found(NamedTuple):
+    example: Example[Picture]
+    picture: Loaded | DamagedImageError
+    digest: bytes = b""
+    recalled: Prepared | None = None
+
+
+def _size(example: Example[Picture]) -> int:
+    return example.picture.size
+
+
+def _load(known: verified.Verified, options: ConvertOptions, example: Example[Picture]) -> _Found:
+    try:
+        picture = example.picture.load(options)
+    except DamagedImageError as error:
+        return _Found(example, error)
+    digest = digest_of(identity := picture.identity)
+    recalled = known.recall(digest, identity) if picture.is_reusable else None
+    return _Found(example, picture, digest, recalled)
+
+
+def _examine(options: ConvertOptions, found: _Found) -> tuple[Item, Prepared | None, bytes]:
+    """Runs in threads, so it leaves a payload and its row for its caller to put in the spool."""
+    example, picture, digest, recalled = found
+    try:
+        if isinstance(picture, DamagedImageError):
+            raise picture
+        prepared = recalled or picture.prepare(options)
+        target = _placed(example.target, picture, prepared, options)
+    except DamagedImageError as error:
+        return _rejected(example, str(error)), None, b""
+    row = verified.describe(digest, picture, prepared)
+    sound: Example[Stored | None] = example.with_picture(None)
+    sound.target = target
+    item = Item(sound, digest, is_reused=recalled is not None)
+    if own_file := picture.file_of(prepared.payload):
+        sound.picture = left_in_place(own_file, *prepared, row)
+        return item, None, b""
+    return item, prepared, row
 
 
 def _placed(
