@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-models test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark test-models test-weeks test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/training
+
+test-weeks: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 -m slow tests/pipeline/test_weeks.py tests/components
 
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py

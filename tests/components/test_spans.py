@@ -47,8 +47,9 @@ def test_a_rolling_window_of_spans_with_the_latest_blessed_model(shapes, tmp_pat
         recent = dsl.Resolver(
             strategy_class=dsl.experimental.SpanRangeStrategy,
             config={"range_config": window},
-            examples=example_gen.outputs["examples"],
+            examples=dsl.Channel(type=kinds.Examples, producer_component_id=example_gen.id),
         ).with_id("Spans")
+        recent.add_upstream_node(example_gen)
         blessed = dsl.Resolver(
             strategy_class=dsl.experimental.LatestBlessedModelStrategy,
             model=dsl.Channel(type=kinds.Model),

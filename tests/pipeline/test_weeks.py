@@ -199,15 +199,19 @@ KILLS = [
 ]
 
 
-def test_a_kill_at_any_point_leaves_the_live_model_and_the_history_whole(tmp_path, cli):
+def test_a_kill_at_any_point_leaves_the_live_model_and_the_history_whole(
+    tmp_path, cli, monkeypatch
+):
     source, out = tmp_path / "photos", tmp_path / "run"
-    command = ["run", str(source), "--out", str(out), *QUICK]
+    monkeypatch.chdir(ROOT / "tests" / "training")  # Where both processes find the model.
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    command = ["run", str(source), "--out", str(out), *QUICK, "--model-fn=models:linear"]
     photograph(source, 1, ["ring", "star"], 8)
     first = cli(*command).json
     photograph(source, 2, ["ring", "star"], 4)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
-    with subprocess.Popen([sys.executable, "-c", KILLER], cwd=ROOT, **pipes) as killer:
+    with subprocess.Popen([sys.executable, "-c", KILLER], **pipes) as killer:
 
         def killed(*order):
             print(json.dumps(order), file=killer.stdin, flush=True)
