@@ -136,5 +136,6 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def _request_watch(model: str, card: ModelCard, expected: int) -> RequestWatch | None:
     """Image files cannot be held against records whose values have no known range."""
     path = files.join(model, DATA_PROFILE_FILE)
-    can_compare = card.value_range and files.is_file(path)
-    return RequestWatch(Profile.load(path), expected) if can_compare else None
+    if not (card.dtype and card.value_range and files.is_file(path)):
+        return None
+    return RequestWatch(Profile.load(path), expected, {card.dtype: card.value_range})

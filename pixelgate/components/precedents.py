@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
-from pixelgate.schemas.datasets.manifest import MANIFEST_FILE, Manifest
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.precedent import Precedent
 from pixelgate.training.saved.model_card import ModelCard, newest_model
 from pixelgate.training.saved.model_files import is_version_name, version_names
@@ -17,24 +17,10 @@ from pixelgate.training.saved.model_files import is_version_name, version_names
 def previous_dataset(uri: str) -> str | None:
     """Except on Kubeflow, a step's outputs lie side by side in numbered folders."""
     folder, name = posixpath.split(uri)
-    siblings = (
-        [files.join(folder, each) for each in version_names(folder)]
-        if is_version_name(name)
-        else []
-    )
-    written = {
-        each: files.info(marker).modified
-        for each in reversed(siblings)
-        if files.is_file(marker := files.join(each, MANIFEST_FILE))
-    }
-    return next(
-        (
-            each
-            for each in sorted(written, key=written.__getitem__, reverse=True)
-            if _manifest(each)
-        ),
-        None,
-    )
+    if not is_version_name(name):
+        return None
+    earlier = [files.join(folder, each) for each in version_names(folder) if int(each) < int(name)]
+    return next(filter(_manifest, reversed(earlier)), None)
 
 
 def of_series(previous: str | None, serving: str | None) -> Precedent:

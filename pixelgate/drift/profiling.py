@@ -18,6 +18,7 @@ from pixelgate.drift import views
 from pixelgate.drift.measures import measure
 from pixelgate.drift.profile import EVAL, IMAGE, NO_SPLIT, TEST, TRAIN, Profile
 from pixelgate.schemas.gate.check import check_and_gather
+from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.result import CheckResult
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.keys import FILENAME_KEY
@@ -47,12 +48,19 @@ def profile_dataset(
 
 
 def profile_sample(paths: Sequence[str], schema: ImageSchema, count: int) -> Profile:
-    """Knows all of about `count` sound records, but decodes only a sample."""
-    every = math.ceil(count / SAMPLE_IMAGES)
+    """Knows every sound record, but decodes only a sample. There are about `count` of them."""
+    checker, every = RecordChecker(schema, decode=False), math.ceil(count / SAMPLE_IMAGES)
+
+    def of_group(path: str, records: Sequence[bytes]) -> Profile:
+        sound = [record for record in records if not checker.examine(record)[1]]
+        return _profile_part(schema, path, sound, every)
+
+    # Only decoding releases the GIL.
+    spread: Any = map_in_threads if schema.image.stored.is_compressed else map
     parts: list[Profile] = []
     for path in paths:
         groups = in_groups(tfrecord.read_records(path), len, _GROUP_RECORDS, _GROUP_BYTES)
-        parts += map_in_threads(functools.partial(_profile_part, schema, path, every=every), groups)
+        parts += spread(functools.partial(of_group, path), groups)
     return Profile.merged(parts)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pixelgate.drift import views
 from pixelgate.drift.comparison import Reading, read_gauges
 from pixelgate.drift.profile import Profile
 from pixelgate.drift.profiling import SAMPLE_IMAGES, profile_views
+from pixelgate.schemas.pixels.ranges import ValueRange
 
 _HARMLESS_IF_HIGHER = ("size", "sharpness", "jpeg_quality")  # Originals, beside shrunk records.
 
@@ -22,8 +23,10 @@ _HARMLESS_IF_HIGHER = ("size", "sharpness", "jpeg_quality")  # Originals, beside
 class RequestWatch:
     """Measures an even sample of about `expected` images."""
 
-    def __init__(self, trained_on: Profile, expected: int) -> None:
-        self._trained_on = trained_on
+    def __init__(
+        self, trained_on: Profile, expected: int, ranges: Mapping[str, ValueRange]
+    ) -> None:
+        self._trained_on, self._ranges = trained_on, ranges
         aspect = trained_on.column("aspect")
         sides = trained_on.column("size") * np.sqrt(np.maximum(aspect, 1 / aspect))
         self._longest = round(float(np.nanmax(sides, initial=1)))
@@ -34,7 +37,9 @@ class RequestWatch:
         """`classes` are the predicted ones: a folder of one class is compared with that class."""
         sample = slice(-self._count % self._every, None, self._every)
         self._count += len(contents)
-        seen = map_in_threads(lambda each: views.of_file(each, self._longest), contents[sample])
+        seen = map_in_threads(
+            lambda each: views.of_file(each, self._longest, self._ranges), contents[sample]
+        )
         shown = [[name] if name else [] for name in classes[sample]]
         self._parts.append(profile_views(list(seen), shown))
 

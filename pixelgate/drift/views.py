@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,11 @@ def of_record(schema: ImageSchema, features: Features) -> View | None:
     return of_pixels(pixels, schema.value_range)
 
 
-def of_file(content: bytes, longest: int) -> View:
-    """Of a JPEG or PNG. One that is longer is shrunk first, and so has no JPEG quality left."""
+def of_file(content: bytes, longest: int, ranges: Mapping[str, ValueRange] | None = None) -> View:
+    """Of a JPEG or PNG. One that is longer is shrunk first, and so has no JPEG quality left.
+
+    `ranges` has the range of any dtype whose values do not fill it.
+    """
     height, width, channels = encoded.read_header(content).shape
     if _is_jpeg(content) and max(height, width) <= longest:
         return _of_jpeg(content)
@@ -50,7 +54,8 @@ def of_file(content: bytes, longest: int) -> View:
         image.draft(None, (2 * longest, 2 * longest))
         plain = image.convert("F" if is_deep else "L" if channels == 1 else "RGB")
         plain.thumbnail((longest, longest), Image.Resampling.LANCZOS)
-    value_range = nominal_range("uint16" if is_deep else "uint8")
+    dtype = "uint16" if is_deep else "uint8"
+    value_range = (ranges or {}).get(dtype) or nominal_range(dtype)
     return of_pixels(np.atleast_3d(np.asarray(plain)), value_range)
 
 

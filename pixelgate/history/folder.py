@@ -35,9 +35,14 @@ class RunFolder:
     def serving(self) -> str:
         return self.entry(SERVING)
 
+    @property
+    def root(self) -> str:
+        """`create_pipeline` on its own keeps the artifacts beside the store."""
+        return self.entry(ROOT) if os.path.isdir(self.entry(ROOT)) else self.path
+
     def report_of(self, number: int) -> str:
         return files.join(self.path, REPORTS, f"run-{number}.html")
 
     def here(self, uri: str) -> str:
         """An artifact's place in this folder, which may have been moved or copied since."""
-        return files.join(self.entry(ROOT), *uri.split("/")[-3:])
+        return files.join(self.root, *uri.split("/")[-3:])

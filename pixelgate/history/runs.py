@@ -73,22 +73,19 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
         artifact = run.output(step, key)
         return artifact and _if_there(files.join(folder.here(artifact.uri), *names))
 
-    dataset, model = (
-        place("ImageExampleGen", "examples"),
-        place("Trainer", "model", "Format-Serving"),
-    )
+    dataset = place("ImageExampleGen", "examples")
+    model = place("Trainer", "model", "Format-Serving")
     metrics_file = place("DenseEvaluator", "evaluation", METRICS_FILE)
     summary = json.loads(files.read(metrics_file)) if metrics_file else {}
     metrics = summary.get("metrics", {})
     version = _pushed_version(run, model, versions)
     push, conversion = run.output("Pusher", "pushed_model"), run.steps.get("ImageExampleGen")
-    has_ended = push or version
+    verdict = (push and text_of(push, REFUSAL)) or summary.get("verdict", "")
+    started = datetime.datetime.fromtimestamp(run.started).astimezone()
     return Run(
         number=number,
         name=run.name,
-        date=datetime.datetime.fromtimestamp(run.started)
-        .astimezone()
-        .isoformat(timespec="seconds"),
+        date=started.isoformat(timespec="seconds"),
         source=text_of(conversion.execution, "source") if conversion else "",
         dataset=dataset,
         splits=_split_sizes(run, dataset),
@@ -97,9 +94,7 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
         served_mode=summary.get("served_mode", "dense" if "dense" in metrics else "center_crop"),
         model=(version and _if_there(files.join(folder.serving, version))) or model,
         metrics=metrics,
-        verdict=(push and text_of(push, REFUSAL)) or summary.get("verdict", "")
-        if has_ended
-        else _unfinished(run),
+        verdict=verdict if push or version else _unfinished(run),
         pushed=version is not None,
         version=version,
         report=_if_there(folder.report_of(number))

@@ -204,7 +204,7 @@ def test_masks_outside_the_source_are_found_from_anywhere_and_watched(tmp_path, 
     assert open_dataset(converted(tmp_path / "out", component))[0]["target"].shape == (16, 20)
 
     driver = example_gen.Driver(None)
-    before = driver.added(component.exec_properties)
-    assert driver.added(component.exec_properties) == before
+    before = driver.added(component.exec_properties, {})
+    assert driver.added(component.exec_properties, {}) == before
     (masks / "00.png").write_bytes(b"redrawn")
-    assert driver.added(component.exec_properties) != before
+    assert driver.added(component.exec_properties, {}) != before

@@ -15,6 +15,7 @@ from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.conversion import preview, write_dataset
 from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
+from pixelgate.sources.precedent import Precedent
 from pixelgate.training import eval_input_fn
 from tests.support import encode, picture, shared, snapshot, write_records
 
@@ -267,7 +268,9 @@ def test_whole_records_keep_their_one_hot_labels_and_feed_training(tmp_path):
     schema = infer_schema(tmp_path / "in")
     records(tmp_path / "in" / "test.rec", lambda n: {}, start=9)
     source, out = recognise(str(tmp_path / "in")), str(tmp_path / "out")
-    manifest = write_dataset(source, out, ConvertOptions(eval_fraction=0), schema, ())
+    manifest = write_dataset(
+        source, out, ConvertOptions(eval_fraction=0), schema, (), None, Precedent()
+    )
     assert (manifest.skipped, manifest.class_counts) == (9, {"train": {"0": 3, "1": 3, "2": 3}})
     ((_, labels),) = eval_input_fn(f"{out}/Split-train", ImageSchema.load(out), 9)
     assert sorted(labels.numpy()) == [0, 0, 0, 1, 1, 1, 2, 2, 2]

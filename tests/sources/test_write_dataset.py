@@ -50,7 +50,11 @@ def write(given, out, beam_args=(), classes=(), **options):
 
 
 def without_manifest(dataset):
-    return {name: each for name, each in snapshot(dataset).items() if name != "dataset.json"}
+    return {
+        name: each
+        for name, each in snapshot(dataset).items()
+        if name not in ("dataset.json", "verified.bin")
+    }
 
 
 @pytest.mark.parametrize(
