@@ -140,7 +140,7 @@ class Verified:
     @functools.cached_property
     def _prefixes(self) -> Sequence[int]:
         """The first eight bytes of each row, which are quicker to search than the rows."""
-        numbers = np.ndarray(len(self), ">u8", self._rows, strides=_ROW_BYTES)
+        numbers: np.ndarray = np.ndarray(len(self), ">u8", self._rows, strides=_ROW_BYTES)
         return array.array("Q", numbers.astype(np.uint64).tobytes())
 
     def _digest_at(self, start: int) -> bytes:
