@@ -115,6 +115,22 @@ class Catalog:
             """
         )
 
+    def labelled_names(self) -> Iterator[tuple[int, str, str, Label | None, bool]]:
+        """Each item's key, name, split and label, and whether it is sound."""
+        query = "SELECT rowid, name, split, label, problem ISNULL FROM item"
+        for key, name, split, label, is_sound in self._db.execute(query):
+            yield key, as_name(name), split, label and _as_label(label), bool(is_sound)
+
+    def correct(self, labels: Iterable[tuple[int, Label | None]]) -> None:
+        """Gives the item of each key its new label, or removes it if that is None."""
+        for key, label in labels:
+            if label is None:
+                self._db.execute("DELETE FROM item WHERE rowid = ?", [key])
+            else:
+                self._db.execute(
+                    "UPDATE item SET label = ? WHERE rowid = ?", [_as_column(label), key]
+                )
+
     def annotations(self) -> Iterator[tuple[str, Any]]:
         """The name and annotation of each sound image that has one."""
         query = "SELECT name, annotation FROM sound WHERE annotation NOTNULL"
