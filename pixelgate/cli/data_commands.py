@@ -20,6 +20,7 @@ from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.gate.compression import check_compression, warn_of_compression
 from pixelgate.schemas.gate.constraints import expecting
@@ -39,6 +40,7 @@ from pixelgate.sources.conversion import preview
 from pixelgate.sources.layouts.foreign import Records
 from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import recognise
+from pixelgate.sources.tables.corrections import ACTION, DROP, RELABEL
 
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
 
@@ -56,9 +58,14 @@ def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         beam_args=arguments.beam_args,
     )
     announce(manifest.warnings)
-    return Outcome(
-        dataclasses.asdict(manifest), f"{text.conversion(manifest)}\nWrote {arguments.out}"
-    )
+    lines = [text.conversion(manifest), *_corrected(manifest, options), f"Wrote {arguments.out}"]
+    return Outcome(dataclasses.asdict(manifest), "\n".join(lines))
+
+
+def _corrected(manifest: Manifest, options: sources.ConvertOptions) -> Iterator[str]:
+    if options.corrections:
+        actions = [each[ACTION] for each in manifest.corrections]
+        yield f"Corrections: {actions.count(RELABEL):,} relabelled, {actions.count(DROP):,} dropped."
 
 
 def dry_run(arguments: argparse.Namespace) -> Outcome:
@@ -68,9 +75,10 @@ def dry_run(arguments: argparse.Namespace) -> Outcome:
     fields = dataclasses.asdict(found.manifest)
     del fields["class_counts"]  # Not all are known before the masks are decoded.
     del fields["reused"]
+    summary = text.preview(found.layout, found.manifest, found.unused_files)
     return Outcome(
         {"layout": found.layout, **fields, "unused_files": found.unused_files},
-        text.preview(found.layout, found.manifest, found.unused_files),
+        "\n".join([*_corrected(found.manifest, options), summary]),
     )
 
 

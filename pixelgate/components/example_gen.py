@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 import os
 from typing import Any
@@ -63,9 +64,13 @@ class Driver(CacheKeyDriver):
         source = _span(parameters).path
         recognise(source)  # For its clear refusal of a missing source.
         fingerprints = {"fingerprint": fingerprint(source), "resolved_source": source}
-        masks = _options(parameters).masks
+        options = _options(parameters)
+        masks, corrections = options.masks, options.corrections
         if masks and files.is_folder(masks):  # Anything else is looked for within the source.
             fingerprints["masks_fingerprint"] = fingerprint(masks)
+        if corrections and files.is_file(corrections):  # The step itself names a missing one.
+            digest = hashlib.sha256(files.read(corrections))
+            fingerprints["corrections_fingerprint"] = digest.hexdigest()
         return fingerprints
 
 
@@ -138,10 +143,12 @@ def _stated_task(options: ConvertOptions, curated: ImageSchema | None) -> str | 
     return options.task or (curated.task if curated and curated.has_target else None)
 
 
-def _with_absolute_masks(options: ConvertOptions) -> ConvertOptions:
+def _with_absolute_paths(options: ConvertOptions) -> ConvertOptions:
     """The step may run in another working folder. A path within the source stays relative."""
     if options.masks and os.path.isdir(options.masks):
-        return dataclasses.replace(options, masks=files.absolute(options.masks))
+        options = dataclasses.replace(options, masks=files.absolute(options.masks))
+    if options.corrections:
+        options = dataclasses.replace(options, corrections=files.absolute(options.corrections))
     return options
 
 
@@ -177,7 +184,7 @@ class ImageExampleGen(base_beam_component.BaseBeamComponent):
         range_config: Any = None,
         serving_dir: files.PathLike | None = None,
     ) -> None:
-        options = _with_absolute_masks(options or ConvertOptions())
+        options = _with_absolute_paths(options or ConvertOptions())
         text = curated_text(curated)
         task = _stated_task(options, ImageSchema.from_text(text) if text else None)
         if for_training and task:

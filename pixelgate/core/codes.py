@@ -86,6 +86,10 @@ class Code(str, enum.Enum):
     IGNORED_REGIONS = "ignored-regions"
     UNUSED_COCO_FILES = "unused-coco-files"
 
+    # A corrections file cannot be applied, or not all of it.
+    BAD_CORRECTIONS = "bad-corrections"
+    UNUSED_CORRECTIONS = "unused-corrections"
+
     # A source may have been read otherwise than was meant.
     SPLIT_TAKEN_AS_CLASS = "split-taken-as-class"
     FOLDERS_NOT_CLASSES = "folders-not-classes"
@@ -121,6 +125,20 @@ class Code(str, enum.Enum):
     UNGROUPED_IMAGES = "ungrouped-images"
     TOO_FEW_GROUPS = "too-few-groups"
     CLASS_IMBALANCE = "class-imbalance"
+
+    # An image is of low quality.
+    BLANK = "blank"
+    TINY = "tiny"
+    DARK = "dark"
+    WASHED_OUT = "washed-out"
+    BLURRED = "blurred"
+
+    # What an audit says of a whole dataset, or could not do.
+    CONFUSED_CLASSES = "confused-classes"
+    LABELS_NOT_AUDITED = "labels-not-audited"
+    OUTLIERS_NOT_AUDITED = "outliers-not-audited"
+    WEAK_FEATURES = "weak-features"
+    FEATURES_NOT_KEPT = "features-not-kept"
 
     # A dataset has changed since an earlier one.
     CLASS_IDS_MOVED = "class-ids-moved"

@@ -14,6 +14,7 @@ from pixelgate.core.errors import DataError, require
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
 from pixelgate.sources import curation
+from pixelgate.sources.corrections.sheet import read_sheet
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Source
 from pixelgate.sources.layouts.recognise import recognise
@@ -120,6 +121,8 @@ def _workers(out: str, beam_args: Sequence[str]) -> Workers:
 
 
 def _write_shards(source: Source, job: Job) -> Written:
+    if job.options.corrections:  # A fault in it should not wait until every image is decoded.
+        read_sheet(job.options.corrections, job.options)
     try:
         written = source.write(curation.with_defaults(job))
     finally:

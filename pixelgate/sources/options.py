@@ -43,6 +43,7 @@ class ConvertOptions:
     masks: str | None = None
     ignore_label: int | None = None
     annotated_on: str | None = None
+    corrections: str | None = None
     encoding: str | None = None
     value_range: ValueRange | None = None
     eval_fraction: float = 0.2
@@ -90,8 +91,10 @@ class ConvertOptions:
         require(self.annotated_on in (None, *VIEWS), "--annotated-on must be stored or upright.")
         kept = [self.keep_column] if isinstance(self.keep_column, str) else self.keep_column
         object.__setattr__(self, "keep_column", tuple(dict.fromkeys(kept)))
-        if self.masks is not None:
-            object.__setattr__(self, "masks", os.fspath(self.masks))
+        for name in ("masks", "corrections"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, os.fspath(path))
+        require(self.corrections != "", "--corrections needs the path of a file.")
         if isinstance(self.label_column, int):
             object.__setattr__(self, "label_column", str(self.label_column))
         if self.label_pattern is not None:

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.atomic import FolderKind
@@ -24,6 +25,7 @@ from pixelgate.schemas.task_names import TaskName
 
 MANIFEST_FILE = "dataset.json"
 REJECTED_FILE = "rejected.jsonl"
+CORRECTIONS_FILE = "corrections.jsonl"
 LABEL_MAP_FILE = "label_map.pbtxt"
 VERIFIED_FILE = "verified.bin"
 _VERSION_2_KEYS = ("task", "kept_columns", "left_out_boxes")
@@ -46,6 +48,8 @@ class Manifest:
     task: str = TaskName.CLASSIFY.value
     kept_columns: Sequence[str] = ()
     left_out_boxes: Sequence[dict[str, str]] = ()  # Each has its image's path and a reason.
+    # Each has a file, an action, a label and what that `was`. Dropped images count as skipped.
+    corrections: Sequence[dict[str, Any]] = ()
     # The images that were not decoded again. It is not saved, so that reuse changes no byte.
     reused: int = dataclasses.field(default=0, compare=False)
 
@@ -57,8 +61,9 @@ class Manifest:
     def save(self, dataset: str) -> None:
         fields = dataclasses.asdict(self)
         del fields["reused"]
-        lines = (json.dumps(each) + "\n" for each in fields.pop("rejected"))
-        files.write(files.join(dataset, REJECTED_FILE), "".join(lines))
+        _save_lines(files.join(dataset, REJECTED_FILE), fields.pop("rejected"))
+        if corrections := fields.pop("corrections"):
+            _save_lines(files.join(dataset, CORRECTIONS_FILE), corrections)
         if self.format_version == FIRST_FORMAT_VERSION:  # Release 1 refuses keys that it lacks.
             fields = {key: value for key, value in fields.items() if key not in _VERSION_2_KEYS}
         fields = {"pixelgate_format_version": self.format_version, **fields}
@@ -76,9 +81,9 @@ class Manifest:
                 raise DataError(newer_format(dataset, version))
             fields["splits"] = {split: int(count) for split, count in fields["splits"].items()}
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
-            listing = files.join(dataset, REJECTED_FILE)  # Mostly empty, so some copies drop it.
-            rejected = files.read(listing).strip().splitlines() if files.is_file(listing) else []
-            return cls(**fields, rejected=list(map(json.loads, rejected)))
+            rejected = _load_lines(files.join(dataset, REJECTED_FILE))
+            corrections = _load_lines(files.join(dataset, CORRECTIONS_FILE)) or ()
+            return cls(**fields, rejected=rejected, corrections=corrections)
         except (
             ValueError,
             TypeError,
@@ -87,6 +92,16 @@ class Manifest:
             RecursionError,
         ) as error:
             raise DataError(f"{path} is damaged ({error}); convert the source again.") from None
+
+
+def _save_lines(path: str, entries: Iterable[dict[str, Any]]) -> None:
+    files.write(path, "".join(json.dumps(each) + "\n" for each in entries))
+
+
+def _load_lines(path: str) -> list[dict[str, Any]]:
+    """A list is mostly empty, and then some copies of a dataset drop its file."""
+    lines = files.read(path).strip().splitlines() if files.is_file(path) else []
+    return list(map(json.loads, lines))
 
 
 def split_folder(dataset: str, split: str) -> str:
@@ -150,6 +165,7 @@ DATASET_FOLDER = FolderKind(
     (
         SCHEMA_FILE,
         REJECTED_FILE,
+        CORRECTIONS_FILE,
         SHARD_LIST_FILE,
         LABEL_MAP_FILE,
         VERIFIED_FILE,

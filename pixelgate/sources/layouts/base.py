@@ -20,7 +20,7 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.pictures.kinds import Picture
 from pixelgate.sources.pictures.payloads import Payload
 from pixelgate.sources.tables.facts import may_be_table
-from pixelgate.sources.writing import shards, verifying
+from pixelgate.sources.writing import correcting, shards, verifying
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Written
 
@@ -127,7 +127,8 @@ class ShardedReading:
     outline: Outline
 
     def write(self, job: Job) -> Written:
-        return shards.write_parts(self.parts, job, self.outline)
+        parts, outline = correcting.correct_parts(self.parts, self.outline, job)
+        return shards.write_parts(parts, job, outline)
 
 
 @dataclasses.dataclass(frozen=True)

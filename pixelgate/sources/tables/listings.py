@@ -16,6 +16,7 @@ from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions, flag
 from pixelgate.sources.tables import file_column
 from pixelgate.sources.tables.columns import Column, describe
+from pixelgate.sources.tables.corrections import holds_corrections
 from pixelgate.sources.tables.file_column import FileColumn
 from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.header import find_column
@@ -96,6 +97,8 @@ def read_listings(
         tables = read_tables(files.join(root, name), name, options, index.likeness)
     except DataError as error:
         return [Unmatched(name, "cannot be read", error=error)]
+    if any(map(holds_corrections, tables)):
+        return [Unmatched(name, "holds corrections, which only --corrections applies")]
     found = [as_listing(root, name, table, index, options) for table in tables or [Table([])]]
     return [each for each in found if isinstance(each, Listing)] or found[:1]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.datasets.shard_list import ShardContent
@@ -40,6 +40,7 @@ class Outline:
     reused: int = 0
     rejected: Sequence[dict[str, str]] = ()
     left_out_boxes: Sequence[dict[str, str]] = ()
+    corrections: Sequence[dict[str, Any]] = ()
 
     def warned(self, *warnings: Finding) -> Outline:
         return dataclasses.replace(self, warnings=[*self.warnings, *warnings])

@@ -15,7 +15,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import value_ranges
 from pixelgate.sources.targets import kept
 from pixelgate.sources.text import tidy
-from pixelgate.sources.writing import earlier_splits, labelling
+from pixelgate.sources.writing import correcting, earlier_splits, labelling
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Plan
 
@@ -28,6 +28,7 @@ def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     if not catalog.sound():
         accepted_rejections(catalog, options)  # Says what is wrong with each.
     outline, encoder = labelling.settle(catalog, outline, job)
+    outline = correcting.correct_catalog(catalog, outline, encoder.classes, job)
     outline = dataclasses.replace(outline, rejected=accepted_rejections(catalog, options))
     encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
     if not job.dry_run:

@@ -52,6 +52,7 @@ def describe(written: Written) -> Manifest:
         skipped=outline.skipped,
         rejected=outline.rejected,
         left_out_boxes=outline.left_out_boxes,
+        corrections=outline.corrections,
         reused=outline.reused,
         warnings=[
             *outline.warnings,

@@ -6,6 +6,7 @@ import dataclasses
 import posixpath
 from collections.abc import Collection
 
+from pixelgate.core import files
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits
 from pixelgate.sources.annotations.base import Annotations
@@ -47,6 +48,7 @@ class _Evidence:
         self._images = Images(survey, self._offers.mask_folders, self._offers.used)
         self._class_lists = ClassLists(survey, self._offers.used, job)
         self._companions = find_companions(survey)
+        self._corrections = _corrections_within(survey.root, job.options.corrections)
         self._tables = self._possible_tables()
         self._tree = find_tree(self._images.folders(), self._has_other_labels())
         self._folders = ClassFolders(self._tree)
@@ -56,11 +58,9 @@ class _Evidence:
         # A list with a name for every image may be their labels.
         count = self._survey.count_images()
         of_classes = {each.file for each in self._class_lists.lists if len(each.by_id) < count}
-        return [
-            name
-            for _, name, _ in self._survey.others()
-            if may_be_table(name) and name not in self._companions and name not in of_classes
-        ]
+        taken = {*self._companions, *of_classes, *self._corrections}
+        others = (name for _, name, _ in self._survey.others())
+        return [name for name in others if may_be_table(name) and name not in taken]
 
     def _has_other_labels(self) -> bool:
         is_told = bool(self._options.label_column or self._options.label_pattern)
@@ -76,7 +76,7 @@ class _Evidence:
         )
         unused = find_unused(
             self._survey,
-            {*self._offers.used, *facts.used, *targets.used},
+            {*self._offers.used, *facts.used, *targets.used, *self._corrections},
             self._companions,
             {*self._class_lists.unreadable, *(each.file for each in self._class_lists.lists)},
         )
@@ -139,3 +139,10 @@ class _Evidence:
         )
         classes = self._folders.names.union(self._job.curated.classes if self._job.curated else ())
         return read_facts(self._survey.root, tables, images, self._options, classes, wants_labels)
+
+
+def _corrections_within(root: str, path: str | None) -> list[str]:
+    """The name of the file that --corrections gives, if it lies in the source."""
+    if path and files.contains(root, files.absolute(path)):
+        return [files.absolute(path).removeprefix(files.join(root, ""))]
+    return []

@@ -1,0 +1,179 @@
+"""Finds the image that each correction means, and accounts for those that change nothing."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.sources.corrections import cells
+from pixelgate.sources.corrections.new_labels import NewLabels
+from pixelgate.sources.corrections.sheet import Request, Sheet
+from pixelgate.sources.tables.corrections import ACTION, DROP, FILE, LABEL, RELABEL, SPLIT
+from pixelgate.sources.targets.labels import Label
+from pixelgate.sources.text import tidy
+
+
+class Image(NamedTuple):
+    key: Any  # By which the caller knows it.
+    name: str
+    split: str
+    label: Label | None
+    is_sound: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Changes:
+    labels: Mapping[Any, Label | None]  # By an image's key. None drops it.
+    record: Sequence[dict[str, Any]]  # For the manifest.
+    warnings: Sequence[Finding]
+
+    @property
+    def dropped(self) -> int:
+        return sum(label is None for label in self.labels.values())
+
+
+class _Unused(NamedTuple):
+    why: str  # Completes "These rows ...".
+    fix: str
+
+
+_NO_ACTION = _Unused("have no action", "write relabel or drop, or delete the rows.")
+_NO_IMAGE = _Unused(
+    "name no image of the source",
+    "spell each name as `pixelgate audit` does, with its folders and letter case, or delete the "
+    "rows of images that are gone.",
+)
+_SEVERAL_IMAGES = _Unused(
+    "each name several images",
+    f"add a column {SPLIT} that tells them apart, or give the images other names.",
+)
+_REJECTED = _Unused("relabel images that are rejected", "mend those images in the source.")
+_REPEATED = _Unused("repeat an earlier row", "delete them.")
+
+
+def match(sheet: Sheet, images: Iterable[Image], new_labels: NewLabels) -> Changes:
+    """Raises DataError for a label that cannot be, and for rows that contradict each other."""
+    wanted = _wanted_labels(sheet, new_labels)
+    index = _Index(sheet.requests, images)
+    chosen: dict[Image, Request] = {}
+    unused: dict[_Unused, list[Request]] = collections.defaultdict(list)
+    contradictions = []
+    for request in sheet.requests:
+        found = index.meant_by(request)
+        if reason := _why_unused(request, found):
+            unused[reason].append(request)
+        elif (first := chosen.setdefault(found[0], request)) is request:
+            continue
+        elif wanted[first] == wanted[request]:
+            unused[_REPEATED].append(request)
+        else:
+            fault = f"contradicts line {first.line:,} about {request.file!r}"
+            contradictions.append((request.line, fault))
+    sheet.refuse(contradictions, "keep one row for each image.")
+
+    labels = {image: wanted[request] for image, request in chosen.items()}
+    if index.count == sum(label is None for label in labels.values()):
+        raise DataError(f"The corrections in {sheet.path} drop every image; keep some.")
+    warnings = [*sheet.warnings, *_unused_rows(unused), *_emptied(index.class_sizes, labels)]
+    by_name = sorted(labels, key=lambda image: (image.name, image.split))
+    record = [_entry(image, labels[image], index.is_shared(image)) for image in by_name]
+    return Changes({image.key: label for image, label in labels.items()}, record, warnings)
+
+
+def _wanted_labels(sheet: Sheet, new_labels: NewLabels) -> dict[Request, Label | None]:
+    wanted: dict[Request, Label | None] = {}
+    faults = []
+    for each in sheet.requests:
+        try:
+            wanted[each] = new_labels.of(each.label) if each.action == RELABEL else None
+        except ValueError as error:
+            faults.append((each.line, str(error)))
+    sheet.refuse(faults, new_labels.advice)
+    return wanted
+
+
+class _Index:
+    """It keeps only the images that a row may mean, so that memory follows the corrections."""
+
+    def __init__(self, requests: Sequence[Request], images: Iterable[Image]) -> None:
+        names = (name for each in requests for name in cells.readings(each.file))
+        self._images: dict[str, list[Image]] = {_loose(name): [] for name in names}
+        self.count = 0
+        self.class_sizes: collections.Counter[str] = collections.Counter()
+        for image in images:
+            self.count += 1
+            self.class_sizes.update(_classes(image.label))
+            self._images.get(_loose(image.name), []).append(image)
+
+    def meant_by(self, request: Request) -> list[Image]:
+        for name in cells.readings(request.file):
+            alike = self._images[_loose(name)]
+            found = [each for each in alike if each.name == name] or alike
+            if len(found) > 1 and request.split:
+                return [each for each in found if each.split == request.split] or found
+            if found:
+                return found
+        return []
+
+    def is_shared(self, image: Image) -> bool:
+        return sum(each.name == image.name for each in self._images[_loose(image.name)]) > 1
+
+
+def _loose(name: str) -> str:
+    """What is left of a name that was typed on another system."""
+    return tidy(name).replace("\\", "/").removeprefix("./")
+
+
+def _classes(label: Label | None) -> Sequence[str]:
+    return (label,) if isinstance(label, str) else label or ()
+
+
+def _why_unused(request: Request, found: Sequence[Image]) -> _Unused | None:
+    if not request.action:
+        return _NO_ACTION
+    if len(found) != 1:
+        return _SEVERAL_IMAGES if found else _NO_IMAGE
+    return _REJECTED if request.action == RELABEL and not found[0].is_sound else None
+
+
+def _unused_rows(unused: Mapping[_Unused, Sequence[Request]]) -> Iterator[Finding]:
+    """They name no path, since a dataset's bytes must not depend on where its inputs lay."""
+    for (why, fix), requests in unused.items():
+        message = (
+            f"{len(requests):,} rows of the corrections {why}, and were not used: "
+            f"{listed(each.file for each in requests)}. The first is line {requests[0].line:,}."
+        )
+        yield Finding(Code.UNUSED_CORRECTIONS, message, fix, len(requests))
+
+
+def _emptied(
+    class_sizes: collections.Counter[str], labels: Mapping[Image, Label | None]
+) -> Iterator[Finding]:
+    left = class_sizes.copy()
+    for image, label in labels.items():
+        left.subtract(_classes(image.label))
+        left.update(_classes(label))
+    if gone := sorted(name for name in class_sizes if not left[name]):
+        yield Finding(
+            Code.CLASS_WITHOUT_IMAGES,
+            f"The corrections leave no image of {listed(gone)}. Each keeps its id.",
+            "to do without a class, merge or remove it in the source.",
+            len(gone),
+        )
+
+
+def _entry(image: Image, label: Label | None, needs_split: bool) -> dict[str, Any]:
+    def as_json(each: Label | None) -> Any:
+        return list(each) if isinstance(each, tuple) else each
+
+    return {
+        FILE: image.name,
+        ACTION: DROP if label is None else RELABEL,
+        LABEL: as_json(label),
+        "was": as_json(image.label),
+        **({SPLIT: image.split} if needs_split else {}),
+    }

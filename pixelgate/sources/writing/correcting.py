@@ -1,0 +1,80 @@
+"""Applies a corrections file to a source's examples, once its task and classes are settled."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import cast
+
+from pixelgate.schemas.task_names import TaskName
+from pixelgate.sources import splits
+from pixelgate.sources.corrections.matching import Changes, Image, match
+from pixelgate.sources.corrections.new_labels import NewLabels
+from pixelgate.sources.corrections.sheet import read_sheet
+from pixelgate.sources.example import Example, Part
+from pixelgate.sources.job import Job
+from pixelgate.sources.pictures.payloads import Payload
+from pixelgate.sources.targets.labels import Label
+from pixelgate.sources.writing.catalog import Catalog
+from pixelgate.sources.writing.outline import Outline
+
+Parts = Mapping[str, Sequence[Part[Payload]]]  # By split.
+
+
+def correct_catalog(
+    catalog: Catalog, outline: Outline, classes: Sequence[str], job: Job
+) -> Outline:
+    if not (path := job.options.corrections):
+        return outline
+    final = splits.final_names(outline.origins)
+    images = (
+        Image(key, name, final.get(split, split), label, is_sound)
+        for key, name, split, label, is_sound in catalog.labelled_names()
+    )
+    new_labels = NewLabels(None if outline.kept_schema else outline.task, classes)
+    changes = match(read_sheet(path, job.options), images, new_labels)
+    catalog.correct(changes.labels.items())
+    return _with_changes(outline, changes)
+
+
+def correct_parts(parts: Parts, outline: Outline, job: Job) -> tuple[Parts, Outline]:
+    """For a source that is written without a catalog. It is read once more, to match the names."""
+    if not (path := job.options.corrections):
+        return parts, outline
+    sizes: dict[tuple[str, int], int] = {}
+
+    def images() -> Iterator[Image]:
+        for split, own in parts.items():
+            for number, part in enumerate(own):
+                for row, each in enumerate(part()):
+                    sizes[split, number] = row + 1
+                    yield Image((split, number, row), each.name, split, cast(Label, each.target))
+
+    new_labels = NewLabels(TaskName.CLASSIFY, job.class_order(outline.classes))
+    changes = match(read_sheet(path, job.options), images(), new_labels)
+    by_part: dict[tuple[str, int], dict[int, Label | None]] = {key: {} for key in sizes}
+    for (split, number, row), label in changes.labels.items():
+        by_part[split, number][row] = label
+    corrected: dict[str, list[Part[Payload]]] = {}
+    for (split, number), labels in by_part.items():
+        if list(labels.values()).count(None) < sizes[split, number]:  # A shard may not be empty.
+            part = functools.partial(_corrected, parts[split][number], labels)
+            corrected.setdefault(split, []).append(part)
+    return corrected, _with_changes(outline, changes)
+
+
+def _corrected(
+    part: Part[Payload], labels: Mapping[int, Label | None]
+) -> Iterable[Example[Payload]]:
+    for row, example in enumerate(part()):
+        if (target := labels.get(row, example.target)) is not None:
+            yield dataclasses.replace(example, target=target)
+
+
+def _with_changes(outline: Outline, changes: Changes) -> Outline:
+    return dataclasses.replace(
+        outline.warned(*changes.warnings),
+        corrections=changes.record,
+        skipped=outline.skipped + changes.dropped,
+    )
