@@ -39,6 +39,7 @@ setup(
     install_requires=[
         "apache-beam>=2.59",
         "defusedxml>=0.7",
+        "faiss-cpu>=1.8",
         "ftfy>=6",
         "google-crc32c>=1.5",
         "ijson>=3.2",
@@ -46,6 +47,7 @@ setup(
         "keras>=3.8",
         "numpy>=1.26",
         "pillow>=11.3",
+        "platformdirs>=3",
         "protobuf>=3.20.3",
         "pyarrow>=10",
         "pycocotools>=2.0.8",

@@ -89,6 +89,8 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_check_flags(command("check", "enforce a schema, or test what your reader assumes"))
 
+    _add_audit_flags(command("audit", "find near-duplicates, wrong labels, outliers and junk"))
+
     train = command("train", "fit a model and export it")
     train.add_argument("dataset", help="the output of convert")
     train.add_argument("out", help="gets model/ and logs/")
@@ -189,6 +191,7 @@ def _add_target_flags(parser: Any) -> None:
     add("--split-column", metavar="NAME", help="the column that says train, val or test")
     add("--group-column", metavar="NAME", help="keeps each patient or product in one split")
     add("--keep-column", action="append", metavar="NAME", help="store it too; may be repeated")
+    add("--corrections", metavar="FILE", help="images to relabel or drop, as audit lists them")
     add("--masks", metavar="DIR", help="the folder of masks")
     add("--ignore-label", type=int, metavar="N", help="the value of unlabelled pixels in masks")
     add(
@@ -316,6 +319,20 @@ def _add_check_flags(parser: Any) -> None:
         "--label-type", type=str.lower, choices=("int64", "float", "bytes"), help="(default: int64)"
     )
     add("--label-count", type=int, metavar="N", help="its values in each record (default: 1)")
+
+
+def _add_audit_flags(parser: Any) -> None:
+    add = parser.add_argument
+    add("dataset", help=_DATASET)
+    add(
+        "--pretrained",
+        metavar="NAME",
+        help="a backbone such as facebook/dinov2-small (default: learn from the dataset)",
+    )
+    add("--html", metavar="FILE", help="write a page on which to accept or reject each finding")
+    add("--corrections", metavar="FILE", help="write all that is flagged as a CSV file for convert")
+    add("--top", type=int, metavar="N", help="list N of each kind, flagged or not")
+    add("--cache", metavar="DIR", help="where features are kept (default: the user's cache folder)")
 
 
 def _add_compile_flags(parser: Any) -> None:

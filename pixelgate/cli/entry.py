@@ -30,6 +30,7 @@ _COMMANDS = {
     "convert": "data_commands:convert",
     "inspect": "data_commands:inspect",
     "check": "data_commands:check",
+    "audit": "audit_command:audit",
     "train": "model_commands:train",
     "evaluate": "model_commands:evaluate",
     "predict": "model_commands:predict",

@@ -1,4 +1,4 @@
-"""The single files that commands write: pages and schemas."""
+"""The single files that commands write: pages, schemas and corrections."""
 
 from __future__ import annotations
 
@@ -31,11 +31,7 @@ _UNSEALED_KINDS = {"What these records hold": "inspection.html", "Model report":
 def write_output(path: str, content: str) -> None:
     """Writes a page or schema. It replaces only pixelgate's own, unedited file of that kind."""
     is_schema = not _PAGE_KIND.match(content) and _SCHEMA_TAG in content
-    is_special = os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path))
-    require(
-        not is_special and not files.is_folder(path),
-        f"{path} is a folder, a link or a device; name a plain file.",
-    )
+    _require_plain(path)
     if files.is_file(path):
         require(
             not _belongs_to_dataset(path),
@@ -46,8 +42,33 @@ def write_output(path: str, content: str) -> None:
             f"{path} exists, and is not an unedited {'schema' if is_schema else 'page'} that this "
             "command wrote, so it is left as it is; name another file, or delete it.",
         )
+    _write(path, SCHEMA_SEAL.apply(content) if is_schema else content)
+
+
+def write_corrections(path: str, content: str) -> None:
+    """Replaces no other corrections, since a row that a reviewer deleted leaves no trace."""
+    _require_plain(path)
+    if files.is_file(path):
+        is_blank = not (files.info(path).size or is_record_file(path) or _belongs_to_dataset(path))
+        require(
+            is_blank or files.read(path, _MOST_BYTES) == content.encode(),
+            f"{path} exists and may have been reviewed, so it is left as it is; name another file, "
+            "or delete it.",
+        )
+    _write(path, content)
+
+
+def _require_plain(path: str) -> None:
+    is_special = os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path))
+    require(
+        not is_special and not files.is_folder(path),
+        f"{path} is a folder, a link or a device; name a plain file.",
+    )
+
+
+def _write(path: str, content: str) -> None:
     try:
-        files.write(path, SCHEMA_SEAL.apply(content) if is_schema else content)
+        files.write(path, content)
     except OSError as error:
         if error.errno not in (*atomic.BAD_PLACE, errno.EEXIST):
             raise

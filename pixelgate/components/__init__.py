@@ -4,6 +4,7 @@ from pixelgate.core.extras import require_tfx
 
 require_tfx()
 
+from pixelgate.components.auditor import ImageAuditor  # noqa: E402
 from pixelgate.components.drift_gate import DriftGate  # noqa: E402
 from pixelgate.components.evaluator import DenseEvaluator  # noqa: E402
 from pixelgate.components.example_gen import ImageExampleGen  # noqa: E402
@@ -14,6 +15,7 @@ from pixelgate.components.transform import ImageTransform  # noqa: E402
 __all__ = [
     "DenseEvaluator",
     "DriftGate",
+    "ImageAuditor",
     "ImageExampleGen",
     "ImageSchemaGen",
     "ImageTransform",

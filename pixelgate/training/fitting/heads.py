@@ -21,18 +21,22 @@ _BATCHES_AT_ONCE = 2  # Whole photos come singly, and one alone leaves cores idl
 _RIDGE = 0.5  # As a share of the mean of the features' sums of squares.
 
 
+def pooled_features(model: keras.Model) -> tf.types.experimental.PolymorphicFunction:
+    """From a batch of images to what the model's head is given, in float32."""
+    trunk = keras.Model(model.input, model.get_layer(HEAD).input)
+    return tf.function(
+        lambda images: tf.cast(trunk(images), tf.float32), [tf.TensorSpec(model.input.shape)]
+    )
+
+
 class Head:
     """The last layer of a model, and the layers that make its input."""
 
     def __init__(self, model: keras.Model, task: Task) -> None:
         self._task = task
         self._layer = model.get_layer(HEAD)
-        features = self._layer.input
-        trunk = keras.Model(model.input, features)
-        self._features_of = tf.function(
-            lambda images: tf.cast(trunk(images), tf.float32), [tf.TensorSpec(model.input.shape)]
-        )
-        self.model = keras.Model(features, model.output)
+        self._features_of = pooled_features(model)
+        self.model = keras.Model(self._layer.input, model.output)
 
     @property
     def is_trainable(self) -> bool:

@@ -1,0 +1,84 @@
+"""From records to an audit: the one function behind `audit` and ImageAuditor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pixelgate.audit import description, quality
+from pixelgate.audit.description import Description
+from pixelgate.audit.images import Images, read_images
+from pixelgate.audit.labels import choices_of, judge_labels
+from pixelgate.audit.options import AuditOptions
+from pixelgate.audit.outliers import outlier_scores
+from pixelgate.audit.records import Records
+from pixelgate.audit.results import LIMIT, TRAIN, Audit, LowQuality, Outlier, Twins, worst
+from pixelgate.audit.store import usual_cache
+from pixelgate.audit.twins import Pairs, find_twins
+from pixelgate.core import progress
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding
+
+_FEWEST_IMAGES = 20  # Fewer show neither what a class looks like, nor what is usual.
+
+
+def audit_records(records: Records, options: AuditOptions) -> Audit:
+    images, top = read_images(records), options.top
+    choices = choices_of(images)
+    described = _describe(records, images, choices, options)
+    verdict = judge_labels(images, choices, described.logits if described else None, top)
+    faults, shoddiness = quality.judge(images.measures)
+    progress.say("  Looking for outliers and near-duplicates")
+    strangeness = outlier_scores(images, described) if described else np.zeros(0)
+    pairs = find_twins(images, described.likeness if described else None)
+    worth = _worth(images, pairs, verdict.doubts, shoddiness > LIMIT)
+    twins = []
+    for place, score in worst(pairs.scores, top):
+        spare, kept = sorted(pairs.rows[place].tolist(), key=worth.__getitem__)
+        twins.append(Twins(kept, spare, score))
+    return Audit(
+        images=images,
+        near_duplicates=twins,
+        label_issues=verdict.issues,
+        outliers=[Outlier(*each) for each in worst(strangeness, top)],
+        low_quality=[LowQuality(row, faults[row], score) for row, score in worst(shoddiness, top)],
+        confused_classes=verdict.confusions,
+        warnings=[*verdict.warnings, *(described.warnings if described else [_too_few(images)])],
+        reused=described.reused if described else 0,
+        top=top,
+    )
+
+
+def _describe(
+    records: Records, images: Images, choices: np.ndarray | None, options: AuditOptions
+) -> Description | None:
+    if len(images) < _FEWEST_IMAGES:
+        return None
+    cache = options.cache or usual_cache()
+    if options.pretrained:
+        return description.by_backbone(options.pretrained, records, images, choices, cache)
+    return description.by_learning(images, choices, cache)
+
+
+def _worth(images: Images, pairs: Pairs, doubts: np.ndarray, is_junk: np.ndarray) -> np.ndarray:
+    """Each image's rank. Of twins the lower is dropped, so one of any group is always left."""
+    is_disputed = np.zeros(len(images), bool)
+    for pair in pairs.rows[pairs.scores > LIMIT]:
+        is_disputed[pair] |= images.label(pair[0]) != images.label(pair[1])
+    least_telling_first = [
+        [-len(name) for name in images.names],  # A copy's name is mostly the longer.
+        images.sizes.prod(axis=1),
+        -doubts * is_disputed,
+        ~is_junk,
+        images.splits == "test",
+        images.splits != TRAIN,
+    ]
+    return np.argsort(np.lexsort(least_telling_first))
+
+
+def _too_few(images: Images) -> Finding:
+    return Finding(
+        Code.OUTLIERS_NOT_AUDITED,
+        f"There are only {len(images):,} images, and a network needs {_FEWEST_IMAGES}, so none "
+        "was used, and no outlier was looked for.",
+        "look through them yourself.",
+    )

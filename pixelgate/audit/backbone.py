@@ -1,0 +1,48 @@
+"""Describes images by the features of a pretrained network."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pixelgate.audit.records import Record, Records, resized
+from pixelgate.audit.store import Store
+from pixelgate.core import progress
+from pixelgate.core.threads import in_groups
+from pixelgate.training.fitting import devices
+from pixelgate.training.fitting.heads import pooled_features
+from pixelgate.training.networks.pretrained import build_pretrained
+from pixelgate.training.options import TrainOptions
+from pixelgate.training.tasks.classify import Classify
+
+_SIDE = 192  # Unless the network has a size of its own.
+_BATCH, _SAVED_AT_ONCE = 8, 1024
+
+
+def compute_features(
+    name: str, records: Records, keys: dict[int, bytes], store: Store
+) -> dict[bytes, np.ndarray]:
+    """Of the rows that `keys` has. Each image is seen whole, squeezed into a square."""
+    options = TrainOptions(pretrained=name)
+    network = build_pretrained(name, options, Classify(("any", "two")), records.schema.channels)
+    side = network.fixed_crop or network.own_crop or _SIDE
+    mean, deviation = np.array(network.normalization, np.float32)
+
+    def as_input(record: Record) -> tuple[bytes, np.ndarray]:
+        return keys[record.row], (resized(record.pixels, side, side) - mean) / deviation
+
+    features: dict[bytes, np.ndarray] = {}
+    unsaved: list[bytes] = []
+    with (
+        devices.computing_in(devices.choose_precision(options), network.model),
+        progress.bar("Features", len(keys), "images"),
+    ):
+        features_of = pooled_features(network.model)
+        for batch in in_groups(records.map(as_input, keys), lambda _: 0, _BATCH, 1):
+            own_keys, inputs = zip(*batch, strict=True)
+            rows = features_of(np.stack(inputs)).numpy().astype(np.float16)
+            features.update(zip(own_keys, rows, strict=True))
+            unsaved += own_keys
+            if len(unsaved) >= _SAVED_AT_ONCE or len(features) == len(keys):
+                store.save(np.array(unsaved), np.stack([features[key] for key in unsaved]))
+                unsaved = []
+    return features

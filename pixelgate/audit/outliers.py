@@ -1,0 +1,37 @@
+"""Finds images that lie far from all but a few others."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from pixelgate.audit.description import Description
+from pixelgate.audit.images import Images
+from pixelgate.audit.neighbours import NONE, Index
+
+_COMPANY = 16  # Fewer images than this may be foreign together.
+_QUARTILES_APART = 1.349  # In deviations of a normal distribution.
+
+
+def outlier_scores(images: Images, described: Description) -> np.ndarray:
+    """By how much farther than usual an image must look for company."""
+    subject, outlying = described.subject, described.outlying
+    distinct = np.unique(images.keys, return_index=True)[1]
+    rows, similarities = Index(subject, distinct).nearest(subject, _COMPANY)
+    distances = np.sqrt((2 - 2 * np.where(rows == NONE, 1, similarities)).clip(0))
+    ranks = (np.minimum(_kin(images), len(distinct) // 2) // 2).clip(1, _COMPANY)
+    is_counted = np.arange(_COMPANY) < ranks[:, None]
+    remoteness = (distances * is_counted).max(axis=1)
+    low, usual, high = np.quantile(remoteness[distinct], [0.25, 0.5, 0.75])
+    deviations = (remoteness - usual) / ((high - low) / _QUARTILES_APART or 1)
+    return special.expit(deviations.astype(float) / outlying - 1)
+
+
+def _kin(images: Images) -> np.ndarray:
+    """The size of each image's rarest class. A rare class is small company, but is not foreign."""
+    targets, count = images.targets, len(images)
+    if targets is None:
+        return np.full(count, count)
+    if targets.ndim == 1:
+        return np.bincount(targets)[targets]
+    return np.where(targets, targets.sum(axis=0), count).min(axis=1)
