@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pixelgate.audit import description, quality
 from pixelgate.audit.description import Description
-from pixelgate.audit.images import Images, read_images
+from pixelgate.audit.images import SIDE, Images, read_images
 from pixelgate.audit.labels import choices_of, judge_labels
 from pixelgate.audit.options import AuditOptions
 from pixelgate.audit.outliers import outlier_scores
@@ -17,6 +19,7 @@ from pixelgate.audit.twins import Pairs, find_twins
 from pixelgate.core import progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
+from pixelgate.training.recipe import TINY_SIDE
 
 _FEWEST_IMAGES = 20  # Fewer show neither what a class looks like, nor what is usual.
 
@@ -42,7 +45,7 @@ def audit_records(records: Records, options: AuditOptions) -> Audit:
         outliers=[Outlier(*each) for each in worst(strangeness, top)],
         low_quality=[LowQuality(row, faults[row], score) for row, score in worst(shoddiness, top)],
         confused_classes=verdict.confusions,
-        warnings=[*verdict.warnings, *(described.warnings if described else [_too_few(images)])],
+        warnings=[*verdict.warnings, *_about_features(images, described, options)],
         reused=described.reused if described else 0,
         top=top,
     )
@@ -75,10 +78,22 @@ def _worth(images: Images, pairs: Pairs, doubts: np.ndarray, is_junk: np.ndarray
     return np.argsort(np.lexsort(least_telling_first))
 
 
-def _too_few(images: Images) -> Finding:
-    return Finding(
-        Code.OUTLIERS_NOT_AUDITED,
-        f"There are only {len(images):,} images, and a network needs {_FEWEST_IMAGES}, so none "
-        "was used, and no outlier was looked for.",
-        "look through them yourself.",
-    )
+def _about_features(
+    images: Images, described: Description | None, options: AuditOptions
+) -> Iterator[Finding]:
+    if described is None:
+        yield Finding(
+            Code.OUTLIERS_NOT_AUDITED,
+            f"There are only {len(images):,} images, and a network needs {_FEWEST_IMAGES}, so none "
+            "was used, and no outlier was looked for.",
+            "look through them yourself.",
+        )
+        return
+    yield from described.warnings
+    if not options.pretrained and np.median(images.sizes.min(axis=1)) > TINY_SIDE:
+        yield Finding(
+            Code.WEAK_FEATURES,
+            f"The network started from nothing and saw the images at {SIDE}×{SIDE} pixels, so it "
+            "misses the wrong labels and outliers that only detail or experience would show.",
+            "if they are photos, audit with --pretrained facebook/dinov2-small.",
+        )

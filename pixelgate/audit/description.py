@@ -40,7 +40,7 @@ class Description(NamedTuple):
 
 
 def by_learning(images: Images, choices: np.ndarray | None, cache: str) -> Description:
-    """The network depends on every image and label, so what it made is reused whole or not at all."""
+    """The network depends on every image and label, so all its work is reused, or none."""
     labels = None if choices is None else (choices.shape, hashlib.sha256(choices).hexdigest())
     store = Store(cache, ("learnt", hashlib.sha256(images.keys).hexdigest(), labels))
     saved = next((rows for _, rows in store.saved()), None)

@@ -135,7 +135,7 @@ def _why_not(images: Images, choices: np.ndarray | None) -> Finding:
 def _warnings(
     passed_over: Sequence[str], skills: np.ndarray, confusions: Sequence[Confusion]
 ) -> Iterator[Finding]:
-    better = "if they are photos, audit with --pretrained facebook/dinov2-small, or add images."
+    better = "add images, or for photos name a backbone with --pretrained."
     if passed_over:
         yield Finding(
             Code.LABELS_NOT_AUDITED,

@@ -26,7 +26,7 @@ _STRANGER_RANK = 32  # The neighbour at this rank is taken to be no twin, howeve
 _STANDING_OUT = 0.15  # Of the way from that stranger's similarity to 1.
 _MOST_CROWDED = 0.95  # Past this quantile, an image's neighbours may all be its twins.
 _MOST_DISTANCE = 0.25  # Of twins. Lookalikes start here, such as two birds in one pose on white.
-_USUAL_DISAGREEMENT, _LEAST_DISAGREEMENT = 0.5, 0.05  # In the details of an image and a stranger.
+_USUAL_DISAGREEMENT, _LEAST_DISAGREEMENT = 0.65, 0.15  # In the details of an image and a stranger.
 _LEAST_REMOTENESS, _USUAL_REMOTENESS = 0.1, 0.35  # Of the features of twins.
 _PAIRS_AT_ONCE = 256
 _ROUNDING = 1e-3
@@ -152,4 +152,4 @@ def _telling_power(images: Images, pairs: np.ndarray, strangers: np.ndarray) -> 
     rows, places = np.unique(pairs, return_inverse=True)
     from_stranger = _disagreement(images, np.stack([rows, strangers[rows]], 1))
     of_pairs = from_stranger[places.reshape(pairs.shape)].mean(axis=1)
-    return of_pairs.clip(_LEAST_DISAGREEMENT, _USUAL_DISAGREEMENT) / _USUAL_DISAGREEMENT
+    return np.square(of_pairs.clip(_LEAST_DISAGREEMENT, _USUAL_DISAGREEMENT) / _USUAL_DISAGREEMENT)

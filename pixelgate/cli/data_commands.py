@@ -65,7 +65,8 @@ def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 def _corrected(manifest: Manifest, options: sources.ConvertOptions) -> Iterator[str]:
     if options.corrections:
         actions = [each[ACTION] for each in manifest.corrections]
-        yield f"Corrections: {actions.count(RELABEL):,} relabelled, {actions.count(DROP):,} dropped."
+        relabelled, dropped = actions.count(RELABEL), actions.count(DROP)
+        yield f"Corrections: {relabelled:,} relabelled, {dropped:,} dropped."
 
 
 def dry_run(arguments: argparse.Namespace) -> Outcome:

@@ -33,7 +33,7 @@ def leaks(audit: Audit) -> Iterator[str]:
         total = (audit.images.splits == split).sum()
         yield f"{count:,} of {total:,} {split} images have a twin in train."
     if count := audit.twins_under_two_labels():
-        yield f"{count:,} pairs of twins lie under two labels."
+        yield f"Pairs of twins under two labels: {count:,}."
 
 
 def label_words(label: Label) -> str:
