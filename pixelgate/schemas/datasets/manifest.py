@@ -82,7 +82,7 @@ class Manifest:
             fields["splits"] = {split: int(count) for split, count in fields["splits"].items()}
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
             rejected = _load_lines(files.join(dataset, REJECTED_FILE))
-            corrections = _load_lines(files.join(dataset, CORRECTIONS_FILE)) or ()
+            corrections = tuple(_load_lines(files.join(dataset, CORRECTIONS_FILE)))
             return cls(**fields, rejected=rejected, corrections=corrections)
         except (
             ValueError,

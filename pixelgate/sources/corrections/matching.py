@@ -43,7 +43,7 @@ class _Unused(NamedTuple):
 
 _NO_ACTION = _Unused("have no action", "write relabel or drop, or delete the rows.")
 _NO_IMAGE = _Unused(
-    "name no image of the source",
+    "name no image of the source, or none in their split",
     "spell each name as `pixelgate audit` does, with its folders and letter case, or delete the "
     "rows of images that are gone.",
 )
@@ -80,7 +80,7 @@ def match(sheet: Sheet, images: Iterable[Image], new_labels: NewLabels) -> Chang
         raise DataError(f"The corrections in {sheet.path} drop every image; keep some.")
     warnings = [*sheet.warnings, *_unused_rows(unused), *_emptied(index.class_sizes, labels)]
     by_name = sorted(labels, key=lambda image: (image.name, image.split))
-    record = [_entry(image, labels[image], index.is_shared(image)) for image in by_name]
+    record = tuple(_entry(image, labels[image], index.is_shared(image)) for image in by_name)
     return Changes({image.key: label for image, label in labels.items()}, record, warnings)
 
 
@@ -102,21 +102,22 @@ class _Index:
     def __init__(self, requests: Sequence[Request], images: Iterable[Image]) -> None:
         names = (name for each in requests for name in cells.readings(each.file))
         self._images: dict[str, list[Image]] = {_loose(name): [] for name in names}
+        self._splits: set[str] = set()
         self.count = 0
         self.class_sizes: collections.Counter[str] = collections.Counter()
         for image in images:
             self.count += 1
+            self._splits.add(image.split)
             self.class_sizes.update(_classes(image.label))
             self._images.get(_loose(image.name), []).append(image)
 
     def meant_by(self, request: Request) -> list[Image]:
+        # In a source of one split, eval is yet to be held out.
+        split = request.split if len(self._splits) > 1 else None
         for name in cells.readings(request.file):
-            alike = self._images[_loose(name)]
-            found = [each for each in alike if each.name == name] or alike
-            if len(found) > 1 and request.split:
-                return [each for each in found if each.split == request.split] or found
-            if found:
-                return found
+            alike = [each for each in self._images[_loose(name)] if split in (None, each.split)]
+            if alike:
+                return [each for each in alike if each.name == name] or alike
         return []
 
     def is_shared(self, image: Image) -> bool:
