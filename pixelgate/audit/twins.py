@@ -6,6 +6,7 @@ the other, and is scored by how far both its details and its features are from a
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,11 @@ _CANDIDATES, _MANY_CANDIDATES, _SMALL_DATASET = 2, 8, 2000
 _STRANGER_RANK = 32  # The neighbour at this rank is taken to be no twin, however alike it is.
 _STANDING_OUT = 0.15  # Of the way from that stranger's similarity to 1.
 _MOST_CROWDED = 0.95  # Past this quantile, an image's neighbours may all be its twins.
-_MOST_DISTANCE = 0.25  # Of twins. Lookalikes start here, such as two birds in one pose on white.
-_USUAL_DISAGREEMENT, _LEAST_DISAGREEMENT = 0.65, 0.15  # In the details of an image and a stranger.
-_LEAST_REMOTENESS, _USUAL_REMOTENESS = 0.1, 0.35  # Of the features of twins.
+_MOST_DISTANCE = 0.35  # Of twins. Lookalikes start here, such as two birds in one pose on white.
+_RESAMPLING = 0.1  # True copies disagree in detail by about this much, so less says little more.
+_USUAL_DISAGREEMENT = 0.65  # In the details of a photo and its stranger.
+_LEAST_REMOTENESS, _UNKNOWN_REMOTENESS = 0.15, 0.45  # Of the features of twins.
+_LEAST_POWER, _SAMPLE_IMAGES = 0.05, 256
 _PAIRS_AT_ONCE = 256
 _ROUNDING = 1e-3
 
@@ -59,7 +62,7 @@ def find_twins(images: Images, likeness: np.ndarray | None) -> Pairs:
 
     with progress.bar("Comparing", len(pairs), "pairs"):
         in_detail = _disagreement(images, pairs)
-    in_features = np.full(len(pairs), _USUAL_REMOTENESS)
+    in_features = np.full(len(pairs), _UNKNOWN_REMOTENESS)
     if vectors is not None:
         in_features = _remoteness(vectors, pairs, searches[-1].crowding)
     is_close = _scores(in_detail, in_features) > LIMIT
@@ -69,7 +72,7 @@ def find_twins(images: Images, likeness: np.ndarray | None) -> Pairs:
 
 def _scores(in_detail: np.ndarray, in_features: np.ndarray) -> np.ndarray:
     """By their geometric mean, so that details which agree closely make up for another colour."""
-    distance = np.sqrt(in_detail.clip(_ROUNDING) * in_features.clip(_LEAST_REMOTENESS))
+    distance = np.sqrt((in_detail + _RESAMPLING) * in_features.clip(_LEAST_REMOTENESS))
     return _MOST_DISTANCE / (_MOST_DISTANCE + distance)
 
 
@@ -149,7 +152,12 @@ def _remoteness(vectors: np.ndarray, pairs: np.ndarray, crowding: np.ndarray) ->
 
 def _telling_power(images: Images, pairs: np.ndarray, strangers: np.ndarray) -> np.ndarray:
     """Below 1 for images so simple that a stranger fits them too, as any "1" does another."""
+
+    def from_strangers(rows: np.ndarray) -> np.ndarray:
+        return _disagreement(images, np.stack([rows, strangers[rows]], 1))
+
+    sample = np.arange(0, len(images), math.ceil(len(images) / _SAMPLE_IMAGES))
+    least = np.quantile(from_strangers(sample), 1 - _MOST_CROWDED)
     rows, places = np.unique(pairs, return_inverse=True)
-    from_stranger = _disagreement(images, np.stack([rows, strangers[rows]], 1))
-    of_pairs = from_stranger[places.reshape(pairs.shape)].mean(axis=1)
-    return np.square(of_pairs.clip(_LEAST_DISAGREEMENT, _USUAL_DISAGREEMENT) / _USUAL_DISAGREEMENT)
+    of_pairs = from_strangers(rows)[places.reshape(pairs.shape)].mean(axis=1)
+    return np.square(of_pairs.clip(least) / _USUAL_DISAGREEMENT).clip(_LEAST_POWER, 1)

@@ -45,7 +45,9 @@ def leaky(tmp_path_factory):
 def test_twins_are_found_and_the_one_in_train_is_dropped(leaky, tmp_path, cli):
     before, fix = snapshot(leaky), tmp_path / "fix.csv"
     result = cli("audit", leaky, "--corrections", fix, "--json").json
-    leaks = {f"train/{'ab'[n % 2]}/{n}.jpg": f"val/{'ab'[n % 2]}/{x}.jpg" for n, x in enumerate(COPIES)}
+    leaks = {
+        f"train/{'ab'[n % 2]}/{n}.jpg": f"val/{'ab'[n % 2]}/{x}.jpg" for n, x in enumerate(COPIES)
+    }
     planted = [*leaks.items(), ("train/a/small.jpg", "train/b/5.jpg")]
     assert pairs_of(result) == set(map(frozenset, planted))
     assert (result["twins_in_train"], result["twins_under_two_labels"]) == ({"eval": 5}, 1)

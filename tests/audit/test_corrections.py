@@ -60,7 +60,9 @@ def test_images_are_relabelled_and_dropped_and_the_dataset_says_so(source, tmp_p
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "Reviewed by Ann,,\n,,\n" + CLEAN.replace("\n", "\n,,\n"),
-        CLEAN.replace(HEADER, "File, Action, Label\n").replace("drop", " DROP").replace("l,d", "l,D"),
+        CLEAN.replace(HEADER, "File, Action, Label\n")
+        .replace("drop", " DROP")
+        .replace("l,d", "l,D"),
         CLEAN.replace("007", "7").replace("/", "\\"),
         "label,note,action,file\n007,,relabel,cat/2.png\ncat,bad,drop,dog/1.png\ndog,,relabel,cat/0.png",
     ],
@@ -171,7 +173,11 @@ def test_arrays_and_then_their_records(corrected, tmp_path):
 
 @pytest.mark.parametrize(
     ("task", "cell", "target"),
-    [("multilabel", "red|blue", [1, 0, 1]), ("multilabel", "", [0, 0, 0]), ("regress", "'-2.5", -2.5)],
+    [
+        ("multilabel", "red|blue", [1, 0, 1]),
+        ("multilabel", "", [0, 0, 0]),
+        ("regress", "'-2.5", -2.5),
+    ],
 )
 def test_lists_and_numbers(corrected, tmp_path, task, cell, target):
     source, *_ = write_labelled_shapes(tmp_path, task, count=8)

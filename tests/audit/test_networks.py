@@ -19,7 +19,9 @@ pytestmark = pytest.mark.slow
 def coloured(folder, count, flipped=0):
     """The first `flipped` pictures lie in the next colour's folder."""
     names = [f"{COLOURS[(n + (n < flipped)) % 3]}/{n}.png" for n in range(count)]
-    return make_folder(folder / "in", {name: patch(n, n % 3) for n, name in enumerate(names)}), names
+    return make_folder(
+        folder / "in", {name: patch(n, n % 3) for n, name in enumerate(names)}
+    ), names
 
 
 @pytest.mark.parametrize("small_dataset", [5000, 0], ids=["in folds", "at once"])
@@ -70,7 +72,9 @@ def backbone(tmp_path_factory):
 def test_a_backbone_sees_each_image_once(tmp_path, cli, backbone):
     def audited(cache=tmp_path / "kept"):
         convert(source, tmp_path / "data")
-        return cli("audit", tmp_path / "data", "--pretrained", backbone, "--cache", cache, "--json").json
+        return cli(
+            "audit", tmp_path / "data", "--pretrained", backbone, "--cache", cache, "--json"
+        ).json
 
     source, names = coloured(tmp_path, 40)
     assert audited()["reused"] == 0
@@ -89,7 +93,9 @@ def test_two_names_for_one_thing_are_named_and_random_labels_accuse_none(tmp_pat
     def audited(folders):
         shades = {n: np.uint8([(n % 2) * 200, 90, 90]) for n in range(len(folders))}
         noise = np.random.default_rng(0).integers(50, size=(len(folders), 20, 20, 3), dtype="u1")
-        contents = {f"{name}/{n}.png": encode(noise[n] + shades[n]) for n, name in enumerate(folders)}
+        contents = {
+            f"{name}/{n}.png": encode(noise[n] + shades[n]) for n, name in enumerate(folders)
+        }
         convert(make_folder(tmp_path / folders[0], contents), tmp_path / "data")
         return cli("audit", tmp_path / "data", "--pretrained", backbone, "--json").json
 
@@ -112,7 +118,9 @@ def test_the_components_close_the_loop(tmp_path, monkeypatch, backbone):
         return component.outputs[key], Path(component.outputs[key].get()[0].uri)
 
     def converted():
-        return output(components.ImageExampleGen(source, ConvertOptions(corrections=fix)), "examples")
+        return output(
+            components.ImageExampleGen(source, ConvertOptions(corrections=fix)), "examples"
+        )
 
     source, _ = coloured(tmp_path, 24)
     make_folder(source, {"red/a copy.png": patch(0, 0)})
