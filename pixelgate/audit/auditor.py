@@ -15,7 +15,7 @@ from pixelgate.audit.outliers import outlier_scores
 from pixelgate.audit.records import Records
 from pixelgate.audit.results import LIMIT, TRAIN, Audit, LowQuality, Outlier, Twins, worst
 from pixelgate.audit.store import usual_cache
-from pixelgate.audit.twins import Pairs, find_twins
+from pixelgate.audit.twins import Pairs, find_twins, with_best_originals
 from pixelgate.core import progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
@@ -34,7 +34,7 @@ def audit_records(records: Records, options: AuditOptions) -> Audit:
     strangeness = outlier_scores(images, described) if described else np.zeros(0)
     pairs = find_twins(images, described.likeness if described else None)
     worth = _worth(images, pairs, verdict.doubts, shoddiness > LIMIT)
-    twins = []
+    pairs, twins = with_best_originals(images, pairs, worth), []
     for place, score in worst(pairs.scores, top):
         spare, kept = sorted(pairs.rows[place].tolist(), key=worth.__getitem__)
         twins.append(Twins(kept, spare, score))

@@ -2,7 +2,7 @@
 
 A label that the network disbelieves is taught less and less. On a large dataset one short run then
 does the work of several folds: an image's logits are averaged over the later epochs, each taken
-before the step that learns from it. A small dataset would still be learnt by heart, so it has folds.
+before the step that learns from it. A small dataset would be learnt by heart, so it has folds.
 """
 
 from __future__ import annotations

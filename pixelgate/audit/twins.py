@@ -70,6 +70,15 @@ def find_twins(images: Images, likeness: np.ndarray | None) -> Pairs:
     return Pairs(pairs, np.where(is_exact, 1, _scores(in_detail, in_features)))
 
 
+def with_best_originals(images: Images, pairs: Pairs, worth: np.ndarray) -> Pairs:
+    """Of identical images the one of most `worth` becomes the original, and alone is kept."""
+    originals, rising = _originals(images), np.argsort(worth)
+    best = dict(zip(originals[rising].tolist(), rising.tolist(), strict=True))
+    exchanged = np.arange(len(images))
+    exchanged[list(best)], exchanged[list(best.values())] = list(best.values()), list(best)
+    return Pairs(exchanged[pairs.rows], pairs.scores)
+
+
 def _scores(in_detail: np.ndarray, in_features: np.ndarray) -> np.ndarray:
     """By their geometric mean, so that details which agree closely make up for another colour."""
     distance = np.sqrt((in_detail + _RESAMPLING) * in_features.clip(_LEAST_REMOTENESS))

@@ -174,7 +174,7 @@ def test_arrays_and_then_their_records(corrected, tmp_path):
 @pytest.mark.parametrize(
     ("task", "cell", "target"),
     [
-        ("multilabel", "red|blue", [1, 0, 1]),
+        ("multilabel", "0 red|2 Blue", [1, 0, 1]),
         ("multilabel", "", [0, 0, 0]),
         ("regress", "'-2.5", -2.5),
     ],
