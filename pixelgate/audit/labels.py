@@ -22,8 +22,9 @@ from pixelgate.schemas.task_names import TaskName
 _FEWEST_EXAMPLES = 5  # With fewer, a model that holds one out hardly knows the class.
 # Of the area under the ROC curve, which is one half by chance.
 _LEAST_SKILL, _GOOD_SKILL, _LUCKY_DEVIATIONS = 0.6, 0.88, 2.5
-# The fitted chances are cautious: on planted faults, most labels past this one were wrong.
-_FLAGGED_CHANCE = 0.2
+# On planted faults, most labels that a good model gave the first chance of being wrong were so.
+# A poor model's chances are themselves unsure, and must reach the second.
+_FLAGGED_CHANCE, _FLAGGED_CHANCE_IF_POOR = 0.2, 0.8
 _WHOLESALE_SHARE = 0.2
 _OTHER_TARGETS = {TaskName.REGRESS: "numbers", TaskName.SEGMENT: "masks", TaskName.DETECT: "boxes"}
 
@@ -64,7 +65,9 @@ def judge_labels(
         doubts[:, question] = chances.sum(axis=1) * is_common[question, own]
         rivals[:, question] = chances.argmax(axis=1)
 
-    doubts = _as_scores(doubts)
+    doubts = _as_scores(
+        doubts, np.where(skills < _GOOD_SKILL, _FLAGGED_CHANCE_IF_POOR, _FLAGGED_CHANCE)
+    )
 
     def suggestion(row: int) -> np.ndarray:
         """It changes each answer that is flagged, and at least one."""
@@ -90,9 +93,9 @@ def judge_labels(
     return Verdict(scores, issues, confusions, list(_warnings(passed_over, skills, confusions)))
 
 
-def _as_scores(chances: np.ndarray) -> np.ndarray:
-    """Scales their odds, so that _FLAGGED_CHANCE becomes one half."""
-    against, in_favour = chances / _FLAGGED_CHANCE, (1 - chances) / (1 - _FLAGGED_CHANCE)
+def _as_scores(chances: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Scales their odds, so that each question's limit becomes one half."""
+    against, in_favour = chances / limits, (1 - chances) / (1 - limits)
     return against / (against + in_favour.clip(0))
 
 

@@ -12,6 +12,9 @@ from scipy import optimize, special
 
 _MOST_SLIPS = 0.5  # The share of labels that may be drawn at random.
 _BIAS_PENALTY = 1.0
+# Where a model is equally sure of every image, its errors and the annotator's look the same.
+# Supposing a few slips settles that against the annotator.
+_SUPPOSED_SLIPS = 2
 _PRIOR_SLIPS = 5  # A kind of slip must be seen about so often before it is taken to be common.
 _ROUNDS = 5
 
@@ -42,9 +45,11 @@ def _calibrated(
         pull = -beliefs  # On each logit.
         pull[rows, labels] += 1
         pull *= ((1 - rate) * own / likelihoods)[:, None]
-        slopes = [(pull * logits).sum(), ((by_chance - own) / likelihoods).sum()]
+        of_rate = ((by_chance - own) / likelihoods).sum() + _SUPPOSED_SLIPS / rate
+        slopes = [(pull * logits).sum(), of_rate]
         gradient = np.concatenate([slopes, pull.sum(axis=0) - _BIAS_PENALTY * biases])
         gain = np.log(likelihoods).sum() - _BIAS_PENALTY * (biases @ biases) / 2
+        gain += _SUPPOSED_SLIPS * np.log(rate)
         return -gain / len(rows), -gradient / len(rows)
 
     bounds = [(0, None), (0.1 / len(rows), _MOST_SLIPS), *[(None, None)] * len(frequencies)]

@@ -29,7 +29,8 @@ _MOST_CROWDED = 0.95  # Past this quantile, an image's neighbours may all be its
 _MOST_DISTANCE = 0.35  # Of twins. Lookalikes start here, such as two birds in one pose on white.
 _RESAMPLING = 0.1  # True copies disagree in detail by about this much, so less says little more.
 _USUAL_DISAGREEMENT = 0.65  # In the details of a photo and its stranger.
-_LEAST_REMOTENESS, _UNKNOWN_REMOTENESS = 0.15, 0.45  # Of the features of twins.
+_UNKNOWN_REMOTENESS = 0.45  # Taken for every pair where there are no features.
+_CHANCE_REMOTENESS = 2.4  # Over the root of the number of axes. Features alone prove no more.
 _LEAST_POWER, _SAMPLE_IMAGES = 0.05, 256
 _PAIRS_AT_ONCE = 256
 _ROUNDING = 1e-3
@@ -81,7 +82,7 @@ def with_best_originals(images: Images, pairs: Pairs, worth: np.ndarray) -> Pair
 
 def _scores(in_detail: np.ndarray, in_features: np.ndarray) -> np.ndarray:
     """By their geometric mean, so that details which agree closely make up for another colour."""
-    distance = np.sqrt((in_detail + _RESAMPLING) * in_features.clip(_LEAST_REMOTENESS))
+    distance = np.sqrt((in_detail + _RESAMPLING) * in_features)
     return _MOST_DISTANCE / (_MOST_DISTANCE + distance)
 
 
@@ -152,11 +153,12 @@ def _disagreement(images: Images, pairs: np.ndarray) -> np.ndarray:
 
 
 def _remoteness(vectors: np.ndarray, pairs: np.ndarray, crowding: np.ndarray) -> np.ndarray:
-    """0 for equal features, and 1 for those that are no more alike than a stranger's."""
+    """Near 0 for equal features, and 1 for those that are no more alike than a stranger's."""
     similarities = np.empty(len(pairs))
     for part in in_steps(len(pairs)):
         similarities[part] = np.einsum("nd,nd->n", *vectors[pairs[part].T])
-    return (1 - similarities) / (1 - crowding[pairs].mean(axis=1))
+    least = _CHANCE_REMOTENESS / vectors.shape[1] ** 0.5
+    return ((1 - similarities) / (1 - crowding[pairs].mean(axis=1))).clip(least)
 
 
 def _telling_power(images: Images, pairs: np.ndarray, strangers: np.ndarray) -> np.ndarray:
