@@ -41,8 +41,8 @@ class Description(NamedTuple):
 
 def by_learning(images: Images, choices: np.ndarray | None, cache: str) -> Description:
     """The network depends on every image and label, so all its work is reused, or none."""
-    labels = None if choices is None else (choices.shape, hashlib.sha256(choices).hexdigest())
-    store = Store(cache, ("learnt", hashlib.sha256(images.keys).hexdigest(), labels))
+    labels = None if choices is None else (choices.shape, hashlib.sha256(choices.data).hexdigest())
+    store = Store(cache, ("learnt", hashlib.sha256(images.keys.tobytes()).hexdigest(), labels))
     saved = next((rows for _, rows in store.saved()), None)
     if (rows := saved) is None:
         progress.say(f"  Learning from {len(images):,} images")

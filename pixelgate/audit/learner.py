@@ -80,7 +80,9 @@ class Learner:
         """The maps are the last fold's, since those of two networks cannot be compared."""
         count = len(self._images)
         # In the order of their labels, so that every fold has its share of each.
-        order = sorted(self._chance.permutation(count), key=self._images.label)  # type: ignore[arg-type]
+        order = sorted(
+            self._chance.permutation(count), key=lambda row: str(self._images.label(row))
+        )
         variables = [*self._model.variables, *self._optimizer.variables]
         untrained = [each.numpy() for each in variables]
         logits = np.empty((count, *self._shape), np.float32)

@@ -37,7 +37,7 @@ class Index:
         self._rows = np.append(rows, NONE)  # FAISS, too, gives -1 where it finds too few.
         # A large graph's speed is that of memory, so each number is held in a byte.
         in_bytes = faiss.ScalarQuantizer.QT_8bit_uniform
-        self._graph = faiss.IndexHNSWSQ(vectors.shape[1], in_bytes, _LINKS)
+        self._graph = faiss.IndexHNSWSQ(vectors.shape[1], in_bytes, _LINKS)  # type: ignore[arg-type]
         self._graph.hnsw.efConstruction, self._graph.hnsw.efSearch = (
             _BUILDING_EFFORT,
             _SEARCH_EFFORT,

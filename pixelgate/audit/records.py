@@ -102,7 +102,8 @@ def resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     if pixels.shape[:2] == (height, width):
         return pixels.astype(np.float32)
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in pixels.transpose(2, 0, 1))
-    return np.dstack([each.resize((width, height), Image.Resampling.BICUBIC) for each in planes])
+    scaled = (each.resize((width, height), Image.Resampling.BICUBIC) for each in planes)
+    return np.dstack(list(map(np.asarray, scaled)))
 
 
 def _picture(schema: ImageSchema, features: Features) -> tuple[tuple[int, int], np.ndarray]:
@@ -111,7 +112,9 @@ def _picture(schema: ImageSchema, features: Features) -> tuple[tuple[int, int], 
         with encoded.opened(content) as image:
             size = image.height, image.width
             image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))
-            pixels = np.atleast_3d(image.convert("L" if schema.channels == 1 else "RGB"))
+            pixels = np.atleast_3d(
+                np.asarray(image.convert("L" if schema.channels == 1 else "RGB"))
+            )
         low, high = nominal_range("uint8")
     else:
         pixels = schema.image.read(features)
