@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark test-models test-weeks test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark benchmark-audit test-models test-weeks test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -23,6 +23,9 @@ test-models: $(INSTALLED)
 
 test-weeks: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 -m slow tests/pipeline/test_weeks.py tests/components
+
+test-audit: $(INSTALLED)
+	$(BIN)/pytest -m slow tests/audit
 
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
@@ -46,6 +49,11 @@ test-second-stack: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(CIFAR) $(FLOWERS)
+
+benchmark-audit: $(INSTALLED)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python scratch/peers
+	$(BIN)/uv pip install --quiet --python scratch/peers/bin/python 'cleanlab[datalab]==2.9.0' cleanvision==0.3.7
+	$(BIN)/python -m benchmarks.audit $(DATA) $(CIFAR) scratch/audit --peers scratch/peers/bin/python
 
 $(INSTALLED): setup.py pyproject.toml scripts/setup-venv
 	@scripts/setup-venv

@@ -15,3 +15,9 @@ class ImageDrift(types.Artifact):
     """Holds `drift.json`, and `drift.html` if there was anything to compare with."""
 
     TYPE_NAME = "pixelgate.ImageDrift"
+
+
+class ImageAudit(types.Artifact):
+    """Holds `audit.json`, `audit.html` and `corrections.csv`."""
+
+    TYPE_NAME = "pixelgate.ImageAudit"

@@ -18,6 +18,7 @@ from pixelgate.audit.description import backbone_state
 from pixelgate.audit.options import AuditOptions
 from pixelgate.audit.records import Records
 from pixelgate.audit.remedies import Remedies
+from pixelgate.components.artifacts import ImageAudit
 from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
@@ -32,12 +33,6 @@ from pixelgate.core import files
 from pixelgate.reports.audit_page import audit_page
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import ImageSchema
-
-
-class ImageAudit(types.Artifact):
-    """Holds `audit.json`, `audit.html` and `corrections.csv`."""
-
-    TYPE_NAME = "pixelgate.ImageAudit"
 
 
 class Spec(types.ComponentSpec):

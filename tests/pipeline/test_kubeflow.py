@@ -165,3 +165,12 @@ def test_the_second_week_finds_the_live_model_in_the_push_destination(shapes, tm
     assert json.loads((output("DriftGate", "drift") / "drift.json").read_text())["added"] == 40
     summary = json.loads((output("DenseEvaluator", "evaluation") / "metrics.json").read_text())
     assert "the live model's" in summary["verdict"]
+
+
+def test_tfx_finds_our_artifact_types_by_their_names():
+    from tfx.utils.import_utils import import_class_by_path
+
+    from pixelgate.components import artifacts
+
+    kinds = [each for each in vars(artifacts).values() if isinstance(each, type)]
+    assert kinds and [import_class_by_path(each.TYPE_NAME) for each in kinds] == kinds

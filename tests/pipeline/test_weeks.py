@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -134,6 +135,17 @@ def test_a_worse_model_is_pushed_with_a_warning_unless_that_is_a_condition(shape
         each["metrics"]["dense"]["top1"] for each in (warned, good)
     )
     assert comparison["interval"][1] < 0
+
+
+def test_an_audit_of_a_run_folder_corrects_the_next_run(tmp_path, cli):
+    source, out, corrections = tmp_path / "photos", tmp_path / "run", tmp_path / "corrections.csv"
+    photograph(source, 1, ["ring", "star"], 8)
+    shutil.copy(source / "ring/week1-0.jpg", source / "ring/week1-0 copy.jpg")
+    command = ["run", source, "--out", out, *QUICK]
+    cli(*command)
+    assert cli("audit", out, "--corrections", corrections, "--cache", tmp_path / "cache").code == 0
+    result = cli(*command, "--corrections", corrections).json
+    assert result["changes"] == {"added": 0, "removed": 1, "relabelled": 0, "changed": 0}
 
 
 def test_a_folder_of_release_1_carries_on(tmp_path, cli):
