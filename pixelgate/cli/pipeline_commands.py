@@ -93,7 +93,7 @@ def _close_run(folder: RunFolder, page: str, keep: int | None) -> None:
     *earlier, this = (each for each, _ in read_history(folder))
     facts = telling.facts_of(this, earlier[-1] if earlier else None)
     report = pages.with_run(files.read(page).decode(), facts)
-    for path in (folder.report_of(this.number), folder.entry(REPORT)):
+    for path in (folder.report_of(this.number, this.name), folder.entry(REPORT)):
         files.write(path, report)
     if keep:
         prune(folder, keep)

@@ -8,8 +8,8 @@ import os
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 
-LOG, ROOT, STORE, SERVING, REPORT, REPORTS = ENTRIES = (
-    "pixelgate.log", "pipeline", "metadata.sqlite", "serving", "report.html", "reports",
+LOG, ROOT, STORE, SERVING, REPORT = ENTRIES = (
+    "pixelgate.log", "pipeline", "metadata.sqlite", "serving", "report.html",
 )  # fmt: skip
 
 
@@ -40,8 +40,9 @@ class RunFolder:
         """`create_pipeline` on its own keeps the artifacts beside the store."""
         return self.entry(ROOT) if os.path.isdir(self.entry(ROOT)) else self.path
 
-    def report_of(self, number: int) -> str:
-        return files.join(self.path, REPORTS, f"run-{number}.html")
+    def report_of(self, number: int, name: str) -> str:
+        """Numbers start again with a new store, and the random end of a run's name does not."""
+        return files.join(self.path, "reports", f"run-{number}-{name[-8:]}.html")
 
     def here(self, uri: str) -> str:
         """An artifact's place in this folder, which may have been moved or copied since."""

@@ -34,7 +34,7 @@ def prune(folder: RunFolder, count: int) -> None:
             outputs = (each for step in stored.steps.values() for each in step.outputs.values())
             needed.update(folder.here(each.uri) for each in outputs)
         else:
-            files.remove(folder.report_of(run.number))
+            files.remove(folder.report_of(run.number, run.name))
     root = folder.entry(ROOT)
     for of_one_key in glob.glob("*/*/", root_dir=root):
         if not of_one_key.startswith(f"{_LASTING}/"):

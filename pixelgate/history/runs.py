@@ -97,7 +97,7 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
         verdict=verdict if push or version else _unfinished(run),
         pushed=version is not None,
         version=version,
-        report=_if_there(folder.report_of(number))
+        report=_if_there(folder.report_of(number, run.name))
         or place("DenseEvaluator", "evaluation", REPORT_FILE),
     )
 
