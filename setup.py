@@ -74,6 +74,7 @@ setup(
         ],
         "gpu": ["tensorflow[and-cuda]"],
         "heic": ["pillow-heif>=1"],
+        "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.18"],
         # KerasHub imports sentencepiece to read any Transformers model, without saying so.
         "pretrained": ["keras-hub>=0.25", "huggingface-hub", "safetensors", "sentencepiece"],
         "s3": ["apache-beam[aws]"],

@@ -11,8 +11,6 @@ from pixelgate.sources.corrections import cells
 from pixelgate.sources.tables.corrections import ACTION, COLUMNS, DROP, FILE, LABEL, RELABEL, SPLIT
 from pixelgate.sources.targets.labels import Label
 
-_BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel takes UTF-8 for the system's own encoding.
-
 
 class Remedy(NamedTuple):
     image: str  # The same for all remedies of one image, of which a file may hold only one.
@@ -49,7 +47,7 @@ class Remedies:
         entries = (each for entries in self._audit.lists.values() for each in entries)
         proposed = map(self.proposed, filter(is_flagged, entries))
         text = self.header + "".join(each.line for each in _one_each([*self.earlier, *proposed]))
-        return text if text.isascii() else _BYTE_ORDER_MARK + text
+        return text if text.isascii() else cells.BYTE_ORDER_MARK + text
 
     def _of_row(self, row: int, action: str, label: Label) -> Remedy:
         return self._remedy(self._images.names[row], self._images.splits[row], action, label)

@@ -22,6 +22,7 @@ Options = TypeVar("Options")
 _SOURCE = "an image folder, arrays, Parquet, CIFAR or TFRecords, or a zip or tar of one"
 _RECORDS = "TFRecord files, folders or globs"
 _DATASET = "the output of convert, or of run for its newest data"
+_MODEL = "a model that train or run exported"
 _RUN = "the --out folder of run"
 _BEAM_COMMANDS = ("run", "convert", "check", "compile")
 
@@ -97,9 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_train_flags(train)
 
     evaluate = command("evaluate", "score a model on a split")
-    evaluate.add_argument("model", help="a model that train or run exported")
+    evaluate.add_argument("model", help=_MODEL)
     evaluate.add_argument("dataset", help=_DATASET)
-    evaluate.add_argument("--split", default="eval", help="(default: %(default)s)")
+    evaluate.add_argument("--split", default="eval", help="the one to score (default: %(default)s)")
     evaluate.add_argument(
         "--batch-size",
         type=int,
@@ -114,15 +115,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_slice_by(evaluate.add_argument)
 
-    predict = command("predict", "label image files or folders")
-    predict.add_argument("model", help="a model that train or run exported")
-    predict.add_argument("images", nargs="+", metavar="image", help="files, folders or globs")
-    predict.add_argument("--masks", metavar="DIR", help="where a segmentation model's masks go")
-    _add_value_range(predict.add_argument)
+    _add_predict_flags(command("predict", "label image files or folders"))
+
+    export = command("export", "convert a model to a Keras, TFLite or ONNX file")
+    export.add_argument("model", help=_MODEL)
+    export.add_argument("out", help="a folder, or a file name that ends as the format does")
+    export.add_argument(
+        "--format",
+        required=True,
+        type=str.lower,
+        choices=training.EXPORT_FORMATS,
+        help="the kind of file; onnx needs the extra of that name",
+    )
 
     diff = command("diff", "say what changed between two datasets, and what drifted")
     diff.add_argument("old", help=_DATASET)
-    diff.add_argument("new", help="the same")
+    diff.add_argument("new", help="the later dataset, given in the same way")
     diff.add_argument("--html", metavar="FILE", help="write a page with histograms and examples")
 
     history = command("history", "list the runs of a run folder")
@@ -220,8 +228,8 @@ def _add_train_flags(parser: Any) -> None:
     add = parser.add_argument_group(
         "training", "What is not given follows from the data."
     ).add_argument
-    add("--epochs", type=int, metavar="N")
-    add("--batch-size", type=int, metavar="N")
+    add("--epochs", type=int, metavar="N", help="passes over the train split")
+    add("--batch-size", type=int, metavar="N", help="crops in each step, over all devices")
     add("--learning-rate", type=float, metavar="R", help="the peak rate")
     add("--crop-size", type=int, metavar="N", help="the side of the square training crops")
     add(
@@ -237,7 +245,7 @@ def _add_train_flags(parser: Any) -> None:
         choices=training.NORMALIZATIONS,
         help="the dataset's statistics, [0, 1] or [-0.5, 0.5]",
     )
-    add("--seed", type=int, metavar="N")
+    add("--seed", type=int, metavar="N", help="fixes the first weights and the crops (default: 0)")
     add("--network", choices=training.NETWORKS, help="the size of the built-in network")
     add(
         "--pretrained", metavar="NAME", help="a hub name such as timm/resnet18.a1_in1k, or a folder"
@@ -256,7 +264,11 @@ def _add_train_flags(parser: Any) -> None:
     )
     add("--precision", choices=training.PRECISIONS, help="of training; the export is float32")
     add("--balance", action="store_true", help="make every class count the same")
-    add("--serve", choices=training.MODES, help="the mode that the export serves (default: dense)")
+    add(
+        "--serve",
+        choices=training.MODES,
+        help="how the export looks at an image (default: dense, which sees all of it)",
+    )
 
 
 def _add_slice_by(add: Any) -> None:
@@ -272,7 +284,7 @@ def _add_slice_by(add: Any) -> None:
 def _add_pipeline_flags(parser: Any) -> None:
     _add_convert_flags(parser)
     _add_train_flags(parser)
-    add = parser.add_argument_group("blessing").add_argument
+    add = parser.add_argument_group("which models are pushed").add_argument
     add(
         "--require",
         action="append",
@@ -297,26 +309,45 @@ def _add_pipeline_flags(parser: Any) -> None:
     add("--keep", type=int, metavar="N", help="delete all but the last N runs and the live model's")
 
 
+def _add_predict_flags(parser: Any) -> None:
+    add = parser.add_argument
+    add("model", help=_MODEL)
+    add("images", nargs="+", metavar="image", help="files, folders or globs")
+    add("--csv", metavar="FILE", help="write the predictions there, and do not print them")
+    add("--top", type=int, metavar="K", help="also give the K likeliest classes")
+    add("--min-score", type=float, metavar="F", help="name no class whose probability is below F")
+    add("--masks", metavar="DIR", help="where a segmentation model's masks go")
+    _add_value_range(add)
+
+
 def _add_check_flags(parser: Any) -> None:
     parser.add_argument("records", nargs="+", help=_RECORDS)
     parser.add_argument("--schema", metavar="FILE", help="the schema to enforce")
     add = parser.add_argument_group("what your reader assumes, in place of --schema").add_argument
     add("--key", help="the image's feature")
-    add("--dtype", type=lambda name: name.lower().rpartition(".")[2], choices=DTYPES)
+    add(
+        "--dtype",
+        type=lambda name: name.lower().rpartition(".")[2],
+        choices=DTYPES,
+        help="the type of each value",
+    )
     add("--shape", metavar="H,W,C", help="with ? for a size that varies")
     add(
         "--storage",
         type=str.lower,
         choices=list(STORAGES),
-        help="(default: raw, as for decode_raw)",
+        help="how the pixels are stored (default: raw, as for decode_raw)",
     )
-    add("--layout", type=str.upper, choices=LAYOUTS, help="(default: HWC)")
-    add("--range", metavar="LOW,HIGH", help="the nominal range of the values")
-    add("--compression", type=str.lower, choices=("none", "gzip", "zlib"))
+    add("--layout", type=str.upper, choices=LAYOUTS, help="the order of the axes (default: HWC)")
+    add("--range", metavar="LOW,HIGH", help="the values that mean black and white")
+    add("--compression", type=str.lower, choices=("none", "gzip", "zlib"), help="of the files")
     add = parser.add_argument_group("what your reader assumes of the label").add_argument
     add("--label-key", metavar="KEY", help="the label's feature")
     add(
-        "--label-type", type=str.lower, choices=("int64", "float", "bytes"), help="(default: int64)"
+        "--label-type",
+        type=str.lower,
+        choices=("int64", "float", "bytes"),
+        help="the kind of its feature (default: int64)",
     )
     add("--label-count", type=int, metavar="N", help="its values in each record (default: 1)")
 
@@ -344,7 +375,7 @@ def _add_compile_flags(parser: Any) -> None:
     add(
         "--push-destination",
         metavar="DIR",
-        help="(default: serving/ on the volume, or under the root)",
+        help="where accepted models go (default: serving/ on the volume, or under the root)",
     )
     add("--volume", metavar="CLAIM:PATH", help="a PersistentVolumeClaim and where to mount it")
     add("--cpus", type=float, metavar="N", help="the Trainer's CPU limit")
@@ -353,6 +384,6 @@ def _add_compile_flags(parser: Any) -> None:
     add(
         "--gpu-type",
         metavar="NAME",
-        help="(default: nvidia.com/gpu; on Vertex AI, such as NVIDIA_TESLA_T4)",
+        help="the kind of GPU (default: nvidia.com/gpu; on Vertex AI, such as NVIDIA_TESLA_T4)",
     )
     _add_pipeline_flags(parser)

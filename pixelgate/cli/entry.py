@@ -33,7 +33,8 @@ _COMMANDS = {
     "audit": "audit_command:audit",
     "train": "model_commands:train",
     "evaluate": "model_commands:evaluate",
-    "predict": "model_commands:predict",
+    "predict": "predict_command:predict",
+    "export": "export_command:export",
     "diff": "change_commands:diff",
     "history": "change_commands:history",
     "rollback": "change_commands:rollback",
@@ -104,8 +105,8 @@ def _escaped(text: str, paths: Sequence[str]) -> str:
 
 def _execute(parsed: argparse.Namespace) -> Outcome:
     prepare_tensorflow()
-    if getattr(parsed, "model_fn", None):
-        sys.path.append(os.getcwd())  # As `python -m` would find it.
+    if getattr(parsed, "model_fn", None) or parsed.command == "export":
+        sys.path.append(os.getcwd())  # For the user's model function, as `python -m` would find it.
     terminal = Terminal(parsed.verbose)
     with terminal.captured(), progress.shown_on(terminal.err), object_cache.enabled():
         try:

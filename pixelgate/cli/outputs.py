@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 
 from pixelgate.core import atomic, files
 from pixelgate.core.errors import UsageError, require
@@ -31,7 +33,7 @@ _UNSEALED_KINDS = {"What these records hold": "inspection.html", "Model report":
 def write_output(path: str, content: str) -> None:
     """Writes a page or schema. It replaces only pixelgate's own, unedited file of that kind."""
     is_schema = not _PAGE_KIND.match(content) and _SCHEMA_TAG in content
-    _require_plain(path)
+    require_plain(path)
     if files.is_file(path):
         require(
             not _belongs_to_dataset(path),
@@ -47,7 +49,7 @@ def write_output(path: str, content: str) -> None:
 
 def write_corrections(path: str, content: str) -> None:
     """Replaces no other corrections, since a row that a reviewer deleted leaves no trace."""
-    _require_plain(path)
+    require_plain(path)
     if files.is_file(path):
         is_blank = not (files.info(path).size or is_record_file(path) or _belongs_to_dataset(path))
         require(
@@ -58,7 +60,7 @@ def write_corrections(path: str, content: str) -> None:
     _write(path, content)
 
 
-def _require_plain(path: str) -> None:
+def require_plain(path: str) -> None:
     is_special = os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path))
     require(
         not is_special and not files.is_folder(path),
@@ -66,13 +68,19 @@ def _require_plain(path: str) -> None:
     )
 
 
-def _write(path: str, content: str) -> None:
+@contextlib.contextmanager
+def naming_bad_place(path: str) -> Iterator[None]:
     try:
-        files.write(path, content)
+        yield
     except OSError as error:
         if error.errno not in (*atomic.BAD_PLACE, errno.EEXIST):
             raise
         raise UsageError(f"{path} cannot be written ({error.strerror}); name another.") from None
+
+
+def _write(path: str, content: str) -> None:
+    with naming_bad_place(path):
+        files.write(path, content)
 
 
 def _belongs_to_dataset(path: str) -> bool:

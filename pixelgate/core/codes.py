@@ -166,6 +166,8 @@ class Code(str, enum.Enum):
 
     # A model cannot be served as it was trained.
     SERVING_RANGE = "serving-range"
+    OTHER_MODE = "other-mode"
+    EXTRA_LAYERS = "extra-layers"
 
     # A model is worse than its main score suggests, or has not been scored.
     CLASS_NEVER_PREDICTED = "class-never-predicted"

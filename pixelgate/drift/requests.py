@@ -37,6 +37,8 @@ class RequestWatch:
         """`classes` are the predicted ones: a folder of one class is compared with that class."""
         sample = slice(-self._count % self._every, None, self._every)
         self._count += len(contents)
+        if not contents[sample]:
+            return
         seen = map_in_threads(
             lambda each: views.of_file(each, self._longest, self._ranges), contents[sample]
         )

@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from pixelgate.training.evaluation.scoring import evaluate
     from pixelgate.training.inputs.eval_input import eval_input_fn
     from pixelgate.training.inputs.train_input import train_input_fn
+    from pixelgate.training.portable.keras_model import load_model
     from pixelgate.training.trainer import train
 
 __getattr__ = lazy_exports(
     __name__,
     eval_input_fn="inputs.eval_input",
     evaluate="evaluation.scoring",
+    load_model="portable.keras_model",
     train="trainer",
     train_input_fn="inputs.train_input",
 )
-__all__ = ["TrainOptions", "eval_input_fn", "evaluate", "train", "train_input_fn"]
+__all__ = ["TrainOptions", "eval_input_fn", "evaluate", "load_model", "train", "train_input_fn"]

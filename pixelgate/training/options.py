@@ -12,6 +12,7 @@ NETWORKS = ("small", "large", "xlarge")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MODES = ("center_crop", "ten_crop", "dense")
 NORMALIZATIONS = ("dataset", "unit", "centered")
+EXPORT_FORMATS = ("keras", "tflite", "onnx")  # Each is also the suffix of its files.
 MIN_CROP_SIZE = 9  # The built-in network pools this down to one position.
 EVAL_BATCH_SIZE = 128
 LATEST = "latest"  # In place of a model's path, the one that is being served.

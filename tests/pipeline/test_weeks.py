@@ -1,5 +1,6 @@
 """One command, week after week."""
 
+import csv
 import glob
 import json
 import os
@@ -145,7 +146,11 @@ def test_an_audit_of_a_run_folder_corrects_the_next_run(tmp_path, cli):
     cli(*command)
     assert cli("audit", out, "--corrections", corrections, "--cache", tmp_path / "cache").code == 0
     result = cli(*command, "--corrections", corrections).json
-    assert result["changes"] == {"added": 0, "removed": 1, "relabelled": 0, "changed": 0}
+    rows = list(csv.DictReader(corrections.read_text().splitlines()))
+    dropped = {row["file"] for row in rows if row["action"] == "drop"}
+    assert len(dropped & {"ring/week1-0.jpg", "ring/week1-0 copy.jpg"}) == 1
+    changed = {"removed": len(dropped), "relabelled": len(rows) - len(dropped)}
+    assert result["changes"] == {"added": 0, "changed": 0, **changed}
 
 
 def test_a_folder_of_release_1_carries_on(tmp_path, cli):

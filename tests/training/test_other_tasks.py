@@ -1,5 +1,6 @@
 """Multi-label, regression and segmentation, from a source to the served model."""
 
+import csv
 import dataclasses
 import functools
 import io
@@ -111,6 +112,21 @@ def test_predict_gives_what_each_task_serves(model, dataset, cli):
         (prediction,) = cli("predict", model(task), image, "--json").json["predictions"]
         assert prediction[name] == pytest.approx(answers[0], rel=1e-4)
         assert cli("predict", model(task), image, "--masks", image.parent / "masks").code == 2
+        assert cli("predict", model(task), image, "--top=1").code == 2 * (task == "regress")
+
+
+@pytest.mark.parametrize("task", EPOCHS)
+def test_predict_writes_each_task_to_a_csv(model, dataset, cli, tmp_path, task):
+    image = make_folder(
+        tmp_path, {"a.png": encode(open_dataset(dataset(task), "eval")[0]["image"])}
+    )
+    (prediction,) = cli("predict", model(task), image, "--json").json["predictions"]
+    cli("predict", model(task), image, "--csv", tmp_path / "out.csv")
+    (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert row.get("class_names", "") == "|".join(prediction.get("class_names", []))
+    numbers = {f"share of {name}": share for name, share in prediction.get("shares", {}).items()}
+    numbers |= {"value": prediction["value"]} if task == "regress" else {}
+    assert {name: float(row[name]) for name in numbers} == pytest.approx(numbers)
 
 
 def test_predict_saves_masks_and_overwrites_only_its_own(model, dataset, cli, tmp_path):

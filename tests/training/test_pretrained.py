@@ -14,9 +14,10 @@ from pixelgate.training.networks.transformer import Transformer
 from pixelgate.training.saved.model_card import ModelCard
 from tests.training import tiny_transformers as tiny
 from tests.training.drawn_shapes import write_labelled_shapes, write_shapes
+from tests.training.tiny_presets import write_preset
 
 pytestmark = pytest.mark.slow
-keras_hub = pytest.importorskip("keras_hub")
+pytest.importorskip("keras_hub")
 
 
 @pytest.mark.parametrize("family", ["dinov2", "vit"])
@@ -25,7 +26,7 @@ def test_features_and_normalisation_equal_a_numpy_reading_of_the_files(tmp_path,
     backbone, moments, _ = load_preset(str(tmp_path / "model"))
     np.testing.assert_allclose(moments, [tiny.MEAN, tiny.DEVIATION])
     images = np.random.default_rng(0).normal(size=(2, tiny.SIDE, tiny.SIDE, 3)).astype("f4")
-    transformer = Transformer(backbone, family)
+    transformer = Transformer.of(backbone, family)
     for image, class_token, patches in zip(images, *transformer(images), strict=True):
         found = np.vstack([class_token, np.reshape(patches, (-1, tiny.WIDTH))])
         np.testing.assert_allclose(found, tiny.tokens_of(image, weights, family), atol=1e-4)
@@ -70,15 +71,7 @@ def test_a_family_that_does_not_load_is_named_beside_those_that_do(shapes_datase
 @pytest.mark.parametrize("family", ["resnet", "dinov2"])
 def test_masks_on_a_backbone(tmp_path, family):
     preset = tmp_path / "preset"
-    if family == "resnet":
-        keras_hub.models.ResNetBackbone(
-            input_conv_filters=[64], input_conv_kernel_sizes=[3], stackwise_num_filters=[64, 8, 16],
-            stackwise_num_blocks=[1, 1, 1], stackwise_num_strides=[1, 2, 2],
-            block_type="basic_block",
-        ).save_to_preset(str(preset))  # fmt: skip
-        keras_hub.layers.ResNetImageConverter(scale=1 / 255).save_to_preset(str(preset))
-    else:
-        tiny.write_model(preset, family)
+    write_preset(preset, family)
     convert(write_shapes(tmp_path / "in", "segment", [(32, 40)], count=60), tmp_path / "data")
     model = train(
         tmp_path / "data", tmp_path / "out", TrainOptions(pretrained=str(preset), epochs=8)

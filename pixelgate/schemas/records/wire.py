@@ -78,6 +78,11 @@ def bytes_entry_start(key: str, size: int) -> bytes:
     return field_start(len(entry) + size) + entry
 
 
+def bytes_tag(number: int) -> int:
+    """Of a field that holds bytes, text or a message."""
+    return number * 8 + _LENGTH_DELIMITED
+
+
 @functools.lru_cache(maxsize=4096)
 def field_start(size: int, tag: int = _FIRST) -> bytes:
     """The tag and the length of a field of `size` bytes."""

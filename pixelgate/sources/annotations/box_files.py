@@ -11,10 +11,10 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.frame import Size
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.text import decode, tidy
 

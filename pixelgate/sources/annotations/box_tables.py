@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_columns, box_files
@@ -29,7 +30,6 @@ from pixelgate.sources.annotations.box_files import as_number
 from pixelgate.sources.annotations.gathering import Gathering
 from pixelgate.sources.annotations.image_lookup import ImageLookup
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.frame import Size
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.rows import Row, Table

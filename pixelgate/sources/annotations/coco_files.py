@@ -13,13 +13,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pixelgate.core.errors import DataError
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files, json_stream
 from pixelgate.sources.annotations.box_files import as_number
 from pixelgate.sources.annotations.drawn_masks import Polygons, Runs
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.frame import Size
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.text import tidy
 

@@ -15,10 +15,10 @@ from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.fields.mask import IGNORE, MAX_MASK_CLASSES
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources.annotations.box_files import is_background
 from pixelgate.sources.options import UPRIGHT, ConvertOptions
 from pixelgate.sources.pictures.appearance import turn_of
-from pixelgate.sources.pictures.frame import Size
 from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue
 

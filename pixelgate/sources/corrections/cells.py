@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import as_bytes, as_name
 
+BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel takes UTF-8 for the system's own encoding.
 _LIST_SEPARATOR = "|"
 
 _GUARD = "'"

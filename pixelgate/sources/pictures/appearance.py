@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.samples import Samples, deep_samples
 from pixelgate.schemas.pixels.ranges import nominal_range
-from pixelgate.sources.pictures.frame import NO_TURN, TURN_BY_ORIENTATION, Size, Turn
+from pixelgate.schemas.pixels.turns import NO_TURN, TURN_BY_ORIENTATION, Size, Turn
 
 _PNG_BIT_DEPTH_AT = 24
 

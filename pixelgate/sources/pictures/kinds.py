@@ -11,10 +11,10 @@ import numpy as np
 from pixelgate.core import files
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.pixels.turns import NO_TURN, Size, Turn
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import appearance, image_files, payloads
-from pixelgate.sources.pictures.frame import NO_TURN, Size, Turn
 
 Content = bytes | np.ndarray
 

@@ -7,8 +7,9 @@ import dataclasses
 from typing import Generic, TypeVar
 
 from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.pixels.turns import NO_TURN, Size
 from pixelgate.sources.options import UPRIGHT, VIEWS, ConvertOptions
-from pixelgate.sources.pictures.frame import NO_TURN, Frame, Size
+from pixelgate.sources.pictures.frame import Frame
 
 
 class Annotation(abc.ABC):

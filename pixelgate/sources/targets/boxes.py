@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.frame import Frame, Size
+from pixelgate.sources.pictures.frame import Frame
 from pixelgate.sources.targets.annotation import Annotation, Verified
 
 

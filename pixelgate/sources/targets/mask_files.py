@@ -12,10 +12,10 @@ from pixelgate.schemas.fields.mask import MAX_MASK_CLASSES
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.formats.samples import deep_samples, has_deep_colour
+from pixelgate.schemas.pixels.turns import NO_TURN
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import image_files
 from pixelgate.sources.pictures.appearance import turn_of
-from pixelgate.sources.pictures.frame import NO_TURN
 from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue
 from pixelgate.sources.text import tidy
 

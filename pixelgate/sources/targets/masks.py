@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.pixels.turns import NO_TURN, Size
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures.frame import NO_TURN, Frame, Size
+from pixelgate.sources.pictures.frame import Frame
 from pixelgate.sources.targets.annotation import Annotation, Verified
 
 

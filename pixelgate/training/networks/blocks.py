@@ -9,8 +9,12 @@ import tensorflow as tf
 from keras import layers
 
 from pixelgate.training.networks.convolution import Conv2D, passing_through
+from pixelgate.training.networks.network import storable
+
+GELU_SLOPE = 1.702
 
 
+@storable
 class BatchNormalization(layers.BatchNormalization):
     """Keras's layer for channels that come last, run by TensorFlow's one kernel for it.
 
@@ -31,6 +35,7 @@ class BatchNormalization(layers.BatchNormalization):
         return outputs
 
 
+@storable
 class ResizeLike(layers.Layer):
     """Brings a feature map to the height and width of another tensor."""
 
@@ -55,13 +60,14 @@ def normalise(x: keras.KerasTensor, name: str) -> keras.KerasTensor:
 
 def activate(x: keras.KerasTensor, name: str, smooth: bool = False) -> keras.KerasTensor:
     if smooth:
-        return layers.Activation(_quick_gelu, name=f"{name}_gelu")(normalise(x, name))
+        return layers.Activation(quick_gelu, name=f"{name}_gelu")(normalise(x, name))
     return layers.ReLU(name=f"{name}_relu")(normalise(x, name))
 
 
-def _quick_gelu(x: tf.Tensor) -> tf.Tensor:
+@storable
+def quick_gelu(x: tf.Tensor) -> tf.Tensor:
     """The approximation that was published with GELU."""
-    return x * tf.sigmoid(1.702 * x)
+    return x * tf.sigmoid(GELU_SLOPE * x)
 
 
 def with_residual(x: keras.KerasTensor, name: str, smooth: bool = False) -> keras.KerasTensor:

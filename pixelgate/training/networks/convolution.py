@@ -9,9 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pixelgate.training.networks.network import storable
+
 _SMALL_MAP_SIDE = 8
 
 
+@storable
 class Conv2D(keras.layers.Conv2D):
     """Keras's layer with "same" padding, which trains faster on a processor's small feature maps.
 
@@ -44,6 +47,7 @@ def _on_small_maps(maps: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Calla
     return tf.nn.conv2d(maps, kernel, 1, "SAME"), gradients
 
 
+@storable
 def passing_through(shape: Sequence[int], dtype: str | None = None) -> tf.Tensor:
     """A first kernel whose first filters each copy one channel, which speeds early training."""
     height, width, channels, _ = shape

@@ -10,6 +10,9 @@ from pixelgate.core.errors import require
 from pixelgate.training.inputs.record_files import Normalization
 
 HEAD = "head"  # The name of a built-in network's last weights.
+# Saved models list our layers and functions by their names under this package, so none may change.
+OWN_PACKAGE = "pixelgate"
+storable = keras.saving.register_keras_serializable(OWN_PACKAGE)
 
 
 @dataclasses.dataclass(frozen=True)

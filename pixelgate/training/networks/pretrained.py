@@ -30,7 +30,7 @@ def build_pretrained(name: str, options: TrainOptions, task: Task, channels: int
     only_head_is_chosen = set(options.train_only) == {HEAD}
     if family:
         thaws = bool(options.train_only) and not only_head_is_chosen
-        network = _on_transformer(Transformer(backbone, family), images, colour, task, thaws)
+        network = _on_transformer(Transformer.of(backbone, family), images, colour, task, thaws)
     elif task.habits.per_pixel:
         network = _for_masks(backbone, images, colour, task)
     else:

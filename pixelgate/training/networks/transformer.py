@@ -9,56 +9,78 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from pixelgate.training.networks.network import storable
+
 _DINOV2_PATCHES = 14  # Along a crop's side. Two cores then pass over a dozen photos a second.
 _CUBIC = -0.75  # PyTorch's, with which these models were made. TensorFlow's bicubic has -0.5.
 
 
+@storable
 class Transformer(keras.layers.Layer):
     """Gives the class token, and the patch tokens as a feature map."""
 
-    def __init__(self, backbone: Any, family: str) -> None:
-        super().__init__(name=family)
-        if family == "dinov2":
-            start = backbone.embeddings
-            self.patching = start.patch_embeddings.projection
-            class_token, places = start.cls_token, start.position_embeddings[0]
-            self.blocks = [*backbone.encoder.layers, backbone.layernorm]
-        else:
-            start, encoder = backbone.layers[1:]
-            self.patching = start.patch_embedding
-            class_token, places = start.class_token, start.position_embedding.embeddings.value
-            self.blocks = [*encoder.encoder_layers, encoder.layer_norm]
-        side = math.isqrt(places.shape[0] - 1)
-        self.class_token = self._weight(class_token + places[0], "class_token")
-        self.places = self._weight(tf.reshape(places[1:], [side, side, -1]), "places")
-        self.patch_size = self.patching.strides[0]
+    def __init__(
+        self, patching: keras.Layer, blocks: Sequence[keras.Layer], side: int, name: str
+    ) -> None:
+        """`side` is that of the grid of patches for which it has learnt places."""
+        super().__init__(name=name)
+        self.patching, self.blocks = patching, list(blocks)
+        self.patch_size, self.width = patching.strides[0], patching.filters
+        self.class_token = self.add_weight((1, 1, self.width), "zeros", name="class_token")
+        self.places = self.add_weight((side, side, self.width), "zeros", name="places")
         # DINOv2 was trained at several sizes, and ViT at its own alone.
-        self.own_crop = self.patch_size * (_DINOV2_PATCHES if family == "dinov2" else side)
+        self.own_crop = self.patch_size * (_DINOV2_PATCHES if name == "dinov2" else side)
         self.built = True
 
-    def _weight(self, value: tf.Tensor, name: str) -> keras.Variable:
-        weight = self.add_weight(value.shape, "zeros", name=name)
-        weight.assign(value)
-        return weight
+    @classmethod
+    def of(cls, backbone: Any, family: str) -> Transformer:
+        if family == "dinov2":
+            start = backbone.embeddings
+            patching = start.patch_embeddings.projection
+            class_token, places = start.cls_token, start.position_embeddings[0]
+            blocks = [*backbone.encoder.layers, backbone.layernorm]
+        else:
+            start, encoder = backbone.layers[1:]
+            patching = start.patch_embedding
+            class_token, places = start.class_token, start.position_embedding.embeddings.value
+            blocks = [*encoder.encoder_layers, encoder.layer_norm]
+        transformer = cls(patching, blocks, math.isqrt(places.shape[0] - 1), family)
+        transformer.class_token.assign(class_token + places[0])
+        transformer.places.assign(tf.reshape(places[1:], transformer.places.shape))
+        return transformer
+
+    def get_config(self) -> dict[str, Any]:
+        layers = keras.saving.serialize_keras_object([self.patching, *self.blocks])
+        return {"layers": layers, "side": self.places.shape[0], "name": self.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Transformer:
+        patching, *blocks = keras.saving.deserialize_keras_object(config["layers"])
+        return cls(patching, blocks, config["side"], config["name"])
 
     def compute_output_shape(self, shape: Sequence[int | None]) -> Any:
-        width = self.places.shape[-1]
-        return (shape[0], width), (shape[0], None, None, width)
+        return (shape[0], self.width), (shape[0], None, None, self.width)
+
+    def grid_for(self, size: tf.Tensor) -> tf.Tensor:
+        """Images are stretched to whole patches, since a remainder would go unseen."""
+        return tf.maximum((size + self.patch_size // 2) // self.patch_size, 1)
+
+    def places_in(self, grid: tf.Tensor) -> tf.Tensor:
+        rows, columns = (
+            tf.cast(_bicubic(self.places.shape[0], grid[axis]), self.compute_dtype)
+            for axis in (0, 1)
+        )
+        return tf.einsum("xj,yjc->yxc", columns, tf.einsum("yi,ijc->yjc", rows, self.places))
 
     def call(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        count, width = tf.shape(images)[0], self.places.shape[-1]
-        grid = tf.maximum((tf.shape(images)[1:3] + self.patch_size // 2) // self.patch_size, 1)
-        # Stretched to whole patches, since a remainder would go unseen.
+        count, grid = tf.shape(images)[0], self.grid_for(tf.shape(images)[1:3])
         patches = self.patching(tf.image.resize(images, grid * self.patch_size))
-        rows, columns = (
-            tf.cast(_bicubic(self.places.shape[0], grid[axis]), patches.dtype) for axis in (0, 1)
-        )
-        patches += tf.einsum("xj,yjc->yxc", columns, tf.einsum("yi,ijc->yjc", rows, self.places))
+        patches += self.places_in(grid)
         class_tokens = tf.tile(self.class_token, [count, 1, 1])
-        tokens = tf.concat([class_tokens, tf.reshape(patches, [count, -1, width])], 1)
+        tokens = tf.concat([class_tokens, tf.reshape(patches, [count, -1, self.width])], 1)
         for block in self.blocks:
             tokens = block(tokens)
-        return tokens[:, 0], tf.reshape(tokens[:, 1:], [count, grid[0], grid[1], width])
+        return tokens[:, 0], tf.reshape(tokens[:, 1:], [count, grid[0], grid[1], self.width])
 
 
 def _bicubic(old_length: int, length: tf.Tensor) -> tf.Tensor:

@@ -23,12 +23,16 @@ from pixelgate.training.saved.typed_json import from_json
 MODEL_FORMAT_VERSION = 1
 CARD_FILE = "assets.extra/pixelgate.json"  # TensorFlow reserves this folder for other tools.
 WEIGHTS_FILE = "assets.extra/network.weights.h5"
+LAYERS_FILE = "assets.extra/network.json"
 DATA_PROFILE_FILE = "assets.extra/profile.npz"
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 _SAVED_MODEL_FILES = (
     "saved_model.pb", "fingerprint.pb", "variables/variables.index", "variables/variables.data-*",
 )  # fmt: skip
 MODEL_FOLDER = FolderKind(
-    "model", CARD_FILE, (WEIGHTS_FILE, DATA_PROFILE_FILE, *_SAVED_MODEL_FILES)
+    "model",
+    CARD_FILE,
+    (WEIGHTS_FILE, LAYERS_FILE, DATA_PROFILE_FILE, WARMUP_FILE, *_SAVED_MODEL_FILES),
 )
 _MOMENT_ROUNDING = 0.01
 

@@ -52,7 +52,7 @@ def digests(path: str) -> dict[str, str]:
 def copy_model(folder: str, destination: str) -> None:
     """The graph goes last, since servers take it for the sign that a model is whole."""
     for name in sorted(_names_in(folder), key=lambda name: name == GRAPH_FILE):
-        _copy(files.join(folder, name), files.join(destination, name))
+        copy_file(files.join(folder, name), files.join(destination, name))
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def local_copy(path: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         if files.is_file(path):
             local = files.join(scratch, posixpath.basename(path))  # Keras goes by the suffix.
-            _copy(path, local)
+            copy_file(path, local)
             yield local
         else:
             copy_model(path, scratch)
@@ -91,6 +91,6 @@ def _digest(path: str) -> str:
     return digest.hexdigest()
 
 
-def _copy(path: str, destination: str) -> None:
+def copy_file(path: str, destination: str) -> None:
     with files.open_file(path) as original, files.create(destination) as copy:
         shutil.copyfileobj(original, copy, _CHUNK_BYTES)

@@ -9,22 +9,34 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from pixelgate.core import files
 from pixelgate.drift.profile import Profile
 from pixelgate.schemas.reading.decoder import without_autograph
+from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.record_files import normalize
 from pixelgate.training.networks.probing import Logits
-from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, WEIGHTS_FILE, ModelCard
+from pixelgate.training.networks.stored import save_network
+from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, WARMUP_FILE, ModelCard
 from pixelgate.training.saved.model_files import copy_model
-from pixelgate.training.saved.pixel_values import PixelValues
-from pixelgate.training.serving.requests import decode_request
+from pixelgate.training.serving import views
+from pixelgate.training.serving.signatures import signatures
 from pixelgate.training.serving.viewers import Viewer
+from pixelgate.training.serving.warmup import warmup_requests
 
 BY_POSITION = "class_map"  # The endpoint that gives the network's outputs at every position.
+BY_PIXEL = "pixel_probabilities"  # The one that scores a single tile, from which masks are made.
 _GLOBAL_POOLING = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
 
 
-def export(logits: Logits, viewer: Viewer, card: ModelCard, profile: Profile, folder: str) -> None:
-    """Beside `serving_default`, each mode is an endpoint that takes images in [0, 1].
+def export(
+    logits: Logits,
+    viewer: Viewer,
+    card: ModelCard,
+    schema: ImageSchema,
+    profile: Profile,
+    folder: str,
+) -> None:
+    """Beside the signatures, each mode is an endpoint that takes images in [0, 1].
 
     The evaluator calls those endpoints, so it scores the very graph that is served.
     """
@@ -36,26 +48,17 @@ def export(logits: Logits, viewer: Viewer, card: ModelCard, profile: Profile, fo
         return task.scores(logits(normalize(images, normalization)))
 
     endpoints = {mode: viewer.endpoint(mode, score) for mode in viewer.modes}
-    served_view = endpoints[card.served_mode]
+    if task.habits.per_pixel:
+        endpoints[BY_PIXEL] = lambda images: views.dense(score, card.recipe, images)
     if card.takes_any_size and (by_position := _without_pooling(logits.model)):
         endpoints[BY_POSITION] = lambda images: by_position(normalize(images, normalization))
 
-    def answer(content: tf.Tensor) -> dict[str, tf.Tensor]:
-        values = card.trained_on or PixelValues()
-        image = decode_request(content, card.channels, values, viewer.endpoint_scale)
-        return task.serve(served_view(image[None])[0])
-
-    @without_autograph
-    def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-        return tf.map_fn(
-            answer, image_bytes, fn_output_signature=task.served_specs(), parallel_iterations=2
-        )
-
     archive = keras.export.ExportArchive()
     archive.track(logits.model)
-    archive.add_endpoint(
-        "serving_default", serve, [tf.TensorSpec([None], tf.string, "image_bytes")]
-    )
+    served = signatures(task, endpoints[card.served_mode], schema, viewer.endpoint_scale)
+    for name, (input_name, serve) in served.items():
+        strings = tf.TensorSpec([None], tf.string, input_name)
+        archive.add_endpoint(name, without_autograph(serve), [strings])
     whole = tf.TensorSpec([None, None, None, card.channels], name="images")
     for name, endpoint in endpoints.items():
         archive.add_endpoint(name, without_autograph(endpoint), [whole])
@@ -63,7 +66,9 @@ def export(logits: Logits, viewer: Viewer, card: ModelCard, profile: Profile, fo
         archive.write_out(local, verbose=False)
         card.save(local)
         profile.save(os.path.join(local, DATA_PROFILE_FILE))
-        logits.model.save_weights(os.path.join(local, WEIGHTS_FILE))
+        save_network(logits.model, local)
+        warmup = warmup_requests(schema, card.recipe.crop_size)
+        files.write(os.path.join(local, WARMUP_FILE), warmup)
         copy_model(local, folder)
 
 

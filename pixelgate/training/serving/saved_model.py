@@ -11,13 +11,14 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import local_copy, require_utf8
+from pixelgate.training.serving.signatures import DEFAULT
 from pixelgate.training.serving.viewers import viewer_for
 from pixelgate.training.tasks import task_of_model
 
 
 class SavedModel:
     def __init__(self, path: files.PathLike) -> None:
-        folder = find_model(path)
+        self.folder = folder = find_model(path)
         require_utf8(folder)
         self.card = ModelCard.load(folder)
         self.task = task_of_model(self.card)
@@ -38,7 +39,7 @@ class SavedModel:
 
     def _require_own_card(self) -> None:
         signatures, card = self.endpoints.signatures, self.card
-        outputs = signatures["serving_default"].structured_outputs
+        outputs = signatures[DEFAULT].structured_outputs
         serves_its_task = all(
             name in outputs and outputs[name].shape[1:] == spec.shape
             for name, spec in self.task.served_specs().items()
@@ -49,7 +50,7 @@ class SavedModel:
 
     def predict(self, encoded_images: Sequence[bytes]) -> list[dict[str, Any]]:
         """The task's prediction for each JPEG or PNG."""
-        serve = self.endpoints.signatures["serving_default"]
+        serve = self.endpoints.signatures[DEFAULT]
         served = serve(image_bytes=tf.constant(encoded_images))
         columns = {name: column.numpy() for name, column in served.items()}
         return [

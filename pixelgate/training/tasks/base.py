@@ -8,11 +8,13 @@ image. The *answer* for an image is what is tallied and served: its scores, or a
 from __future__ import annotations
 
 import abc
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from pixelgate.core.errors import require
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.base import Tally
 from pixelgate.training.options import MODES
@@ -22,6 +24,19 @@ from pixelgate.training.tasks.galleries import Gallery
 
 Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
 PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Prediction = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Asked:
+    """The flags of `predict` that choose among ranked classes."""
+
+    top: int | None = None
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        require(self.top is None or self.top > 0, "--top must be 1 or more.")
+        require(0 <= (self.min_score or 0) <= 1, "--min-score must be from 0 to 1, such as 0.8.")
 
 
 class Task(abc.ABC):
@@ -29,9 +44,11 @@ class Task(abc.ABC):
 
     name: ClassVar[str]  # A `TaskName`, as a schema gives it and a model's card records it.
     output_noun: ClassVar[str] = "classes"  # What a message calls the network's outputs.
+    scores_name: ClassVar[str] = "probabilities"
     habits: ClassVar[Habits] = Habits()
     modes: ClassVar[Sequence[str]] = MODES
     can_balance: ClassVar[bool] = True
+    ranks_classes: ClassVar[bool] = False  # Whether a prediction can be `Asked` anything.
     tally: ClassVar[type[Tally]]
     running_metric_name: ClassVar[str]
 
@@ -89,7 +106,8 @@ class Task(abc.ABC):
     # Serving.
 
     @abc.abstractmethod
-    def scores(self, logits: Tensor) -> Tensor: ...
+    def scores(self, logits: Tensor) -> Tensor:
+        """In operations of Keras, so that they can be part of a Keras model."""
 
     @abc.abstractmethod
     def served_specs(self) -> dict[str, Any]:
@@ -106,6 +124,17 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
         """The same, as a row of its table."""
+
+    def as_asked(self, prediction: Prediction, asked: Asked) -> Prediction:
+        return prediction
+
+    @abc.abstractmethod
+    def prediction_columns(self, asked: Asked) -> Sequence[str]:
+        """The headings of a CSV file."""
+
+    @abc.abstractmethod
+    def prediction_row(self, prediction: Prediction) -> Sequence[object]:
+        """The values under those headings."""
 
     # Evaluation.
 

@@ -12,7 +12,8 @@ from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.classes import ClassTally
-from pixelgate.training.tasks.base import PairingRows, Tensor
+from pixelgate.training.tasks import ranking
+from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, MostConfident
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -24,12 +25,14 @@ from pixelgate.training.tasks.with_classes import (
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
 
 _RIDGE_LOGIT = 8  # Of the true class, where the others have 0.
+_COLUMNS = ("label", "class_name", "score")
 
 
 class Classify(TaskWithClasses):
     """Targets are class ids, and scores are probabilities that add up to 1."""
 
     name = "classify"
+    ranks_classes = True
     tally = ClassTally
     running_metric_name = "top1"
 
@@ -87,7 +90,21 @@ class Classify(TaskWithClasses):
         }
 
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
-        return prediction["class_name"], f"{prediction['score']:.3f}"
+        name = "(abstained)" if prediction.get("abstained") else prediction["class_name"]
+        return name, f"{prediction['score']:.3f}", *ranking.top_cells(prediction)
+
+    def as_asked(self, prediction: Prediction, asked: Asked) -> Prediction:
+        if asked.min_score is not None:
+            abstains = prediction["score"] < asked.min_score
+            withheld = {"label": None, "class_name": None} if abstains else {}
+            prediction = {**prediction, **withheld, "abstained": abstains}
+        return ranking.with_top(prediction, self.classes, asked)
+
+    def prediction_columns(self, asked: Asked) -> Sequence[str]:
+        return [*_COLUMNS, *ranking.top_columns(self.classes, asked)]
+
+    def prediction_row(self, prediction: Prediction) -> Sequence[object]:
+        return [*(prediction[name] for name in _COLUMNS), *ranking.top_values(prediction)]
 
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         model_ids = self.model_ids(schema)

@@ -12,7 +12,8 @@ from pixelgate.core.errors import require
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.labels import THRESHOLD, LabelTally, mean_average_precision
-from pixelgate.training.tasks.base import PairingRows, Tensor
+from pixelgate.training.tasks import ranking
+from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     LEAST_PROBABILITY,
@@ -22,7 +23,7 @@ from pixelgate.training.tasks.with_classes import (
     require_class_list,
 )
 
-tf = lazy_module("tensorflow")
+keras, tf = lazy_module("keras"), lazy_module("tensorflow")
 
 _RIDGE_LOGIT = 4  # Of a label that an image has. One that it lacks has the negative.
 
@@ -35,6 +36,7 @@ class Multilabel(TaskWithClasses):
 
     name = "multilabel"
     output_noun = "labels"
+    ranks_classes = True
     tally = LabelTally
     running_metric_name = "f1"
 
@@ -85,7 +87,7 @@ class Multilabel(TaskWithClasses):
         return np.where(targets.any(axis=0), logits, -_RIDGE_LOGIT), np.ones(len(targets))
 
     def scores(self, logits: Tensor) -> Tensor:
-        return tf.sigmoid(logits)
+        return keras.ops.sigmoid(logits)
 
     def served_specs(self) -> dict[str, Any]:
         return {"probabilities": tf.TensorSpec([self.output_count])}
@@ -98,7 +100,20 @@ class Multilabel(TaskWithClasses):
         return {"probabilities": probabilities.tolist(), "class_names": self._names(probabilities)}
 
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
-        return [self._text(np.array(prediction["probabilities"]))]
+        return [_text(prediction["class_names"]), *ranking.top_cells(prediction)]
+
+    def as_asked(self, prediction: Prediction, asked: Asked) -> Prediction:
+        if asked.min_score is not None:
+            scores = np.array(prediction["probabilities"])
+            names = self._likeliest_first(scores, scores >= asked.min_score)
+            prediction = {**prediction, "class_names": names}
+        return ranking.with_top(prediction, self.classes, asked)
+
+    def prediction_columns(self, asked: Asked) -> Sequence[str]:
+        return ["class_names", *ranking.top_columns(self.classes, asked)]
+
+    def prediction_row(self, prediction: Prediction) -> Sequence[object]:
+        return [prediction["class_names"], *ranking.top_values(prediction)]
 
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         """No image has a label of the model's that the dataset does not list."""
@@ -140,12 +155,17 @@ class Multilabel(TaskWithClasses):
         self, name: str, image: np.ndarray, target: np.ndarray, answer: np.ndarray
     ) -> Specimen:
         error = float(np.abs(answer - target).sum())
-        return Specimen(name, image, self._text(target), self._text(answer), error=error)
+        labelled, predicted = (_text(self._names(each)) for each in (target, answer))
+        return Specimen(name, image, labelled, predicted, error=error)
 
     def _names(self, probabilities: np.ndarray) -> list[str]:
-        """Of the predicted labels, the likeliest first."""
-        ranked = np.argsort(-probabilities, kind="stable")
-        return [self.classes[each] for each in ranked if probabilities[each] > THRESHOLD]
+        """Of the predicted labels."""
+        return self._likeliest_first(probabilities, probabilities > THRESHOLD)
 
-    def _text(self, probabilities: np.ndarray) -> str:
-        return ", ".join(self._names(probabilities)) or "no label"
+    def _likeliest_first(self, probabilities: np.ndarray, is_chosen: np.ndarray) -> list[str]:
+        ranked = np.argsort(-probabilities, kind="stable")
+        return [self.classes[each] for each in ranked if is_chosen[each]]
+
+
+def _text(names: Sequence[str]) -> str:
+    return ", ".join(names) or "no label"

@@ -14,7 +14,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.values import ValueTally
 from pixelgate.training.recipe import Habits
 from pixelgate.training.saved.model_card import ModelCard
-from pixelgate.training.tasks.base import PairingRows, Task, Tensor
+from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Task, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
@@ -28,6 +28,7 @@ class Regress(Task):
 
     name = "regress"
     output_noun = "numbers to predict"
+    scores_name = "value"
     habits = Habits(measures=True)
     can_balance = False
     tally = ValueTally
@@ -97,6 +98,12 @@ class Regress(Task):
 
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
         return [f"{prediction['value']:g}"]
+
+    def prediction_columns(self, asked: Asked) -> Sequence[str]:
+        return ["value"]
+
+    def prediction_row(self, prediction: Prediction) -> Sequence[object]:
+        return [prediction["value"]]
 
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         return lambda targets: targets

@@ -18,7 +18,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.class_counts import ClassCounts
 from pixelgate.training.metrics.pixels import PixelTally, mean_iou
 from pixelgate.training.recipe import Habits
-from pixelgate.training.tasks.base import PairingRows, Tensor
+from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -103,6 +103,12 @@ class Segment(TaskWithClasses):
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
         shares = [f"{name} {share:.0%}" for name, share in prediction["shares"].items()]
         return ", ".join(shares[:3]), prediction["mask"] or ""
+
+    def prediction_columns(self, asked: Asked) -> Sequence[str]:
+        return ["mask", *(f"share of {name}" for name in self.classes)]
+
+    def prediction_row(self, prediction: Prediction) -> Sequence[object]:
+        return [prediction["mask"], *(prediction["shares"].get(name, 0) for name in self.classes)]
 
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         model_ids = np.full(IGNORE + 1, IGNORE, np.int16)

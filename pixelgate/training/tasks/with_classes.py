@@ -14,7 +14,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.base import Task, Tensor
 
-tf = lazy_module("tensorflow")
+keras, tf = lazy_module("keras"), lazy_module("tensorflow")
 
 UNKNOWN = -1
 LEAST_PROBABILITY = 1e-12
@@ -47,7 +47,7 @@ class TaskWithClasses(Task):
         return tf.math.log(outputs + LEAST_PROBABILITY) if are_probabilities else outputs
 
     def scores(self, logits: Tensor) -> Tensor:
-        return tf.nn.softmax(logits)
+        return keras.ops.softmax(logits)
 
     def model_ids(self, schema: ImageSchema) -> np.ndarray:
         """For each of a dataset's classes, the model's of that name, or UNKNOWN."""

@@ -1,0 +1,127 @@
+"""`predict`. It checks its arguments before importing TensorFlow."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pixelgate.cli.arguments import options_from
+from pixelgate.cli.mask_folder import MaskFolder
+from pixelgate.cli.prediction_sheet import PredictionSheet
+from pixelgate.cli.terminal import Outcome, Terminal, announce
+from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError, Finding, require
+from pixelgate.core.threads import in_groups
+from pixelgate.drift.profile import Profile
+from pixelgate.drift.requests import RequestWatch
+from pixelgate.reports import text
+from pixelgate.schemas.formats.encoded import read_header
+from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures.image_files import prepared_images
+from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, ModelCard, find_model
+from pixelgate.training.saved.pixel_values import PixelValues, request_warnings
+from pixelgate.training.tasks import task_of_model
+from pixelgate.training.tasks.base import Asked, Prediction, Task
+
+_GROUP_IMAGES, _GROUP_BYTES = 32, 1 << 26
+
+
+def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
+    stated_range = options_from(arguments, ConvertOptions).value_range
+    folder = find_model(arguments.model)
+    card = ModelCard.load(folder)
+    task, asked = task_of_model(card), options_from(arguments, Asked)
+    require(
+        task.ranks_classes or asked == Asked(),
+        f"The model's task is {card.task!r}, so it ranks no classes; leave --top and --min-score "
+        "out.",
+    )
+    sheet = arguments.csv and PredictionSheet(arguments.csv, task, asked)
+    masks = _mask_folder(arguments, task)
+
+    predictor = _Predictor(folder, card, arguments.images, stated_range)
+    predictions = _with_masks_saved(predictor.predictions(asked), masks)
+    fields: dict[str, Any]
+    if sheet:
+        count = sheet.write(predictions, predictor.rejected)
+        fields, said = {"csv": arguments.csv}, f"{count:,} predictions: {arguments.csv}"
+    else:
+        listed = list(predictions)
+        count, fields = len(listed), {"predictions": listed}
+        said = text.table([(each["path"], *task.prediction_cells(each)) for each in listed])
+    fields |= {"count": count, "rejected": predictor.rejected}
+    fields["warnings"] = announce(predictor.warnings)
+    return Outcome(fields, said, _failure(predictor.rejected))
+
+
+class _Predictor:
+    """Holds a few images at a time. `rejected` and `warnings` are whole after the last."""
+
+    def __init__(
+        self, model: str, card: ModelCard, given: Sequence[str], stated_range: ValueRange | None
+    ) -> None:
+        self._model, self._card, self._given = model, card, given
+        self._values = card.trained_on or PixelValues()
+        self._value_range = stated_range or self._values.source_range
+        self._file_count = sum(1 for _ in files.expand(given))
+        self.rejected: list[dict[str, str]] = []
+        self.warnings: list[Finding] = []
+
+    def predictions(self, asked: Asked) -> Iterator[Prediction]:
+        from pixelgate.training.serving.saved_model import SavedModel
+
+        model, watch = SavedModel(self._model), self._request_watch()
+        images = prepared_images(
+            files.expand(self._given), self.rejected, self._value_range, self.warnings
+        )
+        count = eight_bit = 0
+        with progress.bar("Predicting", self._file_count, "files"):
+            for group in in_groups(images, lambda each: len(each[1]), _GROUP_IMAGES, _GROUP_BYTES):
+                paths, contents = zip(*group, strict=True)
+                answers = model.predict(contents)
+                if watch:
+                    watch.add(contents, [answer.get("class_name") for answer in answers])
+                if self._values.dtype == "uint16" and not self._value_range:
+                    eight_bit += sum(read_header(each).dtype == "uint8" for each in contents)
+                count += len(group)
+                for path, answer in zip(paths, answers, strict=True):
+                    yield {"path": path, **model.task.as_asked(answer, asked)}
+        if not count and not self.rejected:
+            raise DataError(f"There is no image in {', '.join(self._given)}.")
+        self.warnings += request_warnings(self._values, eight_bit)
+        self.warnings += watch.warnings() if watch else []
+
+    def _request_watch(self) -> RequestWatch | None:
+        """Image files cannot be held against records whose values have no known range."""
+        card, path = self._card, files.join(self._model, DATA_PROFILE_FILE)
+        if not (card.dtype and card.value_range and files.is_file(path)):
+            return None
+        return RequestWatch(Profile.load(path), self._file_count, {card.dtype: card.value_range})
+
+
+def _mask_folder(arguments: argparse.Namespace, task: Task) -> MaskFolder | None:
+    if not arguments.masks:
+        if task.habits.per_pixel:
+            progress.say("No mask is saved; give --masks DIR for that.")
+        return None
+    require(
+        task.habits.per_pixel,
+        f"The model's task is {task.name!r}, so it gives no masks; leave --masks out.",
+    )
+    return MaskFolder(arguments.masks, arguments.images, list(files.expand(arguments.images)))
+
+
+def _with_masks_saved(
+    predictions: Iterable[Prediction], masks: MaskFolder | None
+) -> Iterator[Prediction]:
+    for each in predictions:
+        if "mask" in each:
+            each["mask"] = masks.save(each["path"], each["mask"]) if masks else None
+        yield each
+
+
+def _failure(rejected: Sequence[dict[str, str]]) -> str | None:
+    lines = [f"{each['path']}: {each['reason']}" for each in rejected]
+    return "\n".join([f"{len(lines):,} files could not be read.", *lines]) if lines else None

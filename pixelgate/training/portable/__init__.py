@@ -1,0 +1,1 @@
+"""Takes an exported model back to Keras, and on to TFLite and ONNX."""

@@ -1,0 +1,49 @@
+"""Converts a model, and keeps the file only if it gives the SavedModel's answers."""
+
+from __future__ import annotations
+
+import tempfile
+
+from pixelgate import __version__
+from pixelgate.core import files
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, PixelgateError, listed
+from pixelgate.training.portable.destination import Destination
+from pixelgate.training.portable.formats import FORMATS, Format
+from pixelgate.training.portable.view import View
+from pixelgate.training.serving.saved_model import SavedModel
+
+
+def export_as(model: str, name: str, destination: Destination) -> list[Finding]:
+    """`name` is that of a format. Gives the warnings."""
+    view = View.for_files(SavedModel(model))
+    file_format = FORMATS[name](view)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = files.join(scratch, f"model.{name}")
+        try:
+            file_format.write(path)
+            scores = file_format.run(path, view.sample())
+        except (PixelgateError, MemoryError):
+            raise
+        except Exception as error:  # Each converter and runtime raises its own.
+            raise _unconverted(model, name, " ".join(str(error).split())[:400]) from None
+        if not view.agrees_with(scores):
+            raise _unconverted(model, name, "the file's answers differ from the model's")
+        destination.fill(path, {"pixelgate": __version__, "format": name, **view.description()})
+    return [*view.warnings(), *_import_warnings(file_format)]
+
+
+def _unconverted(model: str, name: str, cause: str) -> PixelgateError:
+    return PixelgateError(
+        f"The model {model} does not convert to {name} ({cause}), so nothing was written. Try "
+        "another --format, or train a network of more usual layers."
+    )
+
+
+def _import_warnings(file_format: Format) -> list[Finding]:
+    if not (layers := file_format.extra_layers):
+        return []
+    packages = sorted({each.__module__.partition(".")[0] for each in layers.values()})
+    message = f"The file has layers from {listed(packages)}: {listed(sorted(layers))}."
+    fix = "install that code where the file is loaded, and give your own layers as custom_objects."
+    return [Finding(Code.EXTRA_LAYERS, message, fix)]

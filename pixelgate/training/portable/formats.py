@@ -1,0 +1,84 @@
+"""Writes a model in each format, and runs the file in that format's own runtime."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.core import files
+from pixelgate.training.networks.layers import all_layers
+from pixelgate.training.networks.stored import load_network
+from pixelgate.training.portable.keras_model import with_scores
+from pixelgate.training.portable.stock_layers import with_stock_layers
+from pixelgate.training.portable.view import INPUT_NAME, View
+
+_ONNX_OPSET = 17
+
+
+@dataclasses.dataclass
+class Format(abc.ABC):
+    view: View
+    # The classes of layers that a reader must import, beside its runtime.
+    extra_layers: dict[str, type] = dataclasses.field(default_factory=dict)
+
+    @abc.abstractmethod
+    def write(self, path: str) -> None: ...
+
+    @abc.abstractmethod
+    def run(self, path: str, images: np.ndarray) -> np.ndarray: ...
+
+    def _function(self) -> tf.types.experimental.PolymorphicFunction:
+        """The SavedModel's graph needs neither the user's code nor the pretrained files."""
+        name = self.view.saved.task.scores_name
+        return tf.function(
+            lambda images: {name: self.view.scores(images)}, [self.view.input_spec], autograph=False
+        )
+
+
+class _Keras(Format):
+    def write(self, path: str) -> None:
+        saved = self.view.saved
+        logits = load_network(saved.folder, saved.card, saved.task)
+        network = with_stock_layers(logits.model, self.view)
+        model = with_scores(dataclasses.replace(logits, model=network), self.view)
+        kinds = {type(layer) for layer in all_layers(model)}
+        self.extra_layers = {k.__name__: k for k in kinds if not k.__module__.startswith("keras.")}
+        model.save(path)
+
+    def run(self, path: str, images: np.ndarray) -> np.ndarray:
+        # The file is the one just written, and may hold the user's own Lambda layers.
+        return np.asarray(keras.saving.load_model(path, self.extra_layers, safe_mode=False)(images))
+
+
+class _TFLite(Format):
+    def write(self, path: str) -> None:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions(
+            [self._function().get_concrete_function()], self.view.saved.endpoints
+        )
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        files.write(path, converter.convert())
+
+    def run(self, path: str, images: np.ndarray) -> np.ndarray:
+        (scores,) = tf.lite.Interpreter(path).get_signature_runner()(images=images).values()
+        return scores
+
+
+class _Onnx(Format):
+    def write(self, path: str) -> None:
+        import tf2onnx
+
+        spec = [self.view.input_spec]
+        tf2onnx.convert.from_function(self._function(), spec, _ONNX_OPSET, output_path=path)
+
+    def run(self, path: str, images: np.ndarray) -> np.ndarray:
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        return session.run(None, {INPUT_NAME: images})[0]
+
+
+FORMATS: dict[str, type[Format]] = {"keras": _Keras, "tflite": _TFLite, "onnx": _Onnx}

@@ -1,0 +1,47 @@
+"""`load_model`: an exported model as a Keras model."""
+
+from __future__ import annotations
+
+import keras
+import numpy as np
+
+from pixelgate.core import files
+from pixelgate.training.networks.probing import Logits
+from pixelgate.training.networks.stored import load_network, not_rebuilt
+from pixelgate.training.portable.view import INPUT_NAME, View
+from pixelgate.training.serving.saved_model import SavedModel
+
+
+def load_model(path: files.PathLike) -> keras.Model:
+    """Takes a SavedModel that pixelgate exported, or the output folder of `train` or `run`.
+
+    The Keras model takes images in [0, 1], as the input functions give them, and gives the
+    probabilities or the value that the SavedModel does. Its layer "network" is the trained network
+    alone, which takes normalised images.
+    """
+    saved = SavedModel(path)
+    view = View.as_served(saved)
+    model = with_scores(load_network(saved.folder, saved.card, saved.task), view)
+    if not view.agrees_with(np.asarray(model(view.sample()))):
+        raise not_rebuilt(saved.folder, f"{saved.card.network!r} no longer gives its answers")
+    return model
+
+
+def with_scores(logits: Logits, view: View) -> keras.Model:
+    """Puts the normalisation before a network, and its activation and mirror after it."""
+    card, task, network = view.saved.card, logits.task, logits.model
+    network.name = "network"
+
+    def scores_of(normalised: keras.KerasTensor) -> keras.KerasTensor:
+        outputs = network(normalised)
+        return outputs if logits.gives_probabilities else task.scores(outputs)
+
+    images = keras.Input(list(view.input_spec.shape[1:]), name=INPUT_NAME)
+    variance = np.square(card.deviation).tolist()
+    normalised = keras.layers.Normalization(mean=list(card.mean), variance=variance)(images)
+    scores = scores_of(normalised)
+    if view.mode == "dense" and card.recipe.flip:
+        mirrored = scores_of(keras.ops.flip(normalised, 2))
+        in_place = keras.ops.flip(mirrored, 2) if task.habits.per_pixel else mirrored
+        scores = (scores + in_place) / 2
+    return keras.Model(images, keras.layers.Identity(name=task.scores_name)(scores))

@@ -1,0 +1,97 @@
+"""The part of a served model that any runtime can run: from prepared pixels to scores."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding
+from pixelgate.training.recipe import STRIDE
+from pixelgate.training.serving.export import BY_PIXEL
+from pixelgate.training.serving.saved_model import SavedModel
+
+INPUT_NAME = "images"
+_TOLERANCE = 2e-3  # Of a probability, or of a number in units of its deviation.
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    saved: SavedModel
+    side: int | None  # None if it takes images of any size.
+
+    @classmethod
+    def as_served(cls, saved: SavedModel) -> View:
+        card = saved.card
+        is_cropped = card.served_mode == "center_crop" or not card.takes_any_size
+        return cls(saved, card.recipe.crop_size if is_cropped else None)
+
+    @classmethod
+    def for_files(cls, saved: SavedModel) -> View:
+        """Stock layers cannot fit a transformer's places to each image, so it gets one size."""
+        recipe = saved.card.recipe
+        return cls(saved, recipe.crop_size) if recipe.attends else cls.as_served(saved)
+
+    @property
+    def mode(self) -> str:
+        return "center_crop" if self.side and not self._is_per_pixel else "dense"
+
+    @property
+    def input_spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec(
+            [None, self.side, self.side, self.saved.card.channels], name=INPUT_NAME
+        )
+
+    @property
+    def _is_per_pixel(self) -> bool:
+        return self.saved.task.habits.per_pixel
+
+    def scores(self, images: tf.Tensor) -> tf.Tensor:
+        """By the SavedModel's own graph."""
+        return getattr(self.saved.endpoints, BY_PIXEL if self._is_per_pixel else self.mode)(images)
+
+    def sample(self) -> np.ndarray:
+        """Noise with the moments of the training images, so that no score is saturated."""
+        card = self.saved.card
+        height = (card.recipe.crop_size // STRIDE + 1) * STRIDE
+        shape = (2, self.side or height, self.side or height + STRIDE, card.channels)
+        return np.random.default_rng(0).normal(card.mean, card.deviation, shape).astype(np.float32)
+
+    def agrees_with(self, scores_of_sample: np.ndarray) -> bool:
+        own = self.scores(self.sample()).numpy()
+        _, unit = self.saved.card.target_moments or (0, 1)
+        return own.shape == scores_of_sample.shape and np.allclose(
+            own, scores_of_sample, rtol=_TOLERANCE / 10, atol=_TOLERANCE * unit
+        )
+
+    def warnings(self) -> list[Finding]:
+        served_mode = self.saved.card.served_mode
+        if self.mode == served_mode:
+            return []
+        message = f"The model is served in the mode {served_mode}, but this file has {self.mode}."
+        return [Finding(Code.OTHER_MODE, message, f"judge it by the scores of {self.mode}.")]
+
+    def description(self) -> dict[str, Any]:
+        """What a caller needs to know. docs/serving.md explains each key."""
+        card, scale = self.saved.card, self.saved.viewer.network_scale
+        needs_whole_strides = self._is_per_pixel and not self.side
+        return {
+            "task": card.task,
+            "classes": list(card.classes),
+            "mode": self.mode,
+            "input": {"name": INPUT_NAME, "dtype": "float32", "shape": list(self.input_spec.shape)},
+            "output": {"name": self.saved.task.scores_name},
+            "preprocessing": {
+                "channels": {1: "grey", 3: "RGB"}.get(card.channels, "as stored"),
+                "value_range": card.source_range or (card.value_range if card.dtype else (0, 255)),
+                "short_side": scale.short_side,
+                "min_side": scale.min_side,
+                "max_pixels": scale.max_pixels,
+                "resize": "bilinear, antialiased",
+                "center_crop": self.side if self.mode == "center_crop" else None,
+                "side_multiple": STRIDE if needs_whole_strides else 1,
+            },
+        }

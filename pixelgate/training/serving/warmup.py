@@ -1,0 +1,45 @@
+"""The requests that TensorFlow Serving replays on loading a model, to spare the first caller."""
+
+from __future__ import annotations
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.schemas.records import tfrecord, wire
+from pixelgate.schemas.records.protos import serialize_example
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.serving import signatures
+from pixelgate.training.serving.requests import request_schema
+
+# Field numbers in TensorFlow Serving's messages, whose package only TFX would bring along.
+_PREDICT_LOG, _REQUEST, _MODEL_SPEC, _SIGNATURE_NAME, _INPUTS, _KEY, _VALUE = 6, 1, 1, 3, 2, 1, 2
+
+
+def warmup_requests(schema: ImageSchema, side: int) -> bytes:
+    """A TFRecord file of `PredictionLog`s. Its images are blank, so it holds no training data."""
+    blank = np.zeros((side, side, 3), np.uint8)
+    pictures = [encode(blank).numpy() for encode in (tf.io.encode_jpeg, tf.io.encode_png)]
+    logs = [
+        _log(signatures.DEFAULT, signatures.FILES_INPUT, pictures),
+        _log(signatures.TOLERANT, signatures.FILES_INPUT, pictures),
+        _log(signatures.EXAMPLES, signatures.EXAMPLES_INPUT, [_blank_example(schema, side)]),
+    ]
+    return b"".join(map(tfrecord.frame, logs))
+
+
+def _blank_example(schema: ImageSchema, side: int) -> bytes:
+    image = request_schema(schema).image
+    shape = (*(size or side for size in image.shape[:2]), image.channels)
+    pixels = np.zeros(shape, "uint8" if image.stored.is_compressed else image.dtype)
+    return serialize_example(image.encode(pixels))
+
+
+def _log(signature: str, input_name: str, batch: list[bytes]) -> bytes:
+    model_spec = _field(_MODEL_SPEC, _field(_SIGNATURE_NAME, signature.encode()))
+    tensor = tf.make_tensor_proto(tf.constant(batch)).SerializeToString()
+    inputs = _field(_INPUTS, _field(_KEY, input_name.encode()) + _field(_VALUE, tensor))
+    return _field(_PREDICT_LOG, _field(_REQUEST, model_spec + inputs))
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return wire.field_start(len(content), wire.bytes_tag(number)) + content

@@ -1,0 +1,161 @@
+"""`export` and `load_model`, against the answers of the SavedModel."""
+
+import dataclasses
+import io
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from pixelgate import DataError
+from pixelgate.sources import convert
+from pixelgate.training import TrainOptions, load_model, train
+from pixelgate.training.saved.model_card import LAYERS_FILE, ModelCard
+from tests.support import FIXTURES, encode, make_folder, picture, snapshot
+from tests.training import other_runtimes
+from tests.training.drawn_shapes import write_labelled_shapes, write_shapes
+from tests.training.tiny_presets import write_preset
+
+OLD_MODEL = FIXTURES / "model-v1"
+FORMATS = ("keras", "tflite", "onnx")
+IMAGES = picture(0, 27, 40)[None] / np.float32(255)
+
+
+def dense_scores(model):
+    saved = tf.saved_model.load(str(model))
+    return saved.dense(IMAGES)
+
+
+def test_load_model_with_and_without_stored_layers(shapes_model, tmp_path):
+    expected = dense_scores(shapes_model)
+    np.testing.assert_allclose(load_model(shapes_model)(IMAGES), expected, atol=1e-5)
+    as_of_release_1 = shutil.copytree(shapes_model, tmp_path / "model")
+    (as_of_release_1 / LAYERS_FILE).unlink()
+    model = load_model(tmp_path)
+    np.testing.assert_allclose(model(IMAGES), expected, atol=1e-5)
+    assert model.get_layer("network").get_layer("head").units == expected.shape[1]
+
+
+def pooled(num_classes, channels):
+    images = keras.Input((None, None, channels))
+    features = keras.layers.GlobalAveragePooling2D()(images)
+    return keras.Model(images, keras.layers.Dense(num_classes)(features))
+
+
+def pooled_otherwise(num_classes, channels):
+    images = keras.Input((None, None, channels))
+    features = keras.layers.GlobalMaxPooling2D()(images)
+    return keras.Model(images, keras.layers.Dense(num_classes)(features))
+
+
+def test_a_model_function_of_release_1_must_still_be_the_same(tmp_path):
+    model = shutil.copytree(OLD_MODEL, tmp_path / "model")
+
+    def loaded_with(function):
+        card = ModelCard.load(str(model))
+        dataclasses.replace(card, network=f"tests.training.{function}").save(str(model))
+        return load_model(model)
+
+    expected = dense_scores(model)
+    np.testing.assert_allclose(loaded_with("test_export:pooled")(IMAGES), expected, atol=1e-6)
+    for function, cause in [
+        ("gone:net", "cannot be imported"),
+        ("models:any_size", "weights do not fit"),
+        ("test_export:pooled_otherwise", "no longer gives its answers"),
+    ]:
+        with pytest.raises(DataError, match=cause):
+            loaded_with(function)
+
+
+def test_export_replaces_only_what_it_wrote(tmp_path, cli):
+    def export(out):
+        return cli("export", OLD_MODEL, tmp_path / out, "--format=tflite", "--json")
+
+    for _ in range(2):
+        assert export("out").json["path"] == str(tmp_path / "out/model.tflite")
+    said = json.loads(Path(export("a.tflite").json["description"]).read_text())
+    found = other_runtimes.scores(str(tmp_path / "a.tflite"), IMAGES, said)
+    np.testing.assert_allclose(found, dense_scores(OLD_MODEL), atol=1e-5)
+    assert said["classes"] == ["dark", "light"]
+
+    others = {"a.tflite": "edited", "b.tflite": "theirs", "c.tflite.json": "{}", "notes": "."}
+    before = snapshot(make_folder(tmp_path, others))
+    for out in ("a.tflite", "b.tflite", "c.tflite", "notes", "d.onnx", OLD_MODEL / "out"):
+        assert export(out).code == 2, out
+    assert snapshot(tmp_path) == before
+
+
+def trained(folder, task, **options):
+    if task == "segment":
+        convert(write_shapes(folder / "in", task, [(64, 96)]), folder / "data")
+        options["short_side"] = 0
+    elif task == "classify":
+        names = [f"{name}/{n}.png" for name in "abc" for n in range(8)]
+        convert(make_folder(folder / "in", names), folder / "data")
+    else:
+        convert(*write_labelled_shapes(folder, task, count=30))
+    if family := options.get("pretrained"):
+        options["pretrained"] = str(folder / "preset")
+        write_preset(folder / "preset", family)
+    model = train(folder / "data", folder, TrainOptions(epochs=2, **options))
+    shutil.rmtree(folder / "preset", ignore_errors=True)  # An export must do without it.
+    return model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "options", "warnings"),
+    [
+        ("classify", {"network": "xlarge"}, set()),
+        ("classify", {"model_fn": "tests.training.models:one_size"}, set()),
+        ("classify", {"pretrained": "dinov2", "crop_size": 18}, {"other-mode", "extra-layers"}),
+        ("multilabel", {"pretrained": "resnet", "serve": "center_crop"}, {"extra-layers"}),
+        ("regress", {"pretrained": "vit"}, {"other-mode", "extra-layers"}),
+        ("segment", {}, set()),
+        ("segment", {"pretrained": "resnet"}, set()),
+    ],
+)
+def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, options, warnings):
+    pytest.importorskip("tf2onnx")
+    model = trained(tmp_path, task, **options)
+    results = [cli("export", model, tmp_path / "out", f"--format={x}", "--json") for x in FORMATS]
+    assert [each.code for each in results] == [0, 0, 0], [each.err for each in results]
+    assert {found["code"] for each in results for found in each.json["warnings"]} == warnings
+
+    paths, pixels = [each.json["path"] for each in results], picture(1, 64, 96)
+    np.save(tmp_path / "image.npy", pixels)
+    command = [sys.executable, other_runtimes.__file__, tmp_path / "image.npy", *paths]
+    subprocess.run(command, check=True)
+    found = [np.load(f"{path}.npy") for path in paths]
+
+    saved = tf.saved_model.load(model)
+    served = saved.signatures["serving_default"](tf.constant([encode(pixels)]))
+    said = json.loads(Path(results[0].json["description"]).read_text())
+    name = said["output"]["name"]
+    if task == "segment":
+        mask = np.asarray(Image.open(io.BytesIO(served["mask_bytes"][0].numpy())))
+        assert min((each[0].argmax(-1) == mask).mean() for each in found) > 0.999
+        return
+    expected = served[name]
+    if "other-mode" in warnings:
+        whole = other_runtimes.prepared(pixels, {**said["preprocessing"], "center_crop": None})
+        np.testing.assert_allclose(load_model(model)(whole), expected, rtol=1e-4, atol=1e-4)
+        expected = saved.center_crop(whole)
+    np.testing.assert_allclose(found, [expected] * 3, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_layers_that_keras_cannot_save_are_named(tmp_path, cli):
+    model = trained(tmp_path, "classify", model_fn="tests.training.models:nested")
+    expected = dense_scores(model)
+    np.testing.assert_allclose(load_model(model)(IMAGES), expected, atol=1e-5)
+    ran = cli("export", model, tmp_path / "out", "--format=keras")
+    assert (ran.code, "does not convert to keras" in ran.err) == (3, True)
+    assert not (tmp_path / "out").exists()

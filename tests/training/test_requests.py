@@ -1,0 +1,187 @@
+"""What the exported graph makes of a request, against Pillow."""
+
+import functools
+import io
+import struct
+
+import numpy as np
+import png
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
+
+from pixelgate.schemas import ImageSchema
+from pixelgate.schemas.storage import STORAGES
+from pixelgate.training.inputs.scale import Scale
+from pixelgate.training.saved.model_card import WARMUP_FILE
+from pixelgate.training.saved.pixel_values import PixelValues
+from pixelgate.training.serving.headers import read_header
+from pixelgate.training.serving.requests import decode_example, decode_file
+from pixelgate.training.serving.warmup import warmup_requests
+from tests.rare_images import jpeg_segment
+from tests.support import encode, example, mutations, picture, read_dataset
+
+PIXELS = picture(0, 16, 24)
+
+
+@functools.cache
+def decoder(channels=3, dtype="uint8"):
+    values = PixelValues(dtype, (0, np.iinfo(dtype).max))
+    return tf.function(
+        lambda content: decode_file(content, channels, values, Scale()) * 255,
+        [tf.TensorSpec([], tf.string)],
+        autograph=False,
+    )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_decoders():
+    yield
+    decoder.cache_clear()  # TensorFlow complains of functions that live until Python exits.
+
+
+def shown(content):
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def exif_block(orientation, order="<", kind=3):
+    value = struct.pack(f"{order}I" if kind == 4 else f"{order}H2x", orientation)
+    entries = struct.pack(f"{order}HHI4s", 0x010F, 2, 4, b"Cam\0")
+    entries += struct.pack(f"{order}HHI", 0x0112, kind, 1) + value
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, 2)
+    return b"Exif\0\0" + start + entries + bytes(4)
+
+
+def jpeg_with(before):
+    content = encode(PIXELS, "jpeg", quality=100, subsampling=0)
+    return content[:2] + before + content[2:]
+
+
+def png_of(rows, **options):
+    buffer = io.BytesIO()
+    png.Writer(2, 1, **options).write(buffer, [rows])
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_photos_are_set_upright(orientation):
+    xmp = b'http://ns.adobe.com/xap/1.0/\0<x \xff\n tiff:Orientation="%d"/>' % orientation
+    thumbnail = jpeg_segment(0xED, jpeg_with(jpeg_segment(0xE1, exif_block(3))))
+    for content in [
+        jpeg_with(jpeg_segment(0xE1, exif_block(orientation))),
+        jpeg_with(jpeg_segment(0xE1, exif_block(orientation, ">", kind=4))),
+        jpeg_with(thumbnail + b"\0\0\xff" + jpeg_segment(0xE1, exif_block(orientation, ">"))),
+        jpeg_with(jpeg_segment(0xE1, xmp)),
+        encode(PIXELS, "png", exif=exif_block(orientation)),
+    ]:
+        np.testing.assert_allclose(decoder()(content), shown(content), atol=8)
+
+
+def test_a_broken_header_never_fails_a_request():
+    orientation_of = tf.function(read_header, [tf.TensorSpec([], tf.string)], autograph=False)
+    for content in (
+        jpeg_with(jpeg_segment(0xE1, exif_block(6))),
+        encode(PIXELS, exif=exif_block(6)),
+    ):
+        found = {int(orientation_of(each).orientation) for each in mutations(content[:90], 300)}
+        assert {0, 6} <= found
+    content = jpeg_with(jpeg_segment(0xE1, b"Exif\0\0II*\0\xff\xff\xff\xff"))
+    np.testing.assert_allclose(decoder()(content), PIXELS, atol=8)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            png_of([0, 0, 0, 0, 55, 155, 255, 51], greyscale=False, alpha=True),
+            [255, (215, 235, 255)],
+        ),
+        (png_of([0, 0, 55, 51], greyscale=True, alpha=True), [255, 215]),
+        (png_of([0, 0, 14135, 13107], greyscale=True, alpha=True, bitdepth=16), [255, 215]),
+        (png_of([0, 1], palette=[(0, 0, 0, 0), (9, 8, 7)], bitdepth=1), [255, (9, 8, 7)]),
+        (png_of([1, 2, 3, 9, 8, 7], greyscale=False, transparent=(1, 2, 3)), [255, (9, 8, 7)]),
+        (png_of([1, 2], greyscale=True, bitdepth=2, transparent=1), [255, 170]),
+        (png_of([0, 1], greyscale=True, bitdepth=1), [0, 255]),
+        (png_of([0, 1], palette=[(0, 0, 0), (9, 8, 7)], bitdepth=2), [0, (9, 8, 7)]),
+    ],
+    ids=[
+        "rgba",
+        "grey-alpha",
+        "deep",
+        "palette",
+        "colour-key",
+        "grey-key",
+        "opaque-bits",
+        "opaque-palette",
+    ],
+)
+def test_transparency_is_white(content, expected):
+    expected = np.array([[np.broadcast_to(each, 3) for each in expected]], np.uint8)
+    for dtype in ("uint8", "uint16"):
+        np.testing.assert_allclose(decoder(3, dtype)(content), expected, atol=0.5)
+    grey = Image.fromarray(expected).convert("L")
+    np.testing.assert_allclose(decoder(1)(content)[..., 0], grey, atol=1.01)
+
+
+def test_a_model_of_four_channels_still_sees_transparency():
+    pixels = picture(0, 4, 4, 4)
+    np.testing.assert_allclose(decoder(4)(encode(pixels)), pixels, atol=0.01)
+
+
+def test_all_signatures_agree_and_one_outlives_bad_images(shapes_model, shapes_dataset):
+    signatures = tf.saved_model.load(shapes_model).signatures
+    contents = [each["image/encoded"] for each in read_dataset(shapes_dataset, "eval")[::4]]
+    expected = signatures["serving_default"](image_bytes=tf.constant(contents))["probabilities"]
+    records = list(tf.data.TFRecordDataset(list(map(str, shapes_dataset.glob("Split-eval/*")))))
+    for requests in (records[::4], [example({"image/encoded": each}) for each in contents]):
+        for name in ("serve_examples", "serving_default"):
+            found = signatures[name](tf.stack(requests))["probabilities"]
+            np.testing.assert_allclose(found, expected, atol=1e-6)
+
+    bad = [b"", b"\n<html>", contents[0][:300], encode(PIXELS)[:60], example({"other": 1})]
+    served = signatures["serve_tolerant"](image_bytes=tf.constant([*bad, *contents]))
+    assert served["ok"].numpy().tolist() == [False] * len(bad) + [True] * len(contents)
+    np.testing.assert_allclose(served["probabilities"][len(bad) :], expected, atol=1e-6)
+    assert np.isnan(served["probabilities"][: len(bad)]).all()
+    assert (served["label"][0], served["class_name"][0]) == (-1, b"")
+    for each in bad:
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            signatures["serving_default"](image_bytes=tf.constant([each]))
+
+
+def logged_requests(path):
+    logs = pytest.importorskip("tensorflow_serving.apis.prediction_log_pb2")
+    for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        request = logs.PredictionLog.FromString(record).predict_log.request
+        inputs = {name: tf.constant(tf.make_ndarray(each)) for name, each in request.inputs.items()}
+        yield request.model_spec.signature_name, inputs
+
+
+def test_the_model_answers_its_warm_up_requests(shapes_model):
+    signatures = tf.saved_model.load(shapes_model).signatures
+    answered = {
+        name: signatures[name](**inputs)["probabilities"]
+        for name, inputs in logged_requests(f"{shapes_model}/{WARMUP_FILE}")
+    }
+    assert sorted(answered) == ["serve_examples", "serve_tolerant", "serving_default"]
+    assert all(np.isfinite(each).all() for each in answered.values())
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"shape": (5, 6, 3), "layout": "CHW"},
+        {"shape": (None, None, None), "shape_keys": ("h", "w", "c")},
+        {"shape": (None, None, 1), "shape_list_key": "shape", "value_range": (10, 110)},
+    ],
+)
+def test_the_warm_up_record_fits_any_schema(tmp_path, storage, form):
+    """One that did not would stop TensorFlow Serving from loading the model."""
+    dtype = STORAGES[storage].dtypes[-1]
+    schema = ImageSchema(key="image", storage=storage, dtype=dtype, label_key="label", **form)
+    (tmp_path / "requests").write_bytes(warmup_requests(schema, 9))
+    (record,) = dict(logged_requests(tmp_path / "requests"))["serve_examples"]["examples"]
+    size = (5, 6) if schema.shape[0] and storage != "encoded" else (9, 9)
+    assert decode_example(record, schema, Scale()).shape == (*size, schema.channels)
