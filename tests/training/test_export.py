@@ -116,7 +116,7 @@ def trained(folder, task, **options):
         ("classify", {"network": "xlarge"}, set()),
         ("classify", {"model_fn": "tests.training.models:one_size"}, set()),
         ("classify", {"pretrained": "dinov2", "crop_size": 18}, {"other-mode", "extra-layers"}),
-        ("multilabel", {"pretrained": "resnet", "serve": "center_crop"}, {"extra-layers"}),
+        ("multilabel", {"pretrained": "resnet", "serve": "center_crop"}, set()),
         ("regress", {"pretrained": "vit"}, {"other-mode", "extra-layers"}),
         ("segment", {}, set()),
         ("segment", {"pretrained": "resnet"}, set()),

@@ -51,6 +51,8 @@ class Transformer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         layers = keras.saving.serialize_keras_object([self.patching, *self.blocks])
+        for each in layers:  # KerasHub's ViT block states this, and then refuses it.
+            each["config"].pop("key_dim", None)
         return {"layers": layers, "side": self.places.shape[0], "name": self.name}
 
     @classmethod

@@ -90,5 +90,12 @@ def _transformer(
     tokens = tokens + places(tokens)
     places.set_weights([np.concatenate(table)])
     for block in transformer.blocks:
-        tokens = block(tokens)
+        tokens = _vit_block(block, tokens) if hasattr(block, "key_dim") else block(tokens)
     return tokens[:, 0], layers.Reshape((*grid.tolist(), width))(tokens[:, 1:])
+
+
+def _vit_block(block: Any, tokens: keras.KerasTensor) -> keras.KerasTensor:
+    """KerasHub cannot load such a block from a file, but it can load the layers inside."""
+    normalised = block.layer_norm_1(tokens)
+    tokens = tokens + block.mha(normalised, normalised)
+    return tokens + block.mlp.dense_2(block.mlp.dense_1(block.layer_norm_2(tokens)))

@@ -58,13 +58,21 @@ def signatures(task: Task, view: Scorer, schema: ImageSchema, scale: Scale) -> d
         is_sound = tf.size(image) > 0
         return {**tf.cond(is_sound, lambda: answer(image), lambda: _blank(specs)), "ok": is_sound}
 
-    with_ok = {**specs, "ok": tf.TensorSpec([], tf.bool)}
+    serve_files = _for_each(lambda content: answer(from_either(content)), specs)
+    serve_tolerantly = _for_each(answer_if_sound, {**specs, "ok": tf.TensorSpec([], tf.bool)})
+    serve_records = _for_each(lambda record: answer(from_example(record)), specs)
     return {
-        DEFAULT: Signature(FILES_INPUT, _for_each(lambda each: answer(from_either(each)), specs)),
-        TOLERANT: Signature(FILES_INPUT, _for_each(answer_if_sound, with_ok)),
-        EXAMPLES: Signature(
-            EXAMPLES_INPUT, _for_each(lambda each: answer(from_example(each)), specs)
-        ),
+        DEFAULT: Signature(FILES_INPUT, serve_files),
+        TOLERANT: Signature(FILES_INPUT, serve_tolerantly),
+        EXAMPLES: Signature(EXAMPLES_INPUT, lambda batch: _texts_in_lists(serve_records(batch))),
+    }
+
+
+def _texts_in_lists(outputs: Outputs) -> Outputs:
+    """The stock BulkInferrer fails on an output with one bare string a row."""
+    return {
+        name: column[:, None] if column.dtype == tf.string else column
+        for name, column in outputs.items()
     }
 
 
