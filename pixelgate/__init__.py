@@ -3,7 +3,7 @@
 from pixelgate.core.errors import DataError, Finding, PixelgateError, UsageError
 from pixelgate.core.lazy import lazy_exports
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # On Kubeflow, TFX imports an artifact's class by its type's name, which may have only one dot.
 _ARTIFACT_TYPES = ("ImageAudit", "ImageDrift", "ImageProfile")

@@ -73,7 +73,7 @@ class _Usual:
     flip: bool = True
 
 
-# Two cores train on 170 such crops a second. The margin is ImageNet's 256 to 224.
+# Small enough to train on a laptop's processor. The margin is ImageNet's 256 to 224.
 _FROM_SCRATCH = _Usual(crop_size=64, epochs=7, most_epochs=40, margin=8 / 7)
 _XLARGE = dataclasses.replace(_FROM_SCRATCH, epochs=12, most_epochs=60)
 # It has no margin, since a pretrained network's pooled features fade as an image outgrows the crop.

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from pixelgate import __version__
+from pixelgate.cli.arguments import _parser
 from tests.support import make_folder, snapshot, write_records
 
 REPORT_IMPORTS = """
@@ -36,6 +37,17 @@ def python(code, *arguments):
 )
 def test_help_and_usage_errors_import_nothing_heavy(arguments):
     assert python(REPORT_IMPORTS, *arguments).stdout.endswith("[]\n")
+
+
+def test_every_argument_says_what_it_is_for():
+    (commands,) = (each for each in _parser()._actions if each.dest == "command")
+    unexplained = [
+        (name, action.dest)
+        for name, parser in commands.choices.items()
+        for action in parser._actions
+        if not (action.help or "").partition("(default")[0]
+    ]
+    assert unexplained == []
 
 
 def test_inspect_and_check_import_nothing_heavy(shapes_dataset):
