@@ -1,63 +1,61 @@
-"""Times one call in a forked process: imports are done, and nothing else is warm. Linux only."""
+"""Times one run of a contender, in a process of its own. Linux only."""
 
 from __future__ import annotations
 
-import gc
+import contextlib
+import json
 import os
 import re
-import shutil
 import subprocess
-import tempfile
+import threading
 import time
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
+_SAMPLING_SECONDS = 0.25
+
 
 class Measurement(NamedTuple):
-    seconds: float
-    megabytes: float  # Peak anonymous memory, above that after the imports.
+    whole_seconds: float  # From the start of Python to its exit, for one pass.
+    cpu_seconds: float  # Of the same, with its finished child processes.
+    steady_seconds: float | None  # The mean of the later passes.
+    megabytes: float  # The peak anonymous memory of all its processes, imports included.
 
 
-def measure(contender: Callable[[str, str], object], source: str, work: Path) -> Measurement:
-    scratch = tempfile.mkdtemp(dir=work)
+def measure(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path
+) -> Measurement:
     os.sync()  # So that nobody pays for another's writes.
-    gc.freeze()  # Else a collection in the child copies every page of the imports.
-    baseline = peak = _megabytes(os.getpid())
-    timing = Path(scratch, "seconds")
-    if not (child := os.fork()):
-        log = os.open(work / "benchmark.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        try:
-            started = time.perf_counter()
-            contender(source, f"{scratch}/out")
-            timing.write_text(str(time.perf_counter() - started))
-        except BaseException:
-            traceback.print_exc()
-        os._exit(0)
-    while not os.waitpid(child, os.WNOHANG)[0]:
-        peak = max(peak, _megabytes(child))
-        time.sleep(0.02)
-    if not timing.exists():
-        raise RuntimeError(f"{contender} failed; see {work / 'benchmark.log'}.")
-    seconds = float(timing.read_text())
-    shutil.rmtree(scratch)
-    return Measurement(seconds, peak - baseline)
+    peaks, has_ended = [0.0], threading.Event()
+    with log.open("ab") as file:
+        started = time.perf_counter()
+        process = psutil.Popen(command, stdout=file, stderr=file, env=environment, cwd=folder)
+
+    def sample() -> None:
+        while not has_ended.wait(_SAMPLING_SECONDS):
+            peaks.append(_megabytes(process))
+
+    threading.Thread(target=sample, daemon=True).start()
+    _, status = os.waitpid(process.pid, 0)
+    seconds = time.perf_counter() - started
+    has_ended.set()
+    if status:
+        raise subprocess.SubprocessError(f"{' '.join(command)} failed; see {log}.")
+    timing = json.loads((folder / "timing").read_text())
+    passes = timing["passes"]
+    steady = sum(passes) / len(passes) if passes else None
+    whole = seconds - timing["after_first_pass"]
+    return Measurement(whole, timing["cpu_seconds"], steady, max(peaks))
 
 
-def summarise(runs: Sequence[Measurement]) -> Measurement:
-    """The best time, since a shared machine's other guests only ever add to it."""
-    return Measurement(min(run.seconds for run in runs), max(run.megabytes for run in runs))
-
-
-def process_seconds(*command: object) -> float:
-    started = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
-def _megabytes(process: int) -> float:
-    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process}/status").read_text())
-    return int(found[1]) / 1024 if found else 0
+def _megabytes(process: psutil.Process) -> float:
+    """A page that processes share counts once."""
+    kilobytes = 0
+    with contextlib.suppress(psutil.Error, OSError):
+        for each in [process, *process.children(recursive=True)]:
+            summary = Path(f"/proc/{each.pid}/smaps_rollup").read_text()
+            kilobytes += sum(map(int, re.findall(r"Pss_(?:Anon|Shmem):\s+(\d+)", summary)))
+    return kilobytes / 1024
