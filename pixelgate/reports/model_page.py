@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pixelgate.reports import figures, pages, scores
+from pixelgate.reports.curves import learning_curves
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.schema import ImageSchema
@@ -48,7 +49,7 @@ def model_page(
         crops=crops,
         verdict=verdict,
         beside_live=beside_live,
-        curves=_curves(evaluation),
+        curves=learning_curves(card),
         confusion=_confusion(served) if isinstance(served, ClassTally) else None,
         heat_maps=[
             (each, pages.overlay(each.image, each.heat))
@@ -63,19 +64,6 @@ def model_page(
 def _test_rows(on_test: Evaluation) -> scores.Rows:
     images = f"{on_test.eval_examples:,} images"
     return scores.by_mode(on_test.card.task, on_test.metrics, images, scores.in_percent)
-
-
-def _curves(evaluation: Evaluation) -> dict[str, dict[str, list[float]]]:
-    history = evaluation.card.history
-    seen = "training images" if evaluation.card.recipe.head_only else "training crops"
-    running = {seen: [epoch.on_train for epoch in history]}
-    if held_out := [epoch.on_eval for epoch in history if epoch.on_eval is not None]:
-        running["eval sample, centre crop"] = held_out
-    title = evaluation.served.metrics[history[0].metric].title
-    return {
-        "Loss": {seen: [epoch.loss for epoch in history]},
-        title[0].upper() + title[1:]: running,
-    }
 
 
 def _legend(evaluation: Evaluation) -> list[figures.Swatch]:

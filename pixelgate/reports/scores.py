@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,9 +24,15 @@ def in_percent(metric: Metric, value: float | None) -> str:
     return f"{value:.1%}" if metric.is_share and value is not None else metric.text(value)
 
 
+def _shown_metrics(task: str, scores: Scores) -> dict[str, Metric]:
+    classes = next(iter(scores.values()), {}).get("class_count", math.inf)
+    metrics = TASKS[task].tally.metrics
+    return {key: metric for key, metric in metrics.items() if classes >= metric.fewest_classes}
+
+
 def by_mode(task: str, scores: Scores, corner: str, style: Style = Metric.text) -> Rows:
     """A row for each mode, and one for the constant guess, which is the same in all."""
-    metrics, first = TASKS[task].tally.metrics, next(iter(scores.values()))
+    metrics, first = _shown_metrics(task, scores), next(iter(scores.values()))
     main = next(iter(metrics))
     interval = f"{main}_interval"
 
@@ -46,7 +53,7 @@ def by_mode(task: str, scores: Scores, corner: str, style: Style = Metric.text) 
 
 def by_slice(task: str, scores: Scores, column: str, style: Style = Metric.text) -> Rows:
     """Each slice has a constant guess of its own, which stands beside its main metric."""
-    (main_key, main), *others = TASKS[task].tally.metrics.items()
+    (main_key, main), *others = _shown_metrics(task, scores).items()
     rows = [
         [
             value or "(empty)",

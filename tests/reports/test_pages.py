@@ -11,19 +11,24 @@ import re
 import shutil
 import subprocess
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image, ImageColor
 
+from pixelgate.reports.curves import learning_curves
 from pixelgate.reports.inspection_page import inspection_page
 from pixelgate.reports.model_report import model_report
+from pixelgate.reports.text import metrics
 from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.fields import BoxesField, LabelListField, MaskField, TextField, ValueField
 from pixelgate.schemas.inference.infer import inspect_records
 from pixelgate.schemas.writer import PayloadType, describe_written, encode_record
-from pixelgate.training import evaluate
+from pixelgate.training import eval_input_fn, evaluate
 from pixelgate.training.metrics.classes import ClassTally
-from tests.support import encode, picture, write_records
+from pixelgate.training.saved.model_card import ModelCard
+from tests.support import FIXTURES, encode, picture, write_records
 from tests.training.drawn_shapes import write_shapes
 
 HOSTILE = '<img src=x onerror="alert(1)">&amp;'
@@ -143,8 +148,45 @@ def test_the_model_page(shapes_model, shapes_dataset, tmp_path, cli):
         tmp_path, "#modes tr", "#crops img", "polyline", "#heat img", "#mistakes img", "#classes tr"
     )
     wrong = round((1 - result["metrics"]["dense"]["top1"]) * result["eval_examples"])
-    assert page["counts"] == [5, 16, 3, 8, wrong, 5]
+    assert page["counts"] == [5, 16, 4, 8, wrong, 5]
     assert f"{result['metrics']['dense']['top1']:.1%} top-1" in page["text"]
+    assert len(re.findall(r"predicted \w+ [\d.]+%labelled \w+", page["text"])) == wrong > 0
+    assert "top-5" not in page["text"]
+    assert result["metrics"]["dense"]["top5"] == 1
+
+
+@pytest.mark.parametrize("classes", [5, 6])
+def test_top_5_is_shown_for_more_than_five_classes(classes):
+    tally = ClassTally("abcdef"[:classes])
+    tally.add(np.array([0, 1]), np.eye(classes)[:2])  # The model's classes count, not the records'.
+    score = {"examples": 2, **tally.to_json()}
+    tables = metrics("classify", {"dense": score}, "2 images", {"site": {"north": score}})
+    assert tables.count("top-5") == (2 if classes > 5 else 0)
+
+
+def test_eval_loss_is_the_training_loss_on_the_eval_split(shapes_dataset, tmp_path, cli):
+    """Against the served probabilities. The network has no batch norm to be measured afresh."""
+    flags = ["--epochs=1", "--crop-size=12", "--model-fn=tests.training.models:one_size"]
+    ran = cli("train", shapes_dataset, tmp_path, *flags)
+    card = ModelCard.load(str(tmp_path / "model"))
+    serve = tf.saved_model.load(str(tmp_path / "model")).signatures["center_crop"]
+    batches = eval_input_fn(
+        f"{shapes_dataset}/Split-eval/*", ImageSchema.load(shapes_dataset), batch_size=1,
+        short_side=card.recipe.short_side,
+    )  # fmt: skip
+    losses = [
+        keras.losses.categorical_crossentropy(
+            tf.one_hot(labels, 4), *serve(images=images).values(), label_smoothing=0.1
+        )
+        for images, labels in batches
+    ]
+    assert card.history[0].eval_loss == pytest.approx(np.mean(losses), rel=1e-3)
+    assert f"eval_loss {card.history[0].eval_loss:.3f}" in ran.err
+
+
+def test_a_model_of_release_1_has_no_curve_of_eval_loss():
+    curves = learning_curves(ModelCard.load(str(FIXTURES / "model-v1")))
+    assert [len(lines) for lines in curves.values()] == [1, 2]
 
 
 def test_the_page_of_a_model_of_masks(tmp_path, cli):

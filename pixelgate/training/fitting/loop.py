@@ -51,10 +51,7 @@ def fit(
     if history:
         progress.say(f"  Resuming after epoch {len(history)}")
     step = _step_function(logits, optimizer, smoothing)
-
-    @tf.function(reduce_retracing=True)
-    def measure(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return task.running_metric(targets, logits(images))
+    measure = _measure_function(logits, smoothing)
 
     with (
         epoch_log(log_dir, recipe.epochs) as log,
@@ -66,12 +63,13 @@ def fit(
             (loss, *on_train), waited = _run_epoch(
                 step, iter(shared(lessons.batches(number))), steps
             )
-            measured = [measure(*batch) for batch in lessons.held_out]
+            eval_loss, on_eval = _score_held_out(measure, lessons.held_out)
             epoch = Epoch(
                 loss=loss / steps,
                 metric=task.running_metric_name,
                 on_train=_ratio(*on_train),
-                on_eval=_ratio(*np.sum(measured, axis=0).tolist()) if measured else None,
+                on_eval=on_eval,
+                eval_loss=eval_loss,
                 seconds=time.perf_counter() - started,
                 input_wait_seconds=waited,
             )
@@ -93,10 +91,10 @@ def _step_function(
     def on_one_device(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
             predicted = logits(images, training=True)
-            losses = task.loss(targets, predicted, smoothing)
-            penalties = [tf.cast(each, tf.float32) for each in model.losses]
             # The optimizer adds up the gradients of all devices.
-            loss = tf.add_n([tf.reduce_mean(losses), *penalties]) / strategy.num_replicas_in_sync
+            loss = (
+                _batch_loss(logits, targets, predicted, smoothing) / strategy.num_replicas_in_sync
+            )
             scaled_loss = optimizer.scale_loss(loss)
         weights = model.trainable_variables
         optimizer.apply(tape.gradient(scaled_loss, weights), weights)
@@ -105,6 +103,37 @@ def _step_function(
     return tf.function(
         lambda batch: strategy.reduce("SUM", strategy.run(on_one_device, batch), None)
     )
+
+
+def _batch_loss(
+    logits: Logits, targets: tf.Tensor, predicted: tf.Tensor, smoothing: float
+) -> tf.Tensor:
+    """The same for training and for held-out images, so that their curves can be compared."""
+    losses = logits.task.loss(targets, predicted, smoothing)
+    penalties = [tf.cast(each, tf.float32) for each in logits.model.losses]
+    return tf.add_n([tf.reduce_mean(losses), *penalties])
+
+
+def _measure_function(logits: Logits, smoothing: float) -> Callable[..., tf.Tensor]:
+    """It gives a batch's sum and count of the loss, and then those of the running metric."""
+
+    def measure(images: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        predicted, count = logits(images), tf.cast(tf.shape(images)[0], tf.float32)
+        total = count * _batch_loss(logits, targets, predicted, smoothing)
+        return tf.concat([[total, count], logits.task.running_metric(targets, predicted)], 0)
+
+    return tf.function(measure, reduce_retracing=True)
+
+
+def _score_held_out(
+    measure: Callable[..., tf.Tensor], batches: Sequence[Batch]
+) -> tuple[float | None, float | None]:
+    """The loss and the running metric."""
+    if not batches:
+        return None, None
+    totals = np.sum([measure(*batch) for batch in batches], axis=0).tolist()
+    loss = _ratio(*totals[:2])
+    return loss if math.isfinite(loss) else None, _ratio(*totals[2:])  # JSON has no NaN.
 
 
 def _run_epoch(

@@ -20,6 +20,7 @@ class Metric:
     title: str  # What a table or a sentence calls it.
     is_share: bool = True
     is_error: bool = False  # Whether less is better.
+    fewest_classes: int = 0  # With fewer, every model is perfect, so no report shows it.
 
     def is_better(self, value: float, rival: float) -> bool:
         return value < rival if self.is_error else value > rival

@@ -20,7 +20,7 @@ class ClassTally(Tally):
 
     metrics: ClassVar = {
         "top1": Metric("top-1"),
-        "top5": Metric("top-5"),
+        "top5": Metric("top-5", fewest_classes=6),
         "balanced_top1": Metric("balanced top-1"),
         "min_recall": Metric("worst recall"),
         "precision": Metric("precision"),
@@ -61,6 +61,7 @@ class ClassTally(Tally):
         return {
             "top1_interval": wilson_interval(self.hits, self.count),
             "top5_interval": wilson_interval(self.top5_hits, self.count),
+            "class_count": len(self.classes),
             "per_class": self.per_class(),
         }
 

@@ -12,6 +12,7 @@ class Epoch:
     metric: str  # The name of the task's running metric.
     on_train: float  # On the random crops, while the weights were changing.
     on_eval: float | None  # On the centre crops of a sample of the eval split.
+    eval_loss: float | None = None  # On the same crops. The earliest cards have none.
     seconds: float
     input_wait_seconds: float
 
@@ -20,6 +21,7 @@ class Epoch:
         """Under the names that the card and the logs give them, such as `train_top1`."""
         return {
             "loss": self.loss,
+            "eval_loss": self.eval_loss,
             f"train_{self.metric}": self.on_train,
             f"eval_{self.metric}": self.on_eval,
         }
