@@ -17,6 +17,7 @@ import yaml
 from pixelgate.core import files
 from pixelgate.core.errors import require
 from pixelgate.core.extras import require_module
+from pixelgate.pipeline.staging import STAGED_SCHEMES, require_workers_in_the_pod
 
 _ENTRY_POINT = ["python", "-m", "pixelgate.pipeline.kubeflow_task"]
 _RUN_NAME = "{{$.pipeline_job_name}}"  # The cluster fills it in.
@@ -57,7 +58,8 @@ def compile_pipeline(
     """Writes the YAML spec of a pipeline from `create_pipeline`, and gives its path.
 
     The source, the epochs and the push destination become run-time parameters, whose defaults are
-    what the pipeline was created with.
+    what the pipeline was created with. Raises UsageError for a remote Beam runner, if the root
+    or the volume shows that the spec is for open-source Kubeflow.
 
     Args:
         pipeline: From `create_pipeline`.
@@ -67,6 +69,7 @@ def compile_pipeline(
             destination that is no bucket. Vertex AI has no such volumes.
         resources: The Trainer's CPUs, memory and GPUs.
     """
+    _require_reachable_artifacts(pipeline, has_volume=bool(volume))
     spec = _stock_spec(pipeline, image)
     spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
     tasks = spec["root"]["dag"]["tasks"]
@@ -105,6 +108,18 @@ def compile_pipeline(
         documents.append({"platforms": {"kubernetes": {"deploymentSpec": {"executors": mounts}}}})
     files.write(os.fspath(out), yaml.safe_dump_all(documents))
     return os.fspath(out)
+
+
+def _require_reachable_artifacts(pipeline: Any, has_volume: bool) -> None:
+    """A gs:// root alone may be for either platform, so there `kubeflow_task` decides."""
+    root = str(pipeline.pipeline_info.pipeline_root)
+    scheme = root.partition("://")[0]
+    if scheme not in STAGED_SCHEMES or (scheme == "gs" and not has_volume):
+        return
+    evidence = "a volume means" if scheme == "gs" else f"the pipeline root {root} means"
+    for component in pipeline.components:
+        beam_args = getattr(getattr(component, "executor_spec", None), "beam_pipeline_args", ())
+        require_workers_in_the_pod([each for each in beam_args if isinstance(each, str)], evidence)
 
 
 def _stock_spec(pipeline: Any, image: str) -> dict[str, Any]:

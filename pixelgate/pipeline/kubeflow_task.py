@@ -19,8 +19,8 @@ from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.core.errors import PixelgateError
 from pixelgate.history.runs import METRICS_FILE, REPORT_FILE
 from pixelgate.pipeline.kubeflow import NEEDS_GPU, UI_OUTPUTS
+from pixelgate.pipeline.staging import STAGED_SCHEMES, require_workers_in_the_pod
 
-_STAGED_SCHEMES = ("gs", "minio", "s3")
 _Json = dict[str, Any]
 
 
@@ -54,6 +54,8 @@ def main(argv: Sequence[str]) -> int:
     from pixelgate.training.fitting.devices import require_gpu
 
     try:
+        if uris and _uses_beam(arguments.executor_class_path):
+            require_workers_in_the_pod(beam_args, "this is")
         if arguments.needs_gpu:
             require_gpu()
         with progress.shown_on(sys.stderr):
@@ -74,6 +76,13 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
+def _uses_beam(executor_class_path: str) -> bool:
+    from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
+    from tfx.utils.import_utils import import_class_by_path
+
+    return issubclass(import_class_by_path(executor_class_path), BaseBeamExecutor)
+
+
 def _artifacts(by_key: _Json) -> Iterator[_Json]:
     return (artifact for each in by_key.values() for artifact in each.get("artifacts", []))
 
@@ -91,7 +100,7 @@ def _stage(invocation: _Json) -> dict[str, str]:
     for side in ("inputs", "outputs"):
         for artifact in _artifacts(invocation[side].get("artifacts", {})):
             scheme, _, rest = artifact["uri"].partition("://")
-            if scheme in _STAGED_SCHEMES:
+            if scheme in STAGED_SCHEMES:
                 local = f"{root}/{'gcs' if scheme == 'gs' else scheme}/{rest}"
                 uris[local], artifact["uri"] = artifact["uri"], local
     return uris

@@ -72,6 +72,63 @@ def test_compiling_makes_no_folder_for_a_root_on_the_cluster(tmp_path, cli):
     assert os.listdir(tmp_path) == ["spec.yaml"]
 
 
+DATAFLOW, FLINK = "--runner=DataflowRunner", "--runner FlinkRunner --flink_master=flink:8081"
+DASK = "--runner=apache_beam.runners.dask.dask_runner.DaskRunner"
+
+
+@pytest.mark.parametrize(
+    ("place", "beam_args", "blamed"),
+    [
+        ("minio://bucket/root", FLINK, "--flink_master=flink:8081"),
+        ("s3://bucket/root", f"{DASK} --dask_client_address=dask:8786", "--dask_client_address"),
+        ("s3://bucket/root", "--runner=PortableRunner --job_endpoint=jobs:8099", "--job_endpoint"),
+        ("s3://bucket/root", "--runner=spark --spark_master_url=spark://s", "--spark_master_url"),
+        ("gs://example/root --volume=photos:/data", DATAFLOW, DATAFLOW),
+    ],
+)
+def test_remote_workers_are_refused_on_open_source(tmp_path, cli, place, beam_args, blamed):
+    flags = f"--image=test --pipeline-root {place} -- {beam_args}".split()
+    ran = cli("compile", "/data/absent", "--out", tmp_path / "spec.yaml", *flags)
+    assert (ran.code, os.listdir(tmp_path)) == (2, [])
+    assert f"pixelgate: {blamed}" in ran.err
+    assert "paths inside that pod" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("place", "beam_args"),
+    [
+        ("gs://example/root", DATAFLOW),  # Vertex AI.
+        ("/data/root --volume=photos:/data", FLINK),  # The workers can mount the volume too.
+        ("minio://bucket/root", f"{FLINK} --environment_type=LOOPBACK"),
+        ("minio://bucket/root", "--runner=DirectRunner --direct_num_workers=4"),
+        ("minio://bucket/root", DASK),
+    ],
+)
+def test_workers_that_reach_the_artifacts_are_accepted(tmp_path, cli, place, beam_args):
+    spec = compiled(cli, tmp_path, *f"--pipeline-root {place} -- {beam_args}".split())
+    assert beam_args.split()[-1] in spec.read_text()
+
+
+def test_a_staged_task_refuses_remote_workers(tmp_path, monkeypatch, capsys):
+    """The root is given again at submission, so compiling cannot always tell."""
+    from pixelgate.pipeline.kubeflow_task import main
+
+    monkeypatch.setenv("KFP_POD_NAME", "pod")
+    monkeypatch.setenv("ARTIFACT_LOCAL_PATH", str(tmp_path))
+    outputs = {"examples": {"artifacts": [{"uri": "minio://bucket/examples"}]}}
+    invocation = {
+        "inputs": {"parameterValues": {}},
+        "outputs": {"outputFile": str(tmp_path / "out.json"), "artifacts": outputs},
+    }
+    arguments = [
+        "--executor_class_path=pixelgate.components.example_gen.Executor",
+        f"--json_serialized_invocation_args={json.dumps(invocation)}",
+        "--json_serialized_inputs_spec_args={}",
+    ]
+    assert main([*arguments, *FLINK.split()]) == 2
+    assert "but this is open-source Kubeflow" in capsys.readouterr().err
+
+
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
     """The bin folder of an environment made by replaying the Dockerfile's COPY and RUN steps."""
