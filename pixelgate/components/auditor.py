@@ -34,6 +34,8 @@ from pixelgate.reports.audit_page import audit_page
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import ImageSchema
 
+AUDIT_PAGE_FILE = "audit.html"
+
 
 class Spec(types.ComponentSpec):
     PARAMETERS = {**VERSIONED, "options": ExecutionParameter(type=str)}
@@ -59,7 +61,7 @@ class Executor(base_executor.BaseExecutor):
         dataset = ", ".join(each.uri for each in input_dict["examples"])
         for name, content in [
             ("audit.json", json.dumps(found.to_json(), indent=1)),
-            ("audit.html", audit_page(found, remedies, records, dataset)),
+            (AUDIT_PAGE_FILE, audit_page(found, remedies, records, dataset)),
             ("corrections.csv", remedies.of_all_flagged()),
         ]:
             files.write(files.join(out.uri, name), content)

@@ -45,6 +45,8 @@ from pixelgate.training.options import as_names, means_live_model
 from pixelgate.training.saved.model_card import newest_model
 from pixelgate.training.serving.saved_model import SavedModel
 
+VERDICT_FILES = {True: "BLESSED", False: "NOT_BLESSED"}  # By whether the model is blessed.
+
 
 class Spec(types.ComponentSpec):
     PARAMETERS = {
@@ -112,7 +114,7 @@ class Executor(base_executor.BaseExecutor):
         files.write(files.join(out, REPORT_FILE), page)
 
         blessing = single(output_dict, "blessing")
-        files.write(files.join(blessing.uri, "BLESSED" if blessed else "NOT_BLESSED"), reason)
+        files.write(files.join(blessing.uri, VERDICT_FILES[blessed]), reason)
         blessing.set_int_custom_property("blessed", int(blessed))
         # The stock resolver of the latest blessed model looks for these two.
         blessing.set_string_custom_property("current_model", model.uri)

@@ -32,7 +32,7 @@ from pixelgate.schemas.schema import SCHEMA_FILE
 
 FINDINGS_FILE = "findings.json"
 DATA_DIGEST = "data"  # A custom property of the profile, as a model's card would have it.
-_WARNINGS = "warnings"
+WARNINGS = "warnings"  # A custom property of the schema.
 
 
 class Spec(types.ComponentSpec):
@@ -68,7 +68,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         result.raise_if_breached()
         files.write(files.join(out, SCHEMA_FILE), schema_text(given))
         # A property outlasts caching, and stock components allow no second file in a Schema.
-        gated.set_string_custom_property(_WARNINGS, json.dumps(result.to_json()["warnings"]))
+        gated.set_string_custom_property(WARNINGS, json.dumps(result.to_json()["warnings"]))
         for artifact in output_dict.get("profile", ()):  # A spec of release 1 has none.
             profile.save(files.join(artifact.uri, PROFILE_FILE))
             artifact.set_string_custom_property(DATA_DIGEST, profile.without_test().digest)
@@ -76,7 +76,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
 def warnings_of(gated: Any) -> list[Finding]:
     """What the gate warned of, from its output as ML Metadata holds it."""
-    stored = gated.custom_properties[_WARNINGS].string_value or "[]"
+    stored = gated.custom_properties[WARNINGS].string_value or "[]"
     return [Finding(**each) for each in json.loads(stored)]
 
 

@@ -38,8 +38,8 @@ def run_fn(fn_args: Any) -> None:
     require_trainable(schema.task)
     moments = None
     if fn_args.transform_graph_path:
-        record = next(tfrecord.read_records(tfrecord.find_record_files(fn_args.train_files)[0]))
-        moments = read_moments(fn_args.transform_graph_path, record)
+        shard = tfrecord.find_record_files(fn_args.train_files)[0]
+        moments = read_moments(fn_args.transform_graph_path, shard)
     options, base_model = TrainOptions(**config.get("options", {})), fn_args.base_model
     if means_live_model(options.init_weights):
         options = dataclasses.replace(options, init_weights=None)

@@ -13,12 +13,15 @@ from tfx.components.transform import executor as stock
 from tfx.dsl.components.base import executor_spec
 
 from pixelgate import __version__
-from pixelgate.components.common import Artifacts, Parameters, schema_text, single
+from pixelgate.components.common import Artifacts, Parameters, record_files, schema_text, single
 from pixelgate.core.beam import new_pipeline
 from pixelgate.schemas.reading.decoder import Decoder
+from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.moments import mean_and_deviation, pixel_sums
 from pixelgate.training.inputs.record_files import Normalization
+
+SAMPLE_SHARD = "sample_shard"  # A custom property of the graph, with which a notebook runs it.
 
 
 def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, str]) -> dict[str, tf.Tensor]:
@@ -30,8 +33,9 @@ def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, str]) -> d
     return {"mean": rows * mean, "deviation": rows * deviation}
 
 
-def read_moments(transform_graph: str, record: bytes) -> Normalization:
-    """Runs the graph on any one record, since it gives the same moments for all."""
+def read_moments(transform_graph: str, shard: str) -> Normalization:
+    """Runs the graph on a shard's first record, since it gives the same moments for all."""
+    record = next(tfrecord.read_records(shard))
     output = tft.TFTransformOutput(transform_graph)
     moments = output.transform_raw_features(
         tf.io.parse_example([record], output.raw_feature_spec())
@@ -46,9 +50,12 @@ class Executor(stock.Executor):
         # A preprocessing_fn is not shown the schema, and an inferred one is unknown until now.
         config = json.dumps({"schema": schema_text(single(input_dict, "schema"))})
         super().Do(input_dict, output_dict, {**exec_properties, "custom_config": config})
+        shard = record_files(input_dict["examples"], "train")[0]
+        single(output_dict, "transform_graph").set_string_custom_property(SAMPLE_SHARD, shard)
 
     def _make_beam_pipeline(self) -> Any:
-        return new_pipeline(self._beam_pipeline_args)
+        # Prism 2.60 fails on TensorFlow Transform's jobs, with "unknown coder urn key".
+        return new_pipeline(self._beam_pipeline_args, suits_prism=False)
 
 
 class ImageTransform(Transform):

@@ -41,12 +41,15 @@ def require_version(launchers: str) -> None:
         )
 
 
-def new_pipeline(beam_args: Sequence[str]) -> Any:
+def new_pipeline(beam_args: Sequence[str], *, suits_prism: bool = True) -> Any:
+    """A job that Prism cannot run gets the default runner, which is as local, in its place."""
     import apache_beam as beam
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--runner", default=LOCAL_RUNNER)
     chosen, others = parser.parse_known_args(beam_args)
+    if not suits_prism and chosen.runner.lower().removesuffix("runner").endswith("prism"):
+        chosen.runner, others = LOCAL_RUNNER, []
     # Apart from the other options, all of which Dask's runner hands to a client that rejects it.
     return beam.Pipeline(chosen.runner, beam.pipeline.PipelineOptions(others))
 

@@ -96,4 +96,5 @@ document.addEventListener("change", noteChoice);
 saveButton.addEventListener("click", save);
 window.addEventListener("beforeunload", (event) => hasUnsavedChoices && event.preventDefault());
 showProgress();
-cards[0]?.focus({ preventScroll: true });
+// Inside a notebook, the keys belong to the notebook until a card is clicked.
+if (location.href !== "about:srcdoc") cards[0]?.focus({ preventScroll: true });

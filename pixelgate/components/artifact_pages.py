@@ -1,0 +1,138 @@
+"""The page that shows each of pixelgate's artifacts.
+
+Most have a standard type, which they share with those of stock components. So each function here
+knows ours by what it holds, and gives None for any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tfx.types import standard_artifacts
+
+from pixelgate.components import artifacts, gate
+from pixelgate.components.auditor import AUDIT_PAGE_FILE
+from pixelgate.components.common import read_schema
+from pixelgate.components.drift_gate import read_drift
+from pixelgate.components.evaluator import VERDICT_FILES
+from pixelgate.components.transform import SAMPLE_SHARD, read_moments
+from pixelgate.core import files
+from pixelgate.core.errors import DataError
+from pixelgate.drift.profile import PROFILE_FILE, Profile
+from pixelgate.history.runs import METRICS_FILE, REFUSAL, REPORT_FILE
+from pixelgate.reports import summaries
+from pixelgate.reports.drift_page import DRIFT_PAGE_FILE
+from pixelgate.reports.summaries import Summary
+from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.training.saved.model_card import ModelCard, find_model
+
+_NOTE, _SUMMARY, _REPORT = 150, 500, 720  # Heights, in pixels.
+
+
+class Page(NamedTuple):
+    html: str
+    height: int
+
+
+def note(summary: Summary) -> Page:
+    return Page(summary.page(), _NOTE)
+
+
+def _examples(artifact: Any) -> Page | None:
+    manifest = Manifest.find(artifact.uri)
+    return manifest and Page(summaries.of_dataset(artifact.uri, manifest).page(), _REPORT)
+
+
+def _schema(artifact: Any) -> Page | None:
+    try:
+        schema = read_schema(artifact)
+    except (DataError, StopIteration):
+        return None
+    is_gated = artifact.has_custom_property(gate.WARNINGS)
+    warnings = gate.warnings_of(artifact.mlmd_artifact) if is_gated else None
+    return Page(summaries.of_schema(schema, warnings).page(), _SUMMARY)
+
+
+def _profile(artifact: Any) -> Page:
+    profile = Profile.load(files.join(artifact.uri, PROFILE_FILE))
+    return Page(summaries.of_profile(profile).page(), _SUMMARY)
+
+
+def _drift(artifact: Any) -> Page:
+    if page := _stored(artifact, DRIFT_PAGE_FILE):
+        return page
+    findings = read_drift(artifact.uri)[1]
+    return note(Summary("There was no baseline to compare the images with", findings=findings))
+
+
+def _audit(artifact: Any) -> Page | None:
+    return _stored(artifact, AUDIT_PAGE_FILE)
+
+
+def _transform_graph(artifact: Any) -> Page | None:
+    if not (shard := artifact.get_string_custom_property(SAMPLE_SHARD)):
+        return None
+    mean, deviation = (
+        ", ".join(f"{value:.4f}" for value in by_channel)
+        for by_channel in read_moments(artifact.uri, shard)
+    )
+    return note(Summary("The training pixels, by channel", {"Mean": mean, "Deviation": deviation}))
+
+
+def _model(artifact: Any) -> Page | None:
+    model = _model_in(artifact)
+    return Page(summaries.of_model(ModelCard.load(model)).page(), _SUMMARY) if model else None
+
+
+def _evaluation(artifact: Any) -> Page | None:
+    is_ours = files.is_file(files.join(artifact.uri, METRICS_FILE))
+    return _stored(artifact, REPORT_FILE) if is_ours else None
+
+
+def _blessing(artifact: Any) -> Page | None:
+    """The stock Evaluator writes the same files, but leaves them empty."""
+    for is_blessed, name in VERDICT_FILES.items():
+        if reason := _text(artifact, name):
+            return note(Summary("Blessed" if is_blessed else "Not blessed", {"Because": reason}))
+    return None
+
+
+def _pushed_model(artifact: Any) -> Page | None:
+    text_of = artifact.get_string_custom_property
+    if reason := text_of(REFUSAL):
+        return note(Summary("Not pushed", {"Because": reason}))
+    if not _model_in(artifact):
+        return None
+    facts = {"Version": text_of("pushed_version"), "Folder": text_of("pushed_destination")}
+    return note(Summary("Pushed", facts))
+
+
+def _model_in(artifact: Any) -> str | None:
+    try:
+        return find_model(artifact.uri)
+    except DataError:
+        return None
+
+
+def _text(artifact: Any, name: str) -> str:
+    path = files.join(artifact.uri, name)
+    return files.read(path).decode(errors="replace") if files.is_file(path) else ""
+
+
+def _stored(artifact: Any, name: str) -> Page | None:
+    return Page(html, _REPORT) if (html := _text(artifact, name)) else None
+
+
+PAGES: dict[str, Callable[[Any], Page | None]] = {
+    standard_artifacts.Examples.TYPE_NAME: _examples,
+    standard_artifacts.Schema.TYPE_NAME: _schema,
+    artifacts.ImageProfile.TYPE_NAME: _profile,
+    artifacts.ImageDrift.TYPE_NAME: _drift,
+    artifacts.ImageAudit.TYPE_NAME: _audit,
+    standard_artifacts.TransformGraph.TYPE_NAME: _transform_graph,
+    standard_artifacts.Model.TYPE_NAME: _model,
+    standard_artifacts.ModelEvaluation.TYPE_NAME: _evaluation,
+    standard_artifacts.ModelBlessing.TYPE_NAME: _blessing,
+    standard_artifacts.PushedModel.TYPE_NAME: _pushed_model,
+}
