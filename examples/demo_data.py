@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import argparse
 import colorsys
 import math
 import random
-import sys
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -13,17 +13,34 @@ from PIL import Image, ImageDraw
 SHAPES = ("cross", "ring", "star", "triangle")
 
 
-def draw_folder(folder: Path, per_class: int = 150) -> None:
+def draw_folder(folder: Path, per_class: int = 150, first: int = 0) -> None:
+    """A folder for each class. An image's class and number decide how it looks."""
     for shape in SHAPES:
-        (folder / shape).mkdir(parents=True, exist_ok=True)
-        for number in range(per_class):
+        for number in range(first, first + per_class):
             path = folder / shape / f"{number:03}.{'png' if number % 4 == 0 else 'jpg'}"
             if not path.exists():  # Rewriting would defeat the pipeline's cache.
+                path.parent.mkdir(parents=True, exist_ok=True)
                 draw(shape, random.Random(f"{shape}{number}")).save(path)
 
 
+def draw_folder_with_masks(folder: Path, per_class: int, first: int = 0) -> None:
+    """`images/`, `masks/`, and a list that names the masks' ids."""
+    for name in ("images", "masks"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    (folder / "classes.txt").write_text("background\nshape\n")
+    for shape in SHAPES:
+        for number in range(first, first + per_class):
+            image, mask = draw_with_mask(shape, random.Random(f"{shape}{number}"))
+            image.save(folder / "images" / f"{shape}-{number:03}.jpg")
+            mask.save(folder / "masks" / f"{shape}-{number:03}.png")
+
+
 def draw(shape: str, chance: random.Random) -> Image.Image:
-    """One shape among specks, in colours that say nothing about the class."""
+    return draw_with_mask(shape, chance)[0]
+
+
+def draw_with_mask(shape: str, chance: random.Random) -> tuple[Image.Image, Image.Image]:
+    """One shape among specks, in colours that say nothing about the class. Its pixels have id 1."""
 
     def colour(brightness: float) -> tuple[int, ...]:
         shade = colorsys.hsv_to_rgb(chance.random(), chance.uniform(0.3, 0.8), brightness)
@@ -46,16 +63,26 @@ def draw(shape: str, chance: random.Random) -> Image.Image:
             (x + r * math.cos(a), y + r * math.sin(a)) for r, a in zip(radii, angles, strict=True)
         ]
 
-    if shape == "ring":
-        pen.circle((x, y), radius, outline=ink, width=round(radius / 3))
-    elif shape == "cross":
-        ends = corners(*[radius] * 4)
-        pen.line(ends[::2], ink, round(radius / 3))
-        pen.line(ends[1::2], ink, round(radius / 3))
-    else:
-        pen.polygon(corners(*[radius, radius * 0.45] * 5 if shape == "star" else [radius] * 3), ink)
-    return image
+    mask = Image.new("L", image.size)
+    for pen, fill in [(ImageDraw.Draw(image), ink), (ImageDraw.Draw(mask), 1)]:
+        if shape == "ring":
+            pen.circle((x, y), radius, outline=fill, width=round(radius / 3))
+        elif shape == "cross":
+            ends = corners(*[radius] * 4)
+            pen.line(ends[::2], fill, round(radius / 3))
+            pen.line(ends[1::2], fill, round(radius / 3))
+        else:
+            radii = [radius, radius * 0.45] * 5 if shape == "star" else [radius] * 3
+            pen.polygon(corners(*radii), fill)
+    return image, mask
 
 
 if __name__ == "__main__":
-    draw_folder(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--per-class", type=int, default=150, help="images of each shape")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first image")
+    parser.add_argument("--masks", action="store_true", help="draw a dataset for segmentation")
+    given = parser.parse_args()
+    drawer = draw_folder_with_masks if given.masks else draw_folder
+    drawer(given.folder, given.per_class, given.first)

@@ -11,7 +11,7 @@ from tfx import v1 as tfx
 
 from pixelgate.components import ImageExampleGen, ImageSchemaGen, SchemaGate
 
-# Beam's default runner would try to download Prism.
+# Beam's default runner may try to download Prism.
 BEAM_ARGS = ["--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"]
 
 

@@ -24,7 +24,7 @@ from pixelgate.core.files.stores import StoreError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Beam's DirectRunner would try to download Prism.
+# In recent releases, Beam's DirectRunner would try to download Prism.
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 # Python's own words on a worker with no pixelgate, and with one too old to compare versions.
 _LACKS_PIXELGATE = ("No module named 'pixelgate'", "unexpected keyword argument 'version'")
