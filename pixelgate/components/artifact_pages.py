@@ -40,8 +40,9 @@ def note(summary: Summary) -> Page:
 
 
 def _examples(artifact: Any) -> Page | None:
-    manifest = Manifest.find(artifact.uri)
-    return manifest and Page(summaries.of_dataset(artifact.uri, manifest).page(), _REPORT)
+    if not (manifest := Manifest.find(artifact.uri)):
+        return None
+    return Page(summaries.of_dataset(artifact.uri, manifest).page(), _REPORT)
 
 
 def _schema(artifact: Any) -> Page | None:

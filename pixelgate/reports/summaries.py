@@ -89,7 +89,8 @@ def of_profile(profile: Profile) -> Summary:
         values = profile.column(gauge.column)
         if len(known := values[np.isfinite(values)]):
             levels = np.percentile(known, list(_PERCENTILES.values()))
-            rows.append([gauge.title.partition(" ")[2], *(f"{level:.4g}" for level in levels)])
+            name = gauge.title.removeprefix("an ").removeprefix("a ")
+            rows.append([name, *(f"{level:.4g}" for level in levels)])
     return Summary(f"How the {len(profile):,} images look", tables={"Measures": rows})
 
 
@@ -101,7 +102,7 @@ def of_model(card: ModelCard) -> Summary:
         "Network": card.network,
         "Classes": listed(card.classes, _CLASSES_NAMED),
         "Epochs": f"{len(card.history)}, on {seen}",
-        "Trained on": card.trained_with,
+        "Trained with": card.trained_with,
         "Served mode": card.served_mode,
     }
     return Summary(f"A model of {card.weights:,} weights", facts, curves=learning_curves(card))

@@ -75,7 +75,7 @@ def test_every_artifact_shows_and_names_stay_text(shapes, tmp_path, notebook):
     gate = run(components.SchemaGate(examples, ungated))
     schema = gate["schema"]
     assert text(schema).startswith("Every record fits")
-    assert "brightness" in text(gate["profile"])
+    assert re.search(r"brightness( [\d.]+){3} highlights", text(gate["profile"]))
     first = run(components.DriftGate(examples, serving_dir=tmp_path / "serving"))["drift"]
     assert "no baseline" in text(first)
     drift = run(components.DriftGate(examples, examples.get()[0].uri))["drift"]
