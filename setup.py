@@ -59,6 +59,8 @@ setup(
         "tensorflow>=2.16",
         "tensorflow-metadata>=1.16",
         "tqdm>=4.66",
+        # It has no wheels for the others, where a turned JPEG is stored as PNG.
+        'turbojpeg>=0.0.2; python_version < "3.14" and platform_machine != "aarch64"',
     ],
     extras_require={
         "tfx": [
@@ -87,6 +89,7 @@ setup(
             "importlib-resources",  # tensorflow-datasets imports it without saying so.
             "mypy",
             "openpyxl",
+            "psutil",
             "pypng",
             "pytest",
             "pytest-xdist",

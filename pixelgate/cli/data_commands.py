@@ -224,19 +224,15 @@ def _assumed_label(arguments: argparse.Namespace) -> tuple[str, str, int] | None
 
 
 @contextlib.contextmanager
-def _workers(beam_args: Sequence[str]) -> Iterator[Workers | None]:
+def _workers(beam_args: Sequence[str]) -> Iterator[Workers]:
     """Without Beam options there is no job to start, which saves seconds."""
-    if not beam_args:
-        yield None
-        return
-    from apache_beam.options.pipeline_options import PipelineOptions
+    shared = None
+    if beam_args:
+        from apache_beam.options.pipeline_options import PipelineOptions
 
-    shared = (
-        PipelineOptions(list(beam_args)).get_all_options().get("temp_location")
-        or tempfile.gettempdir()
-    )
-    workers = Workers(files.join(shared, f"pixelgate-{uuid.uuid4().hex}"), beam_args)
+        shared = PipelineOptions(list(beam_args)).get_all_options().get("temp_location")
+    scratch = files.join(shared or tempfile.gettempdir(), f"pixelgate-{uuid.uuid4().hex}")
     try:
-        yield workers
+        yield Workers(scratch, beam_args, uses_beam=bool(beam_args))
     finally:
-        files.remove(workers.scratch)
+        files.remove(scratch)

@@ -3,11 +3,15 @@
 An element is a whole shard's worth of work, not an image: Beam's cost per element is what makes
 per-image pipelines slow. Tasks and results travel as files in a scratch folder that all workers
 can reach, so neither the job graph nor the launcher's memory grows with the dataset.
+
+The default runner has one worker, and its own processes take seconds to start. So beside it, forked
+helpers take whichever tasks it has not reached, beginning while Beam is still being imported.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import os
@@ -17,9 +21,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import pixelgate
-from pixelgate.core import files
+from pixelgate.core import files, helpers
 from pixelgate.core.errors import PixelgateError
-from pixelgate.core.files.stores import StoreError
+from pixelgate.core.files.stores import StoreError, has_reached_a_store
+from pixelgate.core.processor import CORES
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -29,6 +34,7 @@ LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 # Python's own words on a worker with no pixelgate, and with one too old to compare versions.
 _LACKS_PIXELGATE = ("No module named 'pixelgate'", "unexpected keyword argument 'version'")
 COUNTER_NAMESPACE = "pixelgate"
+_MOST_UNAIDED_TASKS = 3  # A small dataset has one for each split.
 
 
 def require_version(launchers: str) -> None:
@@ -60,6 +66,7 @@ class Workers:
 
     scratch: str
     beam_args: Sequence[str] = ()
+    uses_beam: bool = True  # Without it, this process works through the tasks itself.
 
     def map(
         self, name: str, function: Callable[[Task], Result], tasks: Iterable[Task]
@@ -73,8 +80,11 @@ class Workers:
         for number, task in enumerate(tasks):
             paths.append(files.join(folder, str(number)))
             files.write(paths[-1], pickle.dumps((function, task)))
-        if paths:
-            self._run(name, paths)
+        if self._suits_helpers(len(paths)):
+            self._run_with_helpers(name, paths)
+        elif paths:
+            step = functools.partial(_run_task, self.beam_args, version=pixelgate.__version__)
+            self._run(name, step, paths)
         for path in paths:
             result = pickle.loads(files.read(f"{path}.result"))
             if isinstance(result, Exception):
@@ -82,16 +92,38 @@ class Workers:
             yield result
         files.remove(folder)
 
-    def _run(self, name: str, paths: Sequence[str]) -> None:
+    def _suits_helpers(self, tasks: int) -> bool:
+        """An object store's connections and cache cannot be shared with a forked process."""
+        is_local = not self.beam_args and not has_reached_a_store()
+        return is_local and tasks > _MOST_UNAIDED_TASKS and CORES > 1 and helpers.can_fork()
+
+    def _run_with_helpers(self, name: str, paths: Sequence[str]) -> None:
+        def help_out() -> None:
+            with contextlib.suppress(Exception):
+                for path in paths:
+                    _run_unclaimed(os.fsencode(path))
+
+        with helpers.working(min(CORES, len(paths)) - 1, help_out):
+            self._run(name, _run_unclaimed, paths)
+        # A helper that failed or was killed left its task undone. Here any error is seen.
+        for path in paths:
+            if not files.is_file(f"{path}.result"):
+                _run_task((), os.fsencode(path), version=pixelgate.__version__)
+
+    def _run(self, name: str, step: Callable[[bytes], None], paths: Sequence[str]) -> None:
+        # Paths travel as bytes, because Beam takes only text that is valid UTF-8.
+        encoded_paths = list(map(os.fsencode, paths))
+        if not self.uses_beam:
+            for path in encoded_paths:
+                step(path)
+            return
         import apache_beam as beam
 
         # The default runner has one worker, and shuffling for it would double a job's start-up.
-        # Paths travel as bytes, because Beam takes only text that is valid UTF-8.
-        tasks = beam.Create(list(map(os.fsencode, paths)), reshuffle=bool(self.beam_args))
-        run = beam.Map(functools.partial(_run_task, self.beam_args, version=pixelgate.__version__))
+        tasks = beam.Create(encoded_paths, reshuffle=bool(self.beam_args))
         try:
             with new_pipeline(self.beam_args) as pipeline:
-                _ = pipeline | "Tasks" >> tasks | name >> run
+                _ = pipeline | "Tasks" >> tasks | name >> beam.Map(step)
         except Exception as error:  # A worker's failure arrives as text.
             if not any(sign in str(error) for sign in _LACKS_PIXELGATE):
                 raise
@@ -99,6 +131,14 @@ class Workers:
                 f"Beam's workers do not have pixelgate {pixelgate.__version__}; send its wheel "
                 "with --extra_package, or install it where they run."
             ) from None
+
+
+def _run_unclaimed(encoded_path: bytes) -> None:
+    try:
+        os.mkdir(encoded_path + b".claimed")  # Only one process can make it.
+    except FileExistsError:
+        return
+    _run_task((), encoded_path, version=pixelgate.__version__)
 
 
 def _run_task(beam_args: Sequence[str], encoded_path: bytes, *, version: str) -> None:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import platform
 
 from pixelgate.core.processor import CORES
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def prepare_tensorflow() -> None:
@@ -17,3 +21,12 @@ def prepare_tensorflow() -> None:
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on AMD processors, where it trains 1.8 times as fast.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def collect_garbage_rarely() -> None:
+    """Importing Beam or TensorFlow makes a million objects, which Python would search again and
+    again, and once more on exit.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)

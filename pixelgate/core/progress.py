@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import mmap
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -12,6 +14,7 @@ from pixelgate.core.escaping import printable
 
 _stream: TextIO | None = None
 _current: Any = None
+_POLLING_SECONDS = 0.2
 
 
 @contextlib.contextmanager
@@ -58,3 +61,37 @@ def advance(amount: int = 1, status: str | None = None) -> None:
         if status is not None:
             _current.set_postfix_str(status, refresh=False)
         _current.update(amount)
+
+
+@contextlib.contextmanager
+def shared(processes: int) -> Iterator[Callable[[int], None]]:
+    """Lets forked processes move the open bar. Each first gives its number to what is yielded."""
+    counts, has_ended = memoryview(mmap.mmap(-1, 8 * processes)).cast("q"), threading.Event()
+
+    def report_as(number: int) -> None:
+        global _current
+        _current = _Counter(counts, number)
+
+    def follow(shown: Any) -> None:
+        seen = 0
+        while not has_ended.wait(_POLLING_SECONDS):
+            total = sum(counts)
+            shown.update(total - seen)
+            seen = total
+
+    if _current is not None and not _current.disable:
+        threading.Thread(target=follow, args=[_current], daemon=True).start()
+    try:
+        yield report_as
+    finally:
+        has_ended.set()
+
+
+class _Counter:
+    """Stands in for the bar in a forked process."""
+
+    def __init__(self, counts: memoryview, number: int) -> None:
+        self._counts, self._number = counts, number
+
+    def update(self, amount: int) -> None:
+        self._counts[self._number] += amount

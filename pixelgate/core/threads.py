@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import contextvars
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,12 +16,25 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
+_TINY_BYTES = 1 << 12
+_threads = contextvars.ContextVar("threads", default=CORES)
+
+
+@contextlib.contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """For a process that shares the cores with others."""
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def map_in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int = CORES
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """Like `map`, in order, but reading only a few items ahead so that memory stays flat."""
+    threads = threads or _threads.get()
     with ThreadPoolExecutor(threads) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
         for item in items:
@@ -55,6 +70,18 @@ def map_reads(
     return (
         map_by_size(function, whole, size_of) if any(map(is_slow, first)) else map(function, whole)
     )
+
+
+def map_decodes(
+    function: Callable[[Item], Result], items: Iterable[Item], size_of: Callable[[Item], int]
+) -> Iterator[Result]:
+    """In threads, unless the first items are so tiny that handing over the GIL would cost more."""
+    rest = iter(items)
+    first = next(in_groups(rest, size_of, _GROUP_ITEMS, _GROUP_BYTES), [])
+    whole = itertools.chain(first, rest)
+    if sum(map(size_of, first)) < len(first) * _TINY_BYTES:
+        return map(function, whole)
+    return map_by_size(function, whole, size_of)
 
 
 def in_groups(

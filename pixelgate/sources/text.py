@@ -78,4 +78,6 @@ def as_name(content: bytes) -> str:
 
 def tidy(name: str) -> str:
     """A name as valid, composed Unicode: macOS and Linux spell the same accent differently."""
+    if name.isascii():
+        return name.strip()
     return unicodedata.normalize("NFC", as_bytes(name).decode(errors="backslashreplace")).strip()

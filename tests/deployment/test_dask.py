@@ -17,13 +17,8 @@ SABOTEUR = """
 import os, signal
 from pixelgate.schemas.records import tfrecord
 
-frame, calls = tfrecord.frame, []
-
-def dying(record):
-    calls.append(record)
-    if len(calls) == 3:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return frame(record)
+def dying(*records):
+    os.kill(os.getpid(), signal.SIGKILL)
 
 tfrecord.frame = dying
 """

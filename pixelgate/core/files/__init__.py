@@ -23,9 +23,9 @@ from pixelgate.core.files.paths import (
 from pixelgate.core.files.stores import use_beam_options
 
 __all__ = [
-    "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create", "expand",
-    "in_folder", "info", "is_file", "is_folder", "is_junk", "is_url", "join", "open_file", "read",
-    "read_range", "remove", "use_beam_options", "walk", "write",
+    "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create",
+    "create_scratch", "expand", "in_folder", "info", "is_file", "is_folder", "is_junk", "is_url",
+    "join", "open_file", "read", "read_range", "remove", "use_beam_options", "walk", "write",
 ]  # fmt: skip
 
 Paths = PathLike | Iterable[PathLike]
@@ -61,6 +61,11 @@ def create(path: str, scratch: str | None = None) -> contextlib.AbstractContextM
     The unfinished file lies in `scratch`, or else beside `path`.
     """
     return _home(path).create(path, scratch)
+
+
+def create_scratch(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """As `create`, but quicker, for a folder that is thrown away after any failure."""
+    return create(path) if is_url(path) else local_files.create_in_place(path)
 
 
 def write(path: str, content: bytes | str) -> None:

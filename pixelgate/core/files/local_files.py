@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import io
 import os
 import shutil
 import stat
@@ -38,7 +39,8 @@ def open_file(path: str) -> IO[bytes]:
 
 
 def read_range(path: str, offset: int, size: int) -> bytes:
-    with open_file(path) as file:
+    # All the rest needs no buffer, and setting one up takes as long as reading a tiny image.
+    with open(path, "rb", buffering=0 if size < 0 else _READ_BUFFER) as file:
         if offset:
             file.seek(offset)
         return file.read(size)
@@ -56,6 +58,14 @@ def create(path: str, scratch: str | None) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(unfinished)
+
+
+def create_in_place(path: str) -> IO[bytes]:
+    try:
+        return open(path, "wb", buffering=io.DEFAULT_BUFFER_SIZE)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path))
+        return open(path, "wb")
 
 
 def remove(path: str) -> None:

@@ -22,6 +22,7 @@ from pixelgate.core.files.paths import FileInfo
 RangeReader = Callable[[int, int], bytes]
 
 _FORBIDDEN, _NOT_FOUND, _PAST_THE_END = 403, 404, 416
+_schemes_reached: set[str] = set()
 
 
 class StoreError(PixelgateError):
@@ -176,6 +177,10 @@ def reaching(url: str, action: str) -> Iterator[Store]:
         raise StoreError(f"{url} could not be {action}: {reason}.") from error
 
 
+def has_reached_a_store() -> bool:
+    return bool(_schemes_reached)
+
+
 def _store_of(url: str) -> Store:
     from apache_beam.io.filesystems import FileSystem, FileSystems
 
@@ -186,6 +191,7 @@ def _store_of(url: str) -> Store:
             f"{scheme}:// is not supported, so {url} cannot be used; give a gs:// or s3:// URL, "
             "or a local path, which may lie on a mounted file system."
         )
+    _schemes_reached.add(scheme)
     return {"gs": _CloudStorage, "s3": _S3}.get(scheme, Store)(FileSystems.get_filesystem(url))
 
 

@@ -45,7 +45,7 @@ def write_shard(path: str, scratch: str, records: Iterable[bytes]) -> ShardConte
     content = ShardContent()
     with files.create(path, scratch) as shard:
         for group in _grouped(records):
-            shard.write(b"".join(map(tfrecord.frame, group)))
+            shard.write(tfrecord.frame(*group))
             content = content.plus(group)
             progress.advance(len(group))
     return content

@@ -20,6 +20,9 @@ _KINDS_BY_FRAME_MARKER = {
     **dict.fromkeys([0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE], "a hierarchical JPEG"),
     0xF7: "a JPEG-LS file",
 }
+# Frames of the usual kinds, Huffman and quantisation tables, restart intervals and comments.
+_PICTURE_MARKERS = frozenset([0xC0, 0xC1, 0xC2, 0xC4, 0xDB, 0xDD, 0xFE])
+_JFIF_SEGMENT = b"\xff\xe0\0\x10JFIF\0"
 _FRAME = struct.Struct(">2xBHHB")
 _DAMAGE = re.compile("Corrupt JPEG|Premature end|Inconsistent progression")
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
@@ -44,6 +47,18 @@ def read_frame(content: bytes) -> Frame | None:
             return Frame((height, width, 1 if components == 1 else 3), kind)
         position += max(2, content[position] << 8 | content[position + 1])
     return None
+
+
+def is_bare(content: bytes) -> bool:
+    """Whether it is plain grey or colour, with no metadata that could turn it or be damaged."""
+    position = 2 + 18 * content.startswith(_JFIF_SEGMENT, 2)
+    while len(head := content[position : position + 10]) == 10 and head[0] == 0xFF:
+        if head[1] not in _PICTURE_MARKERS:
+            return head[1] == _SCAN_MARKER
+        if head[1] in _KINDS_BY_FRAME_MARKER and head[9] not in (1, 3):
+            break
+        position += 2 + (head[2] << 8 | head[3])
+    return False
 
 
 def has_usual_header(content: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import zlib
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ GREY, PALETTE = 0, 3  # Colour types.
 PIXEL_FORMAT_AT = 24  # Where the header has the bits a sample, and then the colour type.
 END = b"IEND\xaeB`\x82"  # The last chunk's kind and checksum.
 
-_SIGNATURE_SIZE = 8
+_SIGNATURE_SIZE, _SIZE_AT, _INTERLACE_AT = 8, 16, 28
 _METADATA = (b"iCCP", b"iTXt", b"tEXt", b"zTXt")
 _ORIENTATION_KEYWORDS = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _MAX_TEXT_BYTES = 1 << 26
@@ -48,6 +49,36 @@ def split_metadata(content: bytes) -> tuple[bytes, dict[str, str | bytes]]:
         text = _text(kind, body)
         info[name] = text if name == "exif" else text.decode("latin-1")
     return b"".join([*kept, content[position:]]), info
+
+
+def as_grey(content: bytes) -> bytes | None:
+    """A sound PNG of 8-bit grey or palette indices as bare grey, with no pixel encoded again.
+
+    None for any other kind, and for one whose stream of pixels is not just as long as it should be.
+    """
+    if pixel_format(content) not in ((8, GREY), (8, PALETTE)) or content[_INTERLACE_AT]:
+        return None
+    width, height = struct.unpack_from(">II", content, _SIZE_AT)
+    stream = b"".join(
+        content[start + 8 : end - 4] for kind, start, end in _chunks(content) if kind == b"IDAT"
+    )
+    inflater, length = (
+        zlib.decompressobj(),
+        height * (1 + width),
+    )  # Each row starts with its filter.
+    try:
+        is_exact = len(inflater.decompress(stream, length + 1)) == length
+    except zlib.error:
+        return None
+    if not (is_exact and inflater.eof) or inflater.unused_data:
+        return None
+    header = struct.pack(">IIBBxxx", width, height, 8, GREY)
+    chunks = (_chunk(b"IHDR", header), _chunk(b"IDAT", stream), _chunk(b"IEND", b""))
+    return b"".join([content[:_SIGNATURE_SIZE], *chunks])
+
+
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, int, int]]:

@@ -44,7 +44,9 @@ class Skeletons:
         layouts = self._layouts.get(len(record))
         for skeleton_of, pixels, sound in layouts.values() if layouts else ():
             if features := sound.get(skeleton_of.unpack(record)):
-                return {**features, self._image_key: Feature("bytes_list", (record[pixels],))}
+                features = features.copy()
+                features[self._image_key] = Feature._make(("bytes_list", (record[pixels],)))
+                return features
         return None
 
     def remember(self, record: bytes, features: Features) -> None:

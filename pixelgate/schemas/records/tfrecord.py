@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 from google_crc32c import value as crc32c
 
 from pixelgate.core import files
@@ -32,8 +33,14 @@ _READ_STEP = 1 << 24
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 
 
-def frame(record: bytes) -> bytes:
-    return b"".join([_header(len(record)), record, _footer(record)])
+def frame(*records: bytes) -> bytes:
+    """The bytes that a file holds for these records."""
+    checksums = np.fromiter(map(crc32c, records), np.uint32, len(records))
+    pieces = [b""] * (3 * len(records))
+    pieces[0::3] = map(_header, map(len, records))
+    pieces[1::3] = records
+    pieces[2::3] = _masked(checksums).astype("<u4").view("V4").tolist()
+    return b"".join(pieces)
 
 
 def sniff_compression(head: bytes) -> str | None:
@@ -220,9 +227,12 @@ def _header(length: int) -> bytes:
 
 
 def _footer(content: bytes) -> bytes:
-    """The content's checksum, masked as TFRecords store it."""
-    checksum = crc32c(content)
-    return _CHECKSUM.pack((((checksum >> 15) | (checksum << 17)) + _MASK_OFFSET) & 0xFFFFFFFF)
+    return _CHECKSUM.pack(_masked(crc32c(content)))
+
+
+def _masked(checksum: Any) -> Any:
+    """As TFRecords store it. Takes one checksum, or an array of them."""
+    return (((checksum >> 15) | (checksum << 17)) + _MASK_OFFSET) & 0xFFFFFFFF
 
 
 def _starts_with_header(head: bytes) -> bool:

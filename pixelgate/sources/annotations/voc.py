@@ -8,11 +8,14 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
+from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.core.lazy import lazy_module
-from pixelgate.core.threads import map_by_size
+from pixelgate.core.threads import map_reads
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files
@@ -24,9 +27,6 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import decode, tidy
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
 
 safe_xml = lazy_module("defusedxml.ElementTree")
 xml_errors = lazy_module("defusedxml.common")
@@ -69,7 +69,8 @@ def _is_named_so(name: str) -> bool:
 def _read(survey: Survey, entries: Sequence[Entry], options: ConvertOptions) -> Annotations:
     gathering = Gathering(survey)
     read_one = functools.partial(_read_document, survey, options)
-    documents = list(map_by_size(read_one, entries, lambda entry: entry.size))
+    is_remote = files.is_url(survey.root)
+    documents = list(map_reads(read_one, entries, lambda entry: entry.size, lambda _: is_remote))
     boxes = [box for each in documents if isinstance(each.said, Boxes) for box in each.said.boxes]
     names = {box.name for box in boxes}
     in_pixels = not box_files.are_fractions(value for box in boxes for value in box.corners)
@@ -133,12 +134,14 @@ def _parse(content: bytes, name: str, options: ConvertOptions) -> tuple[Element,
             encoding = encoding or declared[1].decode()
     try:
         text = decode(content, name, encoding)
-        root = safe_xml.fromstring(text.content.strip())
+        # Only a DOCTYPE can declare entities, and the parser that guards against them is slow.
+        parser = safe_xml if "<!DOCTYPE" in text.content else ElementTree
+        root = parser.fromstring(text.content.strip())
     except DataError:
         raise BadFileError(f"is not {encoding} text; give its encoding with --encoding") from None
     except xml_errors.DefusedXmlException:
         raise BadFileError("declares XML entities; these are never expanded") from None
-    except safe_xml.ParseError as error:
+    except (ElementTree.ParseError, safe_xml.ParseError) as error:
         raise BadFileError(f"is not well-formed XML ({error})") from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()

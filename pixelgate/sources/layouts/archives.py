@@ -24,6 +24,7 @@ from pixelgate.sources.text import as_bytes, as_name, decode, guessed_encoding
 
 _ALWAYS_ALLOWED_BYTES = 1 << 28  # Small archives of plain drawings shrink without bound.
 _BYTES_PER_MEMBER = 4096  # What even an empty file takes on disk.
+_SMALL_MEMBER = 1 << 16
 _ZIP_UTF8_FLAG, _ZIP_PASSWORD_FLAG = 0x800, 0x1
 _ZIP_ENTRY_START = b"PK\1\2"
 _ZIP_ENCODING = "cp437"  # By the standard. Windows uses the code page of its language.
@@ -86,7 +87,7 @@ def unpack(path: str, folder: str, options: ConvertOptions) -> list[Finding]:
         with files.open_file(path) as file, progress.bar("Unpacking", None, "files"):
             for member in read_members(file, Budget(path, options), names):
                 destination = files.join(folder, _safe_name(path, member.name))
-                with files.create(destination) as copy, member.open() as content:
+                with files.create_scratch(destination) as copy, member.open() as content:
                     shutil.copyfileobj(content, copy)
                 progress.advance()
     except _DAMAGE as error:
@@ -171,8 +172,23 @@ def _zip_name(entry: zipfile.ZipInfo, names: _Names) -> str:
 
 def _tar_members(file: IO[bytes], budget: Budget, names: _Names) -> Iterator[_Member]:
     with tarfile.open(fileobj=file) as archive:
+        stream: IO[bytes] = archive.fileobj  # type: ignore[assignment]
+
+        def small_content_of(entry: tarfile.TarInfo) -> IO[bytes]:
+            """The file object that tarfile would make takes longer than the reading."""
+            budget.spend(entry.size)
+            stream.seek(entry.offset_data)
+            if len(content := stream.read(entry.size)) != entry.size:
+                raise tarfile.ReadError("unexpected end of data")
+            return io.BytesIO(content)
 
         def content_of(entry: tarfile.TarInfo) -> IO[bytes]:
+            if (
+                entry.type == tarfile.REGTYPE
+                and not entry.sparse
+                and 0 <= entry.size < _SMALL_MEMBER
+            ):
+                return small_content_of(entry)
             # Links resolve within the archive. One that leads out of it becomes an empty file.
             try:
                 content = archive.extractfile(entry)
@@ -187,7 +203,6 @@ def _tar_members(file: IO[bytes], budget: Budget, names: _Names) -> Iterator[_Me
                     names.decode(as_bytes(entry.name)), functools.partial(content_of, entry)
                 )
         # tarfile takes a cut or garbled header for the end, and never reaches gzip's checksum.
-        stream: IO[bytes] = archive.fileobj  # type: ignore[assignment]
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("it has no end marker")

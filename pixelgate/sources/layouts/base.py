@@ -12,6 +12,7 @@ from typing import ClassVar
 from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.processor import CORES
 from pixelgate.core.threads import in_groups
 from pixelgate.sources import unread_formats
 from pixelgate.sources.class_names import is_class_list
@@ -25,6 +26,7 @@ from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Written
 
 PART_BYTES = 1 << 26
+_FEWEST_IN_PART, _PARTS_PER_CORE = 250, 6  # So that the cores finish at about the same time.
 _MOST_PREVIEWS = 100
 _ARRAY_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle")
 
@@ -95,8 +97,9 @@ class Contents:
 def in_parts(
     examples: Iterable[Example[Picture]], count: int, most_in_part: int
 ) -> Iterator[Part[Picture]]:
-    """Parts that carry their examples with them. `count` is for the progress bar."""
+    """Parts that carry their examples with them. `count` is that of all the examples."""
     progress.expect(count)
+    most_in_part = min(most_in_part, max(_FEWEST_IN_PART, count // (_PARTS_PER_CORE * CORES)))
     for group in in_groups(examples, lambda each: each.picture.size, most_in_part, PART_BYTES):
         yield functools.partial(iter, group)
 

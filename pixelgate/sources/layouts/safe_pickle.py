@@ -81,9 +81,17 @@ class _Unpickler(pickle._Unpickler):
         self.stack: list[Any] = []
         self.metastack: list[Any] = []
         self.append, self.proto = self.stack.append, 0
-        read, dispatch, stop = self._file.read, self.dispatch, pickle.STOP[0]
-        while (opcode := read(1)[0]) != stop:
-            dispatch[opcode](self)
+        read, dispatch = self._file.read, self.dispatch
+        while (opcode := read(1)) != pickle.STOP:
+            # These three make up a batch's labels and names, and a call for each doubles its time.
+            if opcode == pickle.BININT1:
+                self.append(read(1)[0])
+            elif opcode == pickle.SHORT_BINSTRING:
+                self.append(read(read(1)[0]))
+            elif opcode == pickle.LONG_BINPUT:
+                self.memo[int.from_bytes(read(4), "little")] = self.stack[-1]
+            else:
+                dispatch[opcode[0]](self)
         return self.stack.pop()
 
     def _read_length(self) -> int:
@@ -142,7 +150,8 @@ def _unfolded_length(value: Any, known: dict[int, int], depth: int = 0) -> int:
         raise pickle.UnpicklingError("it is nested too deeply")
     if id(value) not in known:
         items = value.values() if isinstance(value, dict) else value
-        inner = (item for item in items if isinstance(item, _CONTAINERS))
+        is_flat = _PLAIN_TYPES.issuperset(map(type, items))
+        inner = () if is_flat else (item for item in items if isinstance(item, _CONTAINERS))
         known[id(value)] = len(value) + sum(
             _unfolded_length(each, known, depth + 1) for each in inner
         )

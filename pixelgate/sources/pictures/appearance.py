@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats import encoded, jpeg
 from pixelgate.schemas.formats.samples import Samples, deep_samples
 from pixelgate.schemas.pixels.ranges import nominal_range
 from pixelgate.schemas.pixels.turns import NO_TURN, TURN_BY_ORIENTATION, Size, Turn
@@ -16,13 +16,13 @@ from pixelgate.schemas.pixels.turns import NO_TURN, TURN_BY_ORIENTATION, Size, T
 _PNG_BIT_DEPTH_AT = 24
 
 
-def tensorflow_shows_it(image: Image.Image, header: encoded.Header) -> bool:
+def tensorflow_decodes_it(image: Image.Image, header: encoded.Header) -> bool:
+    """To the colours that a viewer shows, though perhaps not upright."""
     return (
         header.format in ("jpeg", "png")
         and not header.tensorflow_cannot_read
         and image.mode != "CMYK"
         and not image.has_transparency_data
-        and turn_of(image) == NO_TURN
     )
 
 
@@ -43,6 +43,8 @@ def as_shown(image: Image.Image, content: bytes) -> Samples:
 
 def as_stored(content: bytes) -> tuple[Size, Turn]:
     """The size of a file's pixels as they lie in it, and the turn that sets them upright."""
+    if encoded.sniff_format(content) == "jpeg" and jpeg.is_bare(content):
+        return encoded.read_header(content).shape[:2], NO_TURN
     with encoded.opened(content) as image:
         turn, size = turn_of(image), (image.height, image.width)
         return turn.of_size(size) if image.format == "TIFF" else size, turn  # Pillow turned that.

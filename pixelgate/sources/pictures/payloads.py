@@ -8,13 +8,15 @@ import math
 import numpy as np
 from PIL import Image
 
-from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats import encoded, jpeg
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.formats.samples import Samples, has_deep_colour
 from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range, rescale
+from pixelgate.schemas.pixels.turns import NO_TURN
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import appearance, arrays, value_ranges
+from pixelgate.sources.pictures.turning import turned_losslessly
 from pixelgate.sources.pictures.value_ranges import UNSCALED, UNSCALED_WHITE_IS_ZERO
 
 Payload = tuple[bytes, PayloadType]
@@ -31,6 +33,12 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
     header = encoded.read_header(content)
     is_large = _needs_shrinking(header, options)
     is_sound = encoded.is_proven_sound(content, header)
+    is_left_alone = not (options.wants_raw or is_large)
+    as_it_is = content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
+    if is_sound and is_left_alone and not header.tensorflow_cannot_read and jpeg.is_bare(content):
+        return (
+            as_it_is  # Pillow would take longer over its header than a tiny image does to decode.
+        )
     with encoded.opened(content) as image:
         # Asked for a fraction of a lossless JPEG, libjpeg writes past the end of its buffer.
         if is_large and options.max_size and not header.is_lossless_jpeg:
@@ -43,9 +51,12 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
                 "to 8 bits or to all 16"
             )
         is_rescaled = options.value_range is not None and image.mode.startswith("I")
-        is_changed = options.wants_raw or is_large or is_rescaled
-        if not is_changed and appearance.tensorflow_shows_it(image, header):
-            return content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
+        if is_left_alone and not is_rescaled and appearance.tensorflow_decodes_it(image, header):
+            if (turn := appearance.turn_of(image)) == NO_TURN:
+                return as_it_is
+            if is_sound and (upright := turned_losslessly(content, turn)):
+                shape = (*turn.of_size(header.shape[:2]), header.shape[2])
+                return upright, PayloadType("jpeg", "uint8", shape, _BYTE_RANGE)
         samples = appearance.as_shown(image, content)
     if samples.value_range is None or is_rescaled:
         return _unscaled(samples, options)

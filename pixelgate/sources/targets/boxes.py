@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources.options import ConvertOptions
@@ -65,14 +64,14 @@ class Boxes(Annotation, Verified):
         boxes, left_out, clipped = [], list(self.unreadable), 0
         for box in self.boxes:
             stated = box.top / height, box.left / width, box.bottom / height, box.right / width
-            inside = [min(max(each, 0.0), 1.0) for each in stated]
+            inside = [0.0 if each < 0 else 1.0 if each > 1 else each for each in stated]
             # Rounded as the record will be, in which a sliver may have no area left.
-            top, left, bottom, right = np.array(frame.turn.of_box(*inside), np.float32).tolist()
+            top, left, bottom, right = array.array("f", frame.turn.of_box(*inside))
             if fault := _fault(box, has_area_inside=top < bottom and left < right):
                 left_out.append(self._sentence(box, fault))
                 continue
             clipped += min(stated) < -one_pixel or max(stated) > 1 + one_pixel
-            boxes.append(box._replace(top=top, left=left, bottom=bottom, right=right))
+            boxes.append(Box(box.name, top, left, bottom, right, box.is_crowd, box.difficult))
         return Fitted(boxes, left_out, clipped)
 
     def _sentence(self, box: Box, fault: str) -> str:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.fields.mask import MAX_MASK_CLASSES
-from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.formats import encoded, png
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.formats.samples import deep_samples, has_deep_colour
 from pixelgate.schemas.pixels.turns import NO_TURN
@@ -98,10 +98,11 @@ def _of_content(content: bytes, options: ConvertOptions) -> MaskPixels:
         is_upright = turn_of(image) != NO_TURN
         image.load()
         turn = turn_of(image)  # Once more, since Pillow turns a TIFF itself while loading.
-        indices, values, _ = _with_thin_values_marked(
+        indices, values, *_ = _with_thin_values_marked(
             _of_lossy(image) if _is_lossy(content) else _of_image(image)
         )
-    return MaskPixels(turn.of_pixels(indices), values, is_upright)
+    grey = png.as_grey(content) if header.format == "png" and turn == NO_TURN else None
+    return MaskPixels(turn.of_pixels(indices), values, is_upright, grey)
 
 
 def _of_image(image: Image.Image) -> MaskPixels:
@@ -117,7 +118,7 @@ def _of_image(image: Image.Image) -> MaskPixels:
 
 
 def _of_lossy(image: Image.Image) -> MaskPixels:
-    indices, values, _ = _of_colours(image.convert("RGB").point(_COARSE_LEVELS * 3))
+    indices, values, *_ = _of_colours(image.convert("RGB").point(_COARSE_LEVELS * 3))
     return MaskPixels(indices, {at: value._replace(is_lossy=True) for at, value in values.items()})
 
 
@@ -127,9 +128,7 @@ def _of_numbers(numbers: np.ndarray) -> MaskPixels:
     if numbers.dtype == np.uint8 or 0 <= numbers.min() <= numbers.max() <= 255:
         indices = numbers.astype(np.uint8, copy=False)
         return MaskPixels(indices, {index: MaskValue(index) for index in _occurring(indices)})
-    # Every value begins a run, and runs are few, so there is little to sort.
-    flat = numbers.ravel()
-    distinct = np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+    distinct = np.unique(_first_of_each_run(numbers))
     if len(distinct) > _MOST_VALUES:
         raise _TooManyValuesError
     values = {index: MaskValue(int(number)) for index, number in enumerate(distinct)}
@@ -147,7 +146,7 @@ def _of_colours(image: Image.Image) -> MaskPixels:
     if image.getcolors(_MOST_VALUES) is None:
         raise _TooManyValuesError
     packed = np.asarray(image.convert("RGBX")).view(">u4")[..., 0] >> 8
-    indices, values, _ = _of_numbers(packed)
+    indices, values, *_ = _of_numbers(packed)
     colours = {}
     for index, value in values.items():
         red, green, blue = (value.number or 0).to_bytes(3, "big")
@@ -169,19 +168,27 @@ def _of_transparent(image: Image.Image) -> MaskPixels:
 
 def _with_thin_values_marked(pixels: MaskPixels) -> MaskPixels:
     """A value is thin if it nowhere fills three pixels by three, as a blend of two classes."""
-    indices, values, _ = pixels
+    indices, values, *_ = pixels
     if len(values) <= 2 or min(indices.shape) < 3:
         return pixels
-    middle = indices[:, 1:-1]
-    across = (indices[:, :-2] == middle) & (indices[:, 2:] == middle)
-    centre = middle[1:-1]
-    down = (middle[:-2] == centre) & (middle[2:] == centre)
-    solid = _occurring(centre, across[:-2] & across[1:-1] & across[2:] & down)
+    # In one flat run, NumPy compares many times faster than in rows with their ends cut off.
+    flat, width = indices.ravel(), indices.shape[1]
+    is_level = np.zeros(flat.size, bool)  # Whether a pixel equals those on its left and right.
+    is_level[1:-1] = (flat[:-2] == flat[1:-1]) & (flat[2:] == flat[1:-1])
+    is_level[::width] = is_level[width - 1 :: width] = False
+    above, here, below = slice(None, -2 * width), slice(width, -width), slice(2 * width, None)
+    is_solid = is_level[above] & is_level[here] & is_level[below]
+    is_solid &= (flat[above] == flat[here]) & (flat[below] == flat[here])
+    solid = _occurring(flat[here][1:][is_solid[1:] > is_solid[:-1]])
     marked = {index: value._replace(is_thin=index not in solid) for index, value in values.items()}
     return MaskPixels(indices, marked)
 
 
-def _occurring(indices: np.ndarray, where: np.ndarray | None = None) -> set[int]:
-    """Pillow counts bytes many times faster than NumPy does."""
-    counts = Image.fromarray(indices).histogram(None if where is None else Image.fromarray(where))
-    return {index for index, count in enumerate(counts) if count}
+def _occurring(indices: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(np.bincount(_first_of_each_run(indices))).tolist())
+
+
+def _first_of_each_run(numbers: np.ndarray) -> np.ndarray:
+    """Every value begins a run, and a mask has few runs, so these are quick to count or sort."""
+    flat = numbers.ravel()
+    return np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])

@@ -31,6 +31,7 @@ class MaskPixels(NamedTuple):
     indices: np.ndarray  # uint8, [height, width].
     values: Mapping[int, MaskValue]  # For each index that occurs.
     is_upright: bool = False  # Whether it had an EXIF rotation of its own, which was applied.
+    png: bytes | None = None  # Of the indices, where the source's file has spared encoding them.
 
 
 class Mask(Annotation):
@@ -41,9 +42,9 @@ class Mask(Annotation):
         """Raises DamagedImageError, whose message completes "The image ..."."""
 
     def verified(self, options: ConvertOptions) -> VerifiedMask:
-        indices, values, is_upright = self.pixels(options)
+        indices, values, is_upright, png = self.pixels(options)
         height, width = indices.shape
-        return VerifiedMask(_as_png(indices), (height, width), values, is_upright)
+        return VerifiedMask(png or _as_png(indices), (height, width), values, is_upright)
 
 
 @dataclasses.dataclass(frozen=True)

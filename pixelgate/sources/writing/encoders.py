@@ -72,6 +72,9 @@ class ClassEncoder(Encoder):
     def classes_of(self, target: str | None) -> Collection[str]:
         return (target,) if target else ()
 
+    def count(self, targets: Iterable[str | None]) -> collections.Counter[str]:
+        return collections.Counter(filter(None, targets))
+
     def label(self, target: str) -> tuple[int, str] | None:
         return (self._ids[target], target) if self.classes else None
 

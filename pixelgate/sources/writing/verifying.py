@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pixelgate.core import files, progress
-from pixelgate.core.threads import map_by_size, map_reads
+from pixelgate.core.threads import map_decodes, map_reads
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.sources.example import Example, Part, Target
 from pixelgate.sources.job import Job
@@ -61,7 +61,7 @@ def verify(
     examine = functools.partial(_examine, options)
     items = []
     with spool_at(spool) as put:
-        for item, fresh, row in map_by_size(examine, loaded, lambda each: _size(each.example)):
+        for item, fresh, row in map_decodes(examine, loaded, lambda each: _size(each.example)):
             if fresh:
                 item.example.picture = put(*fresh, row)
             items.append(item)

@@ -24,7 +24,7 @@ def warmup_requests(schema: ImageSchema, side: int) -> bytes:
         _log(signatures.TOLERANT, signatures.FILES_INPUT, pictures),
         _log(signatures.EXAMPLES, signatures.EXAMPLES_INPUT, [_blank_example(schema, side)]),
     ]
-    return b"".join(map(tfrecord.frame, logs))
+    return tfrecord.frame(*logs)
 
 
 def _blank_example(schema: ImageSchema, side: int) -> bytes:
