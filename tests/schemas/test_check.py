@@ -157,6 +157,24 @@ def test_the_guarded_decoder_raises_our_message(tmp_path, name):
         next(iter(dataset))
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("float64", "shape-mismatch: .* has 24576 bytes, .* float32 x 32x32x3"),
+        ("int32", "dtype-mismatch: .* seems to hold integers"),
+        ("raw as jpeg", "storage-mismatch: .* does not hold an encoded image"),
+        ("png size", "shape-mismatch: .* is not 32x32x3"),
+        ("nan", "not-finite: .* NaN"),
+    ],
+)
+def test_a_portable_decoder_says_which_test_failed(name, words):
+    store, schema, *_ = MISTAKES[name]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"{words}.* Fix: "):
+        make_decoder(schema, portable=True)(
+            tf.constant(example({"image": store(picture(0)), "label": 0}))
+        )
+
+
 def test_a_finding_reads_as_designed(tmp_path, cli):
     path = write_images(tmp_path / "r", lambda x: (x / 255).tobytes())
     ran = cli("check", path, "--key", "image", "--dtype", "float32", "--shape", "32,32,3")

@@ -138,6 +138,39 @@ def test_the_gate_and_the_graph_name_a_fault_alike(tmp_path, decoders, task, cha
         decoders[task](spoilt)
 
 
+@pytest.fixture(scope="module")
+def portable_decoders():
+    signature = [tf.TensorSpec([], tf.string)]
+    return {
+        task: tf.function(make_decoder(schema_of(task), portable=True), signature) for task in TASKS
+    }
+
+
+# A graph's own tests cannot tell these from the fault that the gate would name for another record.
+COARSER_CODES = {
+    ("multilabel", "unknown-class"): "class-mismatch",
+    ("segment", "damaged-mask"): "mask-not-ids",
+    ("segment", "unsupported-format"): "mask-not-ids",
+    ("detect", "missing-key"): "(missing-key|unequal-lists)",
+}
+
+
+@pytest.mark.parametrize(("task", "changes", "code", "cause"), FAULTS, ids=[f[2] for f in FAULTS])
+def test_a_graph_without_python_names_each_fault(portable_decoders, task, changes, code, cause):
+    portable_decoders[task](record_of(task))
+    code = COARSER_CODES.get((task, code), code)
+    value = cause if code == "label-out-of-range" else ""
+    expected = f"{code}: .*{value}.* Fix: .*`pixelgate check`"
+    with pytest.raises(tf.errors.InvalidArgumentError, match=expected):
+        portable_decoders[task](record_of(task, changes))
+
+
+def test_a_mask_may_have_bytes_after_its_end(tmp_path, portable_decoders):
+    record = record_of("segment", {MASK: encode(IDS) + b"\xff\n"})
+    assert not findings_of(tmp_path, schema_of("segment"), record)
+    np.testing.assert_array_equal(portable_decoders["segment"](record)[1], IDS)
+
+
 def test_a_sound_mask_does_not_vouch_for_another_of_its_length(tmp_path):
     masks = [encode(ids, compress_level=0) for ids in (IDS, np.minimum(IDS, 9))]
     records = [record_of("segment", {MASK: mask}) for mask in masks]

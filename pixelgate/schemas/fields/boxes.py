@@ -181,7 +181,7 @@ class BoxesField(ClassListsField):
         boxes = tf.concat([tf.reshape(edge.values, [-1, self._stride]) for edge in edges], axis=1)
         starts, ends = boxes[:, :2], boxes[:, 2:]
         is_sound = tf.reduce_all((starts >= 0) & (starts < ends) & (ends <= 1))  # False for NaN.
-        boxes = graph.guard(is_sound, boxes)
+        boxes = _guard_geometry(is_sound, boxes, graph)
         key = self.edge_keys[0]
         boxes = graph.guard_empty(key, lambda: graph.has(key) | ~graph.has(keys.VERSION_KEY), boxes)
         labels = (
@@ -220,12 +220,12 @@ class FlatBoxesField(BoxesField):
     first_id = 0
 
 
-def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:
-    """Each faulty box counts for the first of these faults that it has."""
+def _geometry_faults(boxes: Any, is_finite: Any) -> list[tuple[Any, Code, str, str]]:
+    """Of an array or a tensor: the edges that have each fault, with its code, words and fix."""
     starts, ends = boxes[:, :2], boxes[:, 2:]
-    faults = [
+    return [
         (
-            ~np.isfinite(boxes),
+            ~is_finite,
             Code.NOT_FINITE,
             "is not made of finite numbers",
             "leave the box out, and see that its image's size was not taken as 0.",
@@ -255,8 +255,23 @@ def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:
             "clip the coordinates to 0 and 1, and see that x is divided by the width.",
         ),
     ]
+
+
+def _guard_geometry(is_sound: Any, boxes: Any, graph: Graph) -> Any:
+    def guarded_by_each_fault() -> Any:
+        guarded = boxes
+        for is_faulty, code, fault, fix in _geometry_faults(boxes, tf.math.is_finite(boxes)):
+            with tf.control_dependencies([guarded]):  # So that the first fault is the one named.
+                guarded = graph.guard(~is_faulty, guarded, breach(code, f"A box {fault}.", fix))
+        return guarded
+
+    return tf.cond(is_sound, lambda: boxes, guarded_by_each_fault)
+
+
+def _geometry_breaches(boxes: np.ndarray) -> Iterator[Breach]:
+    """Each faulty box counts for the first fault that it has."""
     unblamed = np.ones(len(boxes), bool)
-    for is_faulty, code, fault, fix in faults:
+    for is_faulty, code, fault, fix in _geometry_faults(boxes, np.isfinite(boxes)):
         blamed = is_faulty.any(axis=1) & unblamed
         if blamed.any():
             index = blamed.argmax()

@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pixelgate.core.codes import Code
+from pixelgate.core.errors import listed
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, wrong_kind
-from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.protos import Feature, Features, values_of
 
 
@@ -92,7 +93,7 @@ class ClassListsField(TargetField):
         number = label - self.first_id
         return (number >= 0) & (number < len(self.classes)) if self.classes else number >= 0
 
-    def _out_of_range(self, label: int) -> Breach:
+    def _out_of_range(self, label: int | str) -> Breach:
         first, count = self.first_id, len(self.classes)
         rule = f"the {count:,} classes have the ids {first} to {first + count - 1:,}"
         return breach(
@@ -104,14 +105,15 @@ class ClassListsField(TargetField):
     def _decode_ids(self, graph: Graph) -> Any:
         """As `ids`, for all records in one run. The lists' lengths must have been guarded."""
         if not self.id_key:
-            self._require_classes()
-            matches = graph.lists(self.name_key).values[:, None] == tf.constant(self.classes)
-            return graph.guard(tf.reduce_any(matches, 1), tf.argmax(matches, 1))
+            return self._decode_names(graph.lists(self.name_key).values, graph)
         stored = graph.lists(self.id_key).values
-        ids = graph.guard(self._is_in_range(stored), stored) - self.first_id
+        fault = self._out_of_range(FOUND)
+        ids = graph.guard(self._is_in_range(stored), stored, fault, found=stored) - self.first_id
         if not (self.name_key and self.classes):
             return ids
-        return graph.guard(tf.gather(self.classes, ids) == graph.lists(self.name_key).values, ids)
+        names = graph.lists(self.name_key).values
+        fault = self._class_mismatch(f"The schema has another name for the id of {FOUND!r}.")
+        return graph.guard(tf.gather(self.classes, ids) == names, ids, fault, found=names)
 
     def _print_ids(self, listing: Listing) -> str:
         if self.id_key:
@@ -136,9 +138,13 @@ def unequal_lists(features: Features, strides: Mapping[str, int]) -> Breach | No
         f"{key!r} has {length:,}" + (f" ({strides[key]} for each)" if strides[key] > 1 else "")
         for key, length in lengths.items()
     )
+    return _unequal(counts)
+
+
+def _unequal(lists: str) -> Breach:
     return breach(
         Code.UNEQUAL_LISTS,
-        f"Lists that must run side by side differ in length: {counts}.",
+        f"Lists that must run side by side differ in length: {lists}.",
         "append to all of these lists together, and leave an entry out of all or none.",
     )
 
@@ -147,4 +153,5 @@ def guard_equal_lengths(graph: Graph, strides: Mapping[str, int]) -> Graph:
     """The graph, in which these lists are known to run side by side."""
     lengths = tf.stack([graph.lists(key).row_lengths() for key in strides])
     steps = tf.constant([[stride] for stride in strides.values()], lengths.dtype)
-    return graph.guarding(strides, lengths == lengths[0] // steps[0] * steps)
+    are_equal = lengths == lengths[0] // steps[0] * steps
+    return graph.guarding(strides, are_equal, _unequal(listed(strides, len(strides))))

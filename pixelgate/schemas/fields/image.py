@@ -245,7 +245,7 @@ class ImageField(ImageForm, Field):
 
     def _decode_content(self, graph: Graph) -> Any:
         content = graph.features[self.key]
-        return base64_text.decode(content, graph) if self.base64 else content
+        return base64_text.decode(self.key, content, graph) if self.base64 else content
 
     def print_decoding(self, listing: Listing) -> str:
         gives_own_shape = self.stored.is_self_describing and not all(self.shape)

@@ -18,7 +18,7 @@ from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.stored_numbers import INTEGERS, StoredNumbers
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.task_names import TaskName
@@ -106,12 +106,14 @@ class LabelField(TargetField):
         if found := coded.breach(features):
             yield found
         elif (numbers := coded.read(features)) is not None and self._id_in(numbers) is None:
-            fault = "is not one 1 among zeros" if self.is_one_hot else f"is {numbers[0]:g}, no id"
-            yield coded.malformed(
-                fault,
-                "give each record one class, or let `pixelgate inspect --write-schema` describe "
-                "the labels as they are.",
-            )
+            yield self._no_id(coded, f"{numbers[0]:g}")
+
+    def _no_id(self, coded: StoredNumbers, first_number: str) -> Breach:
+        return coded.malformed(
+            "is not one 1 among zeros" if self.is_one_hot else f"is {first_number}, no id",
+            "give each record one class, or let `pixelgate inspect --write-schema` describe the "
+            "labels as they are.",
+        )
 
     def _id_in(self, numbers: np.ndarray) -> int | None:
         if not self.is_one_hot:
@@ -121,15 +123,18 @@ class LabelField(TargetField):
 
     def _class_breach(self, label: int | None, name: bytes | None) -> Breach | None:
         if not self.classes:
-            return self.out_of_range(label, "class ids run from 0") if (label or 0) < 0 else None
+            return self.out_of_range(label, self._id_rule) if (label or 0) < 0 else None
         if label is not None and not 0 <= label < len(self.classes):
-            count = len(self.classes)
-            return self.out_of_range(
-                label, f"the {count:,} classes have the ids 0 to {count - 1:,}"
-            )
+            return self.out_of_range(label, self._id_rule)
         return None if name is None else self._name_breach(label, name)
 
-    def out_of_range(self, label: int | None, rule: str) -> Breach:
+    @property
+    def _id_rule(self) -> str:
+        if count := len(self.classes):
+            return f"the {count:,} classes have the ids 0 to {count - 1:,}"
+        return "class ids run from 0"
+
+    def out_of_range(self, label: int | str | None, rule: str) -> Breach:
         return breach(
             Code.LABEL_OUT_OF_RANGE,
             f"{self.id_key!r} is {label}, but {rule}. tf.one_hot would silently make it all zeros.",
@@ -175,25 +180,25 @@ class LabelField(TargetField):
 
     def decode(self, graph: Graph) -> Any:
         if self._coded:
-            label = self._decode_id(self._coded.decode(graph), graph)
+            label = self._decode_id(self._coded, graph)
         elif self.id_key:
             label = graph.features[self.id_key]
         elif self.name_key:
-            self._require_classes()
-            matches = graph.features[self.name_key][..., None] == tf.constant(self.classes)
-            label = tf.where(tf.reduce_any(matches, -1), tf.argmax(matches, -1), UNLABELLED)
+            return self._decode_names(graph.features[self.name_key], graph)
         else:
             return tf.fill(tf.shape(graph.records), tf.constant(UNLABELLED, tf.int64))
         is_known = (label >= 0) & (label < len(self.classes)) if self.classes else label >= 0
-        return graph.guard(is_known, label)
+        return graph.guard(is_known, label, self.out_of_range(FOUND, self._id_rule), found=label)
 
-    def _decode_id(self, numbers: Any, graph: Graph) -> Any:
+    def _decode_id(self, coded: StoredNumbers, graph: Graph) -> Any:
+        numbers, fault = coded.decode(graph), self._no_id(coded, FOUND)
         if self.is_one_hot:
             is_one_hot = (tf.math.count_nonzero(numbers, -1) == 1) & (
                 tf.reduce_max(numbers, -1) == 1
             )
-            return graph.guard(is_one_hot, tf.argmax(numbers, -1))
-        return tf.cast(graph.guard(numbers % 1 == 0, numbers[..., 0]), tf.int64)
+            return graph.guard(is_one_hot, tf.argmax(numbers, -1), fault)
+        ids = graph.guard(numbers % 1 == 0, numbers[..., 0], fault, found=numbers)
+        return tf.cast(ids, tf.int64)
 
     def print_decoding(self, listing: Listing) -> str:
         """Gives the name where no id is stored, as a class list can be too long to print."""

@@ -71,12 +71,14 @@ class LabelListField(ClassListsField):
         for (label, name), count in collections.Counter(self.stored(features)).items():
             if count > 1:
                 shown = label if name is None else name.decode(errors="replace")
-                yield breach(
-                    Code.REPEATED_LABEL,
-                    f"{self.id_key or self.name_key!r} lists the class {shown!r} {count:,} times.",
-                    "list the classes that the image has, each once, and not a 0 or 1 for every "
-                    "class.",
-                )
+                yield self._repeated(f"the class {shown!r} {count:,} times")
+
+    def _repeated(self, what: str) -> Breach:
+        return breach(
+            Code.REPEATED_LABEL,
+            f"{self.id_key or self.name_key!r} lists {what}.",
+            "list the classes that the image has, each once, and not a 0 or 1 for every class.",
+        )
 
     def read(self, features: Features) -> np.ndarray:
         self._require_classes()
@@ -94,7 +96,7 @@ class LabelListField(ClassListsField):
         )
         ones = tf.ones(tf.shape(places)[:1])
         counts = tf.scatter_nd(places, ones, [lists.nrows(tf.int64), len(self.classes)])
-        counts = graph.guard(counts <= 1, counts)
+        counts = graph.guard(counts <= 1, counts, self._repeated("a class more than once"))
         counts = graph.guard_empty(key, lambda: graph.has(key), counts)
         multi_hot = counts if graph.is_batch else counts[0]
         return tf.ensure_shape(multi_hot, [*graph.records.shape, len(self.classes)])

@@ -20,7 +20,7 @@ from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.formats import encoded, png
 from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import MASK_FORMAT_KEY, MASK_KEY
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.task_names import TaskName
@@ -31,6 +31,7 @@ IGNORE = 255  # The id of a pixel that counts for neither loss nor metrics.
 MAX_MASK_CLASSES = 255
 
 _WRITE_IDS = "write an 8-bit grey PNG whose values are the class ids"
+_RESIZE_BOTH = "resize or crop both alike, and the mask with nearest-neighbour sampling."
 
 
 class _NotIdsError(ValueError):
@@ -116,7 +117,7 @@ class MaskField(TargetField):
         if size == image[::-1]:
             fix = "turn both alike; a photo's EXIF rotation is often applied to only one of them."
         else:
-            fix = "resize or crop both alike, and the mask with nearest-neighbour sampling."
+            fix = _RESIZE_BOTH
         return breach(
             Code.MASK_SIZE_MISMATCH,
             f"The mask in {self.key!r} is {size[0]}×{size[1]}, but its image is "
@@ -125,14 +126,18 @@ class MaskField(TargetField):
         )
 
     def _id_breach(self, ids: np.ndarray) -> Breach | None:
-        count = len(self.classes) or MAX_MASK_CLASSES
-        strays = ids[(ids >= count) & (ids != IGNORE)]
-        if not strays.size:
-            return None
+        strays = ids[(ids >= self._id_count) & (ids != IGNORE)]
+        return self._stray_id(strays.max()) if strays.size else None
+
+    @property
+    def _id_count(self) -> int:
+        return len(self.classes) or MAX_MASK_CLASSES
+
+    def _stray_id(self, stray: int | str) -> Breach:
         return breach(
             Code.LABEL_OUT_OF_RANGE,
-            f"The mask in {self.key!r} has the id {strays.max()}, but the classes have the ids 0 "
-            f"to {count - 1}, and only {IGNORE} means 'ignore'.",
+            f"The mask in {self.key!r} has the id {stray}, but the classes have the ids 0 "
+            f"to {self._id_count - 1}, and only {IGNORE} means 'ignore'.",
             f"append the missing classes to the schema, or write {IGNORE} for such pixels. Stray "
             "ids along edges mean that the mask was resized with interpolation.",
         )
@@ -172,12 +177,20 @@ class MaskField(TargetField):
     def decode(self, graph: Graph) -> Any:
         """Takes one record, and no batch."""
         content = graph.features[self.key]
-        content = graph.guard(encoded_ops.is_whole_grey_png(content), content)
+        mask = f"The mask in {self.key!r}"
+        not_ids = breach(
+            Code.MASK_NOT_IDS, f"{mask} is no 8-bit grey PNG, or is cut short.", f"{_WRITE_IDS}."
+        )
+        other_size = breach(
+            Code.MASK_SIZE_MISMATCH, f"{mask} does not have the size of its image.", _RESIZE_BOTH
+        )
+        content = graph.guard(encoded_ops.is_whole_grey_png(content), content, not_ids)
         # By the header, as TensorFlow folds a test of a shape that a later step asserts.
-        content = graph.guard(encoded_ops.png_size(content) == graph.image_size(), content)
+        has_size = encoded_ops.png_size(content) == graph.image_size()
+        content = graph.guard(has_size, content, other_size)
         ids = tf.io.decode_png(content, channels=1)[..., 0]
-        is_known = (ids < (len(self.classes) or MAX_MASK_CLASSES)) | (ids == IGNORE)
-        return tf.cast(graph.guard(is_known, ids), tf.int32)
+        is_known = (ids < self._id_count) | (ids == IGNORE)
+        return tf.cast(graph.guard(is_known, ids, self._stray_id(FOUND), found=ids), tf.int32)
 
     def print_decoding(self, listing: Listing) -> str:
         content = listing.feature(self.key, "bytes_list")

@@ -63,11 +63,13 @@ class MultiHotField(TargetField):
         if found := self._numbers.breach(features):
             yield found
         elif self.key in features and self.stored_ids(features) is None:
-            yield self._numbers.malformed(
-                "holds numbers other than 0 and 1",
-                "write 1 for each class that the image has and 0 for the others, or drop the "
-                "record.",
-            )
+            yield self._other_numbers()
+
+    def _other_numbers(self) -> Breach:
+        return self._numbers.malformed(
+            "holds numbers other than 0 and 1",
+            "write 1 for each class that the image has and 0 for the others, or drop the record.",
+        )
 
     def stored_ids(self, features: Features) -> list[int] | None:
         """The classes of any record. None where it does not have a 0 or 1 for each."""
@@ -87,7 +89,8 @@ class MultiHotField(TargetField):
 
     def decode(self, graph: Graph) -> Any:
         numbers = self._numbers.decode(graph)
-        return tf.cast(graph.guard((numbers == 0) | (numbers == 1), numbers), tf.float32)
+        numbers = graph.guard((numbers == 0) | (numbers == 1), numbers, self._other_numbers())
+        return tf.cast(numbers, tf.float32)
 
     def print_decoding(self, listing: Listing) -> str:
         listing.lines.append(

@@ -9,8 +9,8 @@ from typing import Any
 from pixelgate.schemas.fields.base import Field, Scrutiny
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
-from pixelgate.schemas.records.breach import Breach, single_value_breach
-from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.breach import Breach, single_value_breach, wrong_count
+from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, META_PREFIX, SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 
@@ -41,9 +41,10 @@ class SingleValueField(Field):
 
     def decode(self, graph: Graph) -> Any:
         values = graph.features[self.key]
-        if graph.is_batch:
-            return graph.guard(values.row_lengths() == 1, values.values)
-        return graph.guard(tf.size(values) == 1, values)[0]
+        counts = values.row_lengths() if graph.is_batch else tf.size(values)
+        flat = values.values if graph.is_batch else values
+        flat = graph.guard(counts == 1, flat, wrong_count(self.key, FOUND), found=counts)
+        return flat if graph.is_batch else flat[0]
 
     def print_decoding(self, listing: Listing) -> str:
         return listing.feature(self.key, self.kind)

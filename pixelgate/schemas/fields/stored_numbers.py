@@ -17,7 +17,7 @@ from pixelgate.schemas.records.breach import (
     wrong_count,
     wrong_kind,
 )
-from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.protos import Feature, Features, scalar, values_of
 
 INTEGERS, FLOATS = LIST_FORMS = ("int64_list", "float_list")
@@ -72,9 +72,13 @@ class StoredNumbers:
             return wrong_kind(self.key, kind, self.kind)
         if not self.is_raw:
             return wrong_count(self.key, len(values), self.count, self.count)
-        return single_value_breach(features, self.key, self.kind) or self.malformed(
-            f"has {len(values[0]):,} bytes, not the {self._byte_count:,} of {self.count:,} "
-            f"{self.form}",
+        return single_value_breach(features, self.key, self.kind) or self._wrong_length(
+            f"{len(values[0]):,}"
+        )
+
+    def _wrong_length(self, length: str) -> Breach:
+        return self.malformed(
+            f"has {length} bytes, not the {self._byte_count:,} of {self.count:,} {self.form}",
             "write every label with one type, and give that type as the schema's pixelgate.form.",
         )
 
@@ -90,11 +94,14 @@ class StoredNumbers:
         """As float64, with the numbers of each record along the last axis."""
         if self.is_raw:
             content = graph.features[self.key]
-            content = graph.guard(tf.strings.length(content) == self._byte_count, content)
+            lengths, fault = tf.strings.length(content), self._wrong_length(FOUND)
+            content = graph.guard(lengths == self._byte_count, content, fault, found=lengths)
             values = tf.io.decode_raw(content, self.form)
         else:
             lists = graph.lists(self.key)
-            values = graph.guard(lists.row_lengths() == self.count, lists.values)
+            counts = lists.row_lengths()
+            fault = wrong_count(self.key, FOUND, self.count, self.count)
+            values = graph.guard(counts == self.count, lists.values, fault, found=counts)
         shape = [-1, self.count] if graph.is_batch else [self.count]
         return tf.cast(tf.reshape(values, shape), tf.float64)
 

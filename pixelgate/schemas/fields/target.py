@@ -16,6 +16,7 @@ from pixelgate.core.errors import DataError, listed, require
 from pixelgate.schemas.fields.base import Field
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.records.breach import Breach, breach
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import SECOND_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.task_names import TaskName
@@ -76,19 +77,33 @@ class TargetField(Field):
     def _name_breach(self, label: int | None, name: bytes, first_id: int = 0) -> Breach | None:
         """Holds a stored name against the class list, and against a stored id that is in range."""
         if name not in self._ids:
-            return breach(
-                Code.UNKNOWN_CLASS,
-                f"The schema does not list the class {name.decode(errors='replace')!r}.",
-                "append it to the schema's class list, so that the other ids stay as they are.",
-            )
+            return self._unknown_class(name.decode(errors="replace"))
         if label is None or self._ids[name] + first_id == label:
             return None
-        return breach(
-            Code.CLASS_MISMATCH,
+        return self._class_mismatch(
             f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
-            f"{self.classes[label - first_id]!r}.",
-            "convert the source again with --schema, which takes its ids from the schema.",
+            f"{self.classes[label - first_id]!r}."
         )
+
+    def _decode_names(self, names: Any, graph: Graph) -> Any:
+        """The id of each name, in TensorFlow."""
+        self._require_classes()
+        matches = names[..., None] == tf.constant(self.classes)
+        is_known, ids = tf.reduce_any(matches, -1), tf.argmax(matches, -1)
+        return graph.guard(is_known, ids, self._unknown_class(FOUND), found=names)
+
+    @staticmethod
+    def _unknown_class(name: str) -> Breach:
+        return breach(
+            Code.UNKNOWN_CLASS,
+            f"The schema does not list the class {name!r}.",
+            "append it to the schema's class list, so that the other ids stay as they are.",
+        )
+
+    @staticmethod
+    def _class_mismatch(message: str) -> Breach:
+        fix = "convert the source again with --schema, which takes its ids from the schema."
+        return breach(Code.CLASS_MISMATCH, message, fix)
 
     def _require_classes(self) -> None:
         if not self.classes:

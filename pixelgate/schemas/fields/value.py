@@ -17,7 +17,7 @@ from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.single import SingleValueField
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import TARGET_KEY
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.task_names import TaskName
@@ -52,11 +52,14 @@ class ValueField(TargetField, SingleValueField):
         yield from super().breaches(features, scrutiny)
         value = scalar(features, self.key, self.kind)
         if value is not None and not math.isfinite(value):
-            yield breach(
-                Code.NOT_FINITE,
-                f"{self.key!r} is {value}, which would make the loss of its whole batch NaN.",
-                "drop the records whose target is unknown, or too large for float32.",
-            )
+            yield self._not_finite(value)
+
+    def _not_finite(self, value: float | str) -> Breach:
+        return breach(
+            Code.NOT_FINITE,
+            f"{self.key!r} is {value}, which would make the loss of its whole batch NaN.",
+            "drop the records whose target is unknown, or too large for float32.",
+        )
 
     def classes_in(self, features: Features) -> Collection[str]:
         return ()
@@ -66,7 +69,8 @@ class ValueField(TargetField, SingleValueField):
 
     def decode(self, graph: Graph) -> Any:
         value = tf.cast(super().decode(graph), tf.float32)
-        return tf.ensure_shape(graph.guard(tf.math.is_finite(value), value), graph.records.shape)
+        value = graph.guard(tf.math.is_finite(value), value, self._not_finite(FOUND), found=value)
+        return tf.ensure_shape(value, graph.records.shape)
 
     def print_decoding(self, listing: Listing) -> str:
         value = super().print_decoding(listing)

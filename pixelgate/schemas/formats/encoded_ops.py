@@ -22,7 +22,13 @@ def is_whole_grey_png(content: tf.Tensor) -> tf.Tensor:
     padded = content + " " * png.PIXEL_FORMAT_AT  # substr fails past the end of a string.
     is_grey = tf.strings.substr(padded, png.PIXEL_FORMAT_AT, 2) == bytes([8, png.GREY])
     end = tf.strings.substr(content, tf.maximum(tf.strings.length(content) - len(png.END), 0), -1)
-    return _is_png(content) & is_grey & (end == png.END)
+    # Other bytes may follow the last chunk, but searching for it is slow.
+    has_end = tf.cond(
+        end == png.END,
+        lambda: tf.constant(True),
+        lambda: tf.strings.regex_full_match(content, r"\C*\x00{4}IEND\C{4,}"),
+    )
+    return _is_png(content) & is_grey & has_end
 
 
 def read_size(content: tf.Tensor, otherwise: Callable[[], tf.Tensor]) -> tf.Tensor:
@@ -48,9 +54,12 @@ def decode_window(
     def from_jpeg(ratio: int) -> Callable[[], tf.Tensor]:
         return lambda: tf.image.decode_and_crop_jpeg(content, box // ratio, channels, ratio)
 
-    halvings = tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0])
-    branch = tf.where(tf.io.is_jpeg(content), tf.cast(halvings, tf.int32), 4)
-    part = tf.switch_case(branch, [*map(from_jpeg, (1, 2, 4, 8)), otherwise])
+    def at_least_resolution() -> tf.Tensor:
+        halvings = tf.math.count_nonzero(shrink >= [2.0, 4.0, 8.0], dtype=tf.int32)
+        return tf.switch_case(halvings, list(map(from_jpeg, (1, 2, 4, 8))))
+
+    # `otherwise` has guards, and an iterator cannot be saved with an assertion in a switch_case.
+    part = tf.cond(tf.io.is_jpeg(content), at_least_resolution, otherwise)
     return tf.ensure_shape(part, [None, None, channels])
 
 

@@ -1,39 +1,41 @@
-"""Parses and decodes records inside a TensorFlow graph, as the schema's fields describe them.
-
-The graph makes only cheap tests. A record that fails one goes to the gate's own checker, so that
-the error has the same cause and fix as `pixelgate check` would give.
-"""
+"""Parses and decodes records inside a TensorFlow graph, as the schema's fields describe them."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from pixelgate.core.errors import DataError
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.fields import Field, MaskField
-from pixelgate.schemas.gate.record_check import RecordChecker
+from pixelgate.schemas.reading.guards import AskingGuards, Guards
 from pixelgate.schemas.records.graph import Graph, entry_pattern, other_kind_pattern
 from pixelgate.schemas.schema import ImageSchema
 
 Parsed = dict[str, Any]
 # No code here branches on a tensor, and AutoGraph would spend seconds rewriting it.
 without_autograph = tf.autograph.experimental.do_not_convert
-_RECORD = ""  # Where a parsed record keeps its serialized self, for the checker.
+_RECORD = ""  # Where a parsed record keeps its serialized self, for the guards.
 
 
-def make_decoder(schema: ImageSchema, meta: bool = False) -> Callable[[tf.Tensor], tuple[Any, ...]]:
+def make_decoder(
+    schema: ImageSchema, meta: bool = False, *, portable: bool = False
+) -> Callable[[tf.Tensor], tuple[Any, ...]]:
     """Makes a function for `Dataset.map`, from a serialized record to `(image, target)`.
 
     The image is HWC, in the schema's dtype, with as static a shape as the schema allows. The
     target is as `open_dataset` gives it, and -1 where the schema has none. With `meta`, a dict of
     the kept columns comes third. A record that does not fit raises
     `tf.errors.InvalidArgumentError` with its cause and fix.
+
+    To work out what such a record really holds, the graph calls back into Python. A `portable`
+    one does not, so that it can run in another process, and says only which test failed.
     """
-    decoder = Decoder(schema)
+    asking = AskingGuards(schema)
+    decoder = Decoder(schema, guards=None if portable else asking)
     right_kind = entry_pattern(schema.key, schema.kind)
     columns = schema.meta_fields if meta else {}
     fields = (schema.image, schema.target, *columns.values())
@@ -43,9 +45,10 @@ def make_decoder(schema: ImageSchema, meta: bool = False) -> Callable[[tf.Tensor
 
     @without_autograph
     def decode(record: tf.Tensor) -> tuple[Any, ...]:
-        looks_right = tf.strings.regex_full_match(record, right_kind)
-        looks_right &= ~tf.strings.regex_full_match(record, wrong_kind)
-        record = decoder.guard(looks_right, {_RECORD: record}, record)
+        if not portable:  # A pattern can be wrong, so only the gate may act on it.
+            looks_right = tf.strings.regex_full_match(record, right_kind)
+            looks_right &= ~tf.strings.regex_full_match(record, wrong_kind)
+            record = asking.ask_unless(looks_right, record, record)
         parsed = decoder.parse(record, *columns.values())
         pair = decoder.image(parsed), decoder.target(parsed)
         if not meta:
@@ -56,19 +59,16 @@ def make_decoder(schema: ImageSchema, meta: bool = False) -> Callable[[tf.Tensor
 
 
 class Decoder:
-    """The steps of decoding, for input pipelines that arrange them for speed.
+    """The steps of decoding, for input pipelines that arrange them for speed."""
 
-    Guards call back into Python, so a graph that is to be saved must do without them.
-    """
-
-    def __init__(self, schema: ImageSchema, guarded: bool = True) -> None:
+    def __init__(self, schema: ImageSchema, guards: Guards | None = None) -> None:
         if not schema.shape_is_known:
             raise DataError(
                 f"The schema gives no shape for {schema.key!r}, and names no features that do; "
                 'set its tag "pixelgate.shape=H,W,C".'
             )
         self.schema = schema
-        self._guarded = guarded
+        self._guards = guards or Guards()
         self.decodes_batches = schema.image.is_flat_and_fixed
 
     def parse(self, records: tf.Tensor, *more: Field) -> Parsed:
@@ -102,7 +102,7 @@ class Decoder:
         )
 
     def value(self, field: Field, parsed: Parsed) -> Any:
-        return field.decode(self._graph(parsed))
+        return field.decode(self._graph(field, parsed))
 
     def target(self, parsed: Parsed) -> Any:
         """Of one record or of a batch, in which masks must be of one size and boxes are padded."""
@@ -125,14 +125,15 @@ class Decoder:
 
     def size(self, parsed: Parsed) -> tf.Tensor:
         """One image's height and width, without decoding it where that can be avoided."""
-        return self.schema.image.decode_size(self._graph(parsed))
+        return self.schema.image.decode_size(self._graph(self.schema.image, parsed))
 
     def window(self, parsed: Parsed, box: tf.Tensor, shrink: tf.Tensor) -> tf.Tensor:
         """The part of an image at `box` (top, left, height, width).
 
         Of a JPEG only that part is decoded, and at up to `shrink` times less resolution.
         """
-        return self.schema.image.decode_window(self._graph(parsed), box, shrink)
+        image = self.schema.image
+        return image.decode_window(self._graph(image, parsed), box, shrink)
 
     def to_unit_range(self, images: tf.Tensor) -> tf.Tensor:
         """Maps the schema's nominal range to float32 [0, 1]."""
@@ -140,34 +141,11 @@ class Decoder:
         images = tf.cast(images, tf.float32)
         return (images - low if low else images) / (high - low)
 
-    def _graph(self, parsed: Parsed) -> Graph:
+    def _graph(self, field: Field, parsed: Parsed) -> Graph:
+        records, image = parsed[_RECORD], self.schema.image
         return Graph(
             parsed,
-            parsed[_RECORD],
-            guard=lambda passed, value: self.guard(passed, parsed, value),
-            image_size=lambda: self.schema.image.decode_own_size(self._graph(parsed)),
+            records,
+            guard=functools.partial(self._guards.guard, records, field),
+            image_size=lambda: image.decode_own_size(self._graph(image, parsed)),
         )
-
-    def guard(self, passed: tf.Tensor, parsed: Parsed, value: Any) -> Any:
-        """Gives `value`, unless a record has not `passed` and the checker agrees."""
-        if not self._guarded:
-            return value
-
-        def consult_checker() -> tf.Tensor:
-            suspects = tf.reshape(parsed[_RECORD], [-1])
-            verdict = tf.reshape(tf.numpy_function(self._verdict, [suspects], tf.string), [])
-            with tf.control_dependencies([tf.debugging.Assert(verdict == "", [verdict])]):
-                return tf.constant(True)
-
-        checked = tf.cond(tf.reduce_all(passed), lambda: tf.constant(True), consult_checker)
-        with tf.control_dependencies([checked]):
-            return tf.identity(value)
-
-    def _verdict(self, records: np.ndarray) -> bytes:
-        checker = RecordChecker(self.schema)
-        for record in records:
-            for breach in checker.examine(record)[1]:
-                message, fix = breach.explain()
-                # Assert escapes all but ASCII.
-                return f"{breach.code}: {message} Fix: {fix}".replace("×", "x").encode()
-        return b""

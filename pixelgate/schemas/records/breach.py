@@ -30,6 +30,11 @@ def breach(code: Code, message: str, fix: str, found: Hashable = None) -> Breach
     return Breach(code, lambda: (message, fix), found)
 
 
+def lacks(key: str) -> Breach:
+    """As `missing_keys`, for a graph, which cannot list the keys that a record has."""
+    return breach(Code.MISSING_KEY, f"The record has no {key!r}.", "write it into every record.")
+
+
 def missing_keys(keys: Sequence[str], features: Features) -> Breach:
     return Breach(
         Code.MISSING_KEY,
@@ -48,16 +53,18 @@ def wrong_kind(key: str, actual: str, expected: str | None) -> Breach:
     )
 
 
-def wrong_count(key: str, count: int, fewest: int = 1, most: float = 1) -> Breach:
+def wrong_count(key: str, count: int | str, fewest: int = 1, most: float = 1) -> Breach:
+    """In a graph, `count` is the text that stands for the number."""
     if fewest == most:
         expected = "one" if fewest == 1 else f"{fewest:,}"
     else:
         expected = f"{fewest:,} or more" if most == math.inf else f"{fewest:,} to {most:,}"
+    shown = count if isinstance(count, str) else f"{count:,}"
     return breach(
         Code.COUNT_MISMATCH,
-        f"{key!r} holds {count:,} value{'s' * (count != 1)}, not {expected}.",
+        f"{key!r} holds {shown} value{'s' * (count != 1)}, not {expected}.",
         f"parse it with tf.io.VarLenFeature, or write {expected} in each record.",
-        ValueCount(key, count),
+        None if isinstance(count, str) else ValueCount(key, count),
     )
 
 

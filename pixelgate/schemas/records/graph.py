@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.records.breach import Breach, lacks
 
 # Fields and storages keep their NumPy and TensorFlow halves side by side, and most commands need
 # only the first.
@@ -15,6 +16,16 @@ tf = lazy_module("tensorflow")
 # The dtype that TensorFlow parses each kind of feature to.
 PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 _LIST_TAGS = {"bytes_list": r"\x0a", "float_list": r"\x12", "int64_list": r"\x1a"}
+FOUND = "<found>"  # In a guard's message, it stands for what the record has.
+
+
+class Guard(Protocol):
+    def __call__(self, passed: Any, value: Any, fault: Breach, found: Any = None) -> Any:
+        """Gives `value`, or fails with the `fault` where a record has not `passed` a cheap test.
+
+        The test must pass whatever the gate does. `found` has the shape of `passed`, and its first
+        value that failed takes the place of FOUND.
+        """
 
 
 class Graph(NamedTuple):
@@ -22,9 +33,7 @@ class Graph(NamedTuple):
 
     features: dict[str, Any]
     records: Any  # Still serialized.
-    # `guard(passed, value)` gives `value`. Where a record has not passed that cheap test, it asks
-    # the gate first, and fails with the gate's cause and fix.
-    guard: Callable[[Any, Any], Any]
+    guard: Guard
     image_size: Callable[[], Any]  # The height and width that one record's image really has.
 
     @property
@@ -48,13 +57,13 @@ class Graph(NamedTuple):
         """Guards `value` by a slow test, which is made only if a record's list is empty."""
         is_filled = tf.reduce_all(self.lists(key).row_lengths() > 0)
         passed = tf.cond(is_filled, lambda: is_filled, lambda: tf.reduce_all(is_excused()))
-        return self.guard(passed, value)
+        return self.guard(passed, value, lacks(key))
 
-    def guarding(self, keys: Collection[str], passed: Any) -> Graph:
+    def guarding(self, keys: Collection[str], passed: Any, fault: Breach) -> Graph:
         """A graph in which nothing uses these lists before the guard has let them pass."""
         guarded = {
             key: tf.ragged.map_flat_values(
-                lambda values: self.guard(passed, values), self.features[key]
+                lambda values: self.guard(passed, values, fault), self.features[key]
             )
             for key in keys
         }

@@ -28,14 +28,33 @@ def wrong_shape(form: ImageForm, actual: Sequence[int | None], source: str) -> B
     return Breach(Code.SHAPE_MISMATCH, explain, tuple(actual))
 
 
+def other_shape(form: ImageForm) -> Breach:
+    """As `wrong_shape`, for a graph."""
+    return breach(
+        Code.SHAPE_MISMATCH,
+        f"The image in {form.key!r} is not {shape_text(form.shape)}.",
+        "resize it before writing, or give the schema's pixelgate.shape a ? for a size that "
+        "varies.",
+    )
+
+
+def other_content(key: str, holds: str, write_with: str) -> Breach:
+    """For a graph, which can tell only that the bytes are not what they should be."""
+    return breach(Code.STORAGE_MISMATCH, f"{key!r} does not hold {holds}.", f"write {write_with}.")
+
+
+def not_finite(form: ImageForm, values: str = "values") -> Breach:
+    return breach(
+        Code.NOT_FINITE,
+        f"{form.key!r} has {values} that are NaN or infinite.",
+        "drop the record, or look for a division by zero in the writer.",
+    )
+
+
 def value_breach(form: ImageForm, values: np.ndarray, low: float, high: float) -> Breach | None:
     """`low` and `high` are the extremes of `values`."""
     if not (math.isfinite(low) and math.isfinite(high)):
-        return breach(
-            Code.NOT_FINITE,
-            f"{form.key!r} has {np.sum(~np.isfinite(values)):,} values that are NaN or infinite.",
-            "drop the record, or look for a division by zero in the writer.",
-        )
+        return not_finite(form, f"{np.sum(~np.isfinite(values)):,} values")
     if form.value_range is None or fits(low, high, form.value_range):
         return None
     return wrong_range(form, low, high)

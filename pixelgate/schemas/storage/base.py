@@ -138,7 +138,7 @@ class Storage(abc.ABC):
     def _guard_shape(self, image: Tensor, graph: Graph) -> Tensor:
         shape = tf.shape(image)
         fixed = [shape[axis] == size for axis, size in enumerate(self.form.shape) if size]
-        return graph.guard(tf.reduce_all([True, *fixed]), image)
+        return graph.guard(tf.reduce_all([True, *fixed]), image, advice.other_shape(self.form))
 
 
 def cut(image: Tensor, box: Tensor) -> Tensor:

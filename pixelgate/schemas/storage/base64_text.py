@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import Wording
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ def recognises(content: bytes) -> bool:
     return unwrap(content) is not None and len(set(content)) > _FEWEST_LETTERS
 
 
-def decode(text: Tensor, graph: Graph) -> Tensor:
-    text = graph.guard(tf.strings.regex_full_match(text, r"[\w+/=\s-]+"), text)
+def decode(key: str, text: Tensor, graph: Graph) -> Tensor:
+    fault = advice.other_content(key, WORDING.holds, WORDING.write_with)
+    text = graph.guard(tf.strings.regex_full_match(text, r"[\w+/=\s-]+"), text, fault)
     for pattern, replacement in _TO_URL_SAFE:
         text = tf.strings.regex_replace(text, pattern, replacement)
     return tf.io.decode_base64(text)

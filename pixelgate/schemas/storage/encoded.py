@@ -17,6 +17,7 @@ from pixelgate.schemas.pixels.ranges import nominal_range, rescale
 from pixelgate.schemas.pixels.shapes import Shape
 from pixelgate.schemas.records.breach import Breach, breach
 from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import (
     NOT_THIS_STORAGE,
     Case,
@@ -95,13 +96,13 @@ class Encoded(Storage):
 
     def decode(self, content: Tensor, declared: DeclaredShape | None, graph: Graph) -> Tensor:
         form = self.form
-        image = encoded_ops.decode_image(_guarded(content, graph), form.channels, form.dtype)
+        image = encoded_ops.decode_image(self._guarded(content, graph), form.channels, form.dtype)
         return self._guard_shape(image, graph)
 
     def decode_size(self, content: Tensor, graph: Graph, whole: Callable[[], Tensor]) -> Tensor:
         by_decoding = super().decode_size
         return encoded_ops.read_size(
-            _guarded(content, graph), lambda: by_decoding(content, graph, whole)
+            self._guarded(content, graph), lambda: by_decoding(content, graph, whole)
         )
 
     def decode_window(
@@ -111,8 +112,16 @@ class Encoded(Storage):
         if self.form.dtype != "uint8":
             return cut(whole(), box)
         return encoded_ops.decode_window(
-            _guarded(content, graph), self.form.channels, box, shrink, lambda: cut(whole(), box)
+            self._guarded(content, graph),
+            self.form.channels,
+            box,
+            shrink,
+            lambda: cut(whole(), box),
         )
+
+    def _guarded(self, content: Tensor, graph: Graph) -> Tensor:
+        fault = advice.other_content(self.form.key, self.wording.holds, self.wording.write_with)
+        return graph.guard(encoded_ops.is_image(content), content, fault)
 
     def print_decoding(self, content: str, shape: str | None) -> list[str]:
         form = self.form
@@ -127,7 +136,3 @@ class Encoded(Storage):
 def damaged(key: str, error: encoded.DamagedImageError) -> Breach:
     fix = "write the record again from a sound file; `pixelgate convert` verifies each."
     return breach(Code.DAMAGED_IMAGE, f"The image in {key!r} {error}.", fix)
-
-
-def _guarded(content: Tensor, graph: Graph) -> Tensor:
-    return graph.guard(encoded_ops.is_image(content), content)

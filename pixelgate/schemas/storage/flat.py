@@ -12,7 +12,7 @@ import numpy as np
 from pixelgate.core.codes import Code
 from pixelgate.schemas.pixels.shapes import Shape, agrees, as_hwc, fill_shape, shape_text
 from pixelgate.schemas.records.breach import Breach, Explanation, breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import Case, Content, DeclaredShape, Storage
 from pixelgate.schemas.storage.form import ImageForm
@@ -110,11 +110,23 @@ class Flat(Storage):
         height, width, channels = declared.sizes
         flat = self.decode_values(content, height * width * channels, declared.is_consistent, graph)
         if self.form.dtype.startswith("float"):
-            # Integers read as floats are denormal, and TensorFlow would flush them to zero.
-            bits = tf.bitcast(flat, f"int{8 * np.dtype(self.form.dtype).itemsize}")
-            is_denormal = (tf.reduce_max(bits) > 0) & (tf.reduce_max(tf.abs(flat)) == 0)
-            flat = graph.guard(tf.reduce_all(tf.math.is_finite(flat)) & ~is_denormal, flat)
+            flat = self._guard_floats(flat, graph)
         return reshape_to_hwc(flat, declared.sizes, self.form.layout, graph.is_batch)
+
+    def _guard_floats(self, flat: Tensor, graph: Graph) -> Tensor:
+        is_finite = tf.reduce_all(tf.math.is_finite(flat))
+        return graph.guard(is_finite, flat, advice.not_finite(self.form))
+
+    def _guard_length(self, content: Any, lengths: Tensor, passed: Any, graph: Graph) -> Any:
+        form = self.form
+        shape = shape_text(form.shape) if all(form.shape) else "its shape features"
+        fault = breach(
+            Code.SHAPE_MISMATCH,
+            f"{form.key!r} has {FOUND} {self.unit}, and that or the record's stated shape does not "
+            f"fit {form.dtype} × {shape}.",
+            "write every image with the schema's type, shape and storage.",
+        )
+        return graph.guard(passed, content, fault, found=lengths)
 
     def print_decoding(self, content: str, shape: str | None) -> list[str]:
         flat = self.print_values(content, self.form.dtype)

@@ -29,7 +29,7 @@ class _List(Flat):
             lengths, content = tf.cast(content.row_lengths(), tf.int32), content.values
         else:
             lengths = tf.shape(content)[-1]
-        return graph.guard((lengths == values) & passed, content)
+        return self._guard_length(content, lengths, (lengths == values) & passed, graph)
 
 
 class FloatList(_List):

@@ -13,7 +13,7 @@ from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.pixels.guess_dtype import plausible_dtypes
 from pixelgate.schemas.pixels.ranges import fits
 from pixelgate.schemas.pixels.shapes import as_stored, shape_text
-from pixelgate.schemas.records.breach import Breach, Explanation
+from pixelgate.schemas.records.breach import Breach, Explanation, breach
 from pixelgate.schemas.records.graph import Graph, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import NOT_THIS_STORAGE, Case, Wording
@@ -54,8 +54,22 @@ class Raw(Flat):
         return self.values(joined).reshape(len(contents), len(starts), length)
 
     def decode_values(self, content: Any, values: Tensor, passed: Any, graph: Graph) -> Tensor:
-        has_length = tf.strings.length(content) == values * self.units_per_value
-        return tf.io.decode_raw(graph.guard(has_length & passed, content), self.form.dtype)
+        lengths = tf.strings.length(content)
+        has_length = lengths == values * self.units_per_value
+        content = self._guard_length(content, lengths, has_length & passed, graph)
+        return tf.io.decode_raw(content, self.form.dtype)
+
+    def _guard_floats(self, flat: Tensor, graph: Graph) -> Tensor:
+        # Integers read as floats are denormal, and TensorFlow would flush them to zero.
+        form = self.form
+        bits = tf.bitcast(flat, f"int{8 * self.units_per_value}")
+        is_denormal = (tf.reduce_max(bits) > 0) & (tf.reduce_max(tf.abs(flat)) == 0)
+        fault = breach(
+            Code.DTYPE_MISMATCH,
+            f"{form.key!r} seems to hold integers, not {form.dtype}.",
+            f"call .astype(np.{form.dtype}) before .tobytes().",
+        )
+        return graph.guard(~is_denormal, super()._guard_floats(flat, graph), fault)
 
     def print_values(self, content: str, dtype: str) -> str:
         return f"tf.io.decode_raw({content}, tf.{dtype})"

@@ -141,11 +141,14 @@ class Tensor(Storage):
     ) -> tensorflow.Tensor:
         form = self.form
         start = _DTYPE_TAG + bytes([_DTYPE_NUMBERS[form.dtype]])
-        content = graph.guard(tf.strings.substr(content, 0, len(start)) == start, content)
+        holds = f"{self.wording.holds} of {form.dtype}"
+        fault = advice.other_content(form.key, holds, self.wording.write_with)
+        content = graph.guard(tf.strings.substr(content, 0, len(start)) == start, content, fault)
         tensor = tf.io.parse_tensor(content, form.dtype)
         stored = tf.shape(tensor)
         if all(form.shape):
-            tensor = graph.guard(tf.size(tensor) == tf.reduce_prod(form.shape), tensor)
+            has_size = tf.size(tensor) == tf.reduce_prod(form.shape)
+            tensor = graph.guard(has_size, tensor, advice.other_shape(form))
             stored = tf.cond(
                 tf.rank(tensor) == 1,
                 lambda: tf.constant(stored_order(form.shape, form.layout)),

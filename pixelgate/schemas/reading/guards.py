@@ -1,0 +1,105 @@
+"""What a graph does with a record that fails one of its cheap tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pixelgate.schemas.fields import Field
+from pixelgate.schemas.gate.record_check import RecordChecker
+from pixelgate.schemas.records.breach import Breach, lacks
+from pixelgate.schemas.records.graph import FOUND, entry_pattern
+from pixelgate.schemas.schema import ImageSchema
+
+_HOW_TO_FIND = " `pixelgate check` names the file, the record and the exact cause."
+
+
+class Guards:
+    """They fail with the test's own cause and fix, in TensorFlow's operations alone."""
+
+    def guard(
+        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
+        found: Any = None,
+    ) -> Any:  # fmt: skip
+        """A `Guard`, once it has the serialized records and the field that is being decoded."""
+
+        def complaint() -> tf.Tensor:
+            text = _worded(fault)
+            if found is not None:
+                before, _, after = text.partition(FOUND)
+                text = tf.strings.join([before, _first_failure(found, passed), after])
+            # A missing feature is parsed to a default, of which the test's words would mislead.
+            for key in sorted(field.parse_spec().keys() & set(field.required_keys)):
+                has_key = tf.reduce_all(tf.strings.regex_full_match(records, entry_pattern(key)))
+                text = tf.where(has_key, text, _worded(lacks(key)))
+            return tf.strings.join([text, _HOW_TO_FIND])
+
+        return _checked(passed, value, complaint)
+
+
+class AskingGuards(Guards):
+    """They call back into Python for the gate's verdict, which says what the record holds."""
+
+    def __init__(self, schema: ImageSchema) -> None:
+        self._schema = schema
+
+    def guard(
+        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
+        found: Any = None,
+    ) -> Any:  # fmt: skip
+        return self.ask_unless(passed, records, value)
+
+    def ask_unless(self, passed: Any, records: tf.Tensor, value: Any) -> Any:
+        """Gives `value`, unless a record has not `passed` and the gate agrees."""
+
+        def complaint() -> tf.Tensor:
+            suspects = tf.reshape(records, [-1])
+            # An iterator cannot be saved if its graph has a callback with state.
+            verdict = tf.numpy_function(self._verdict, [suspects], tf.string, stateful=False)
+            return tf.reshape(verdict, [])
+
+        return _checked(passed, value, complaint)
+
+    def _verdict(self, records: np.ndarray) -> bytes:
+        checker = RecordChecker(self._schema)
+        for record in records:
+            for breach in checker.examine(record)[1]:
+                return _worded(breach).encode()
+        return b""
+
+
+class NoGuards(Guards):
+    """For records that the gate has passed, and whose serialized form is not at hand."""
+
+    def guard(
+        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
+        found: Any = None,
+    ) -> Any:  # fmt: skip
+        return value
+
+
+def _checked(passed: Any, value: Any, complaint: Callable[[], tf.Tensor]) -> Any:
+    """The complaint is worked out only if the test fails, and an empty one lets `value` pass."""
+
+    def complain() -> tf.Tensor:
+        text = complaint()
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=text == "", data=[text])]):
+            return tf.constant(True)
+
+    checked = tf.cond(tf.reduce_all(passed), lambda: tf.constant(True), complain)
+    with tf.control_dependencies([checked]):
+        return tf.identity(value)
+
+
+def _worded(breach: Breach) -> str:
+    message, fix = breach.explain()
+    return f"{breach.code}: {message} Fix: {fix}".replace("×", "x")  # Assert escapes all but ASCII.
+
+
+def _first_failure(found: tf.Tensor, passed: tf.Tensor) -> tf.Tensor:
+    first = tf.argmin(tf.cast(tf.reshape(passed, [-1]), tf.int32))
+    value = tf.gather(tf.reshape(found, [-1]), first)
+    return value if value.dtype == tf.string else tf.strings.as_string(value)
