@@ -6,6 +6,7 @@ from pixelgate.core.lazy import lazy_exports
 from pixelgate.training.options import TrainOptions
 
 if TYPE_CHECKING:
+    from pixelgate.training.defaults import default_inputs
     from pixelgate.training.evaluation.scoring import evaluate
     from pixelgate.training.inputs.eval_input import eval_input_fn
     from pixelgate.training.inputs.train_input import train_input_fn
@@ -13,9 +14,10 @@ if TYPE_CHECKING:
 
 __getattr__ = lazy_exports(
     __name__,
+    default_inputs="defaults",
     eval_input_fn="inputs.eval_input",
     evaluate="evaluation.scoring",
     train="trainer",
     train_input_fn="inputs.train_input",
 )
-__all__ = ["TrainOptions", "eval_input_fn", "evaluate", "train", "train_input_fn"]
+__all__ = ["TrainOptions", "default_inputs", "eval_input_fn", "evaluate", "train", "train_input_fn"]

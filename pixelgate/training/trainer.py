@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import statistics
-from collections.abc import Callable
 
 import keras
 
@@ -14,22 +12,19 @@ from pixelgate.core import atomic, files, progress
 from pixelgate.core.errors import require
 from pixelgate.drift.profiling import profile_sample
 from pixelgate.schemas.datasets.manifest import open_split, split_folder
-from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.records.tfrecord import find_record_files
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training import provenance
+from pixelgate.training import choices, provenance
 from pixelgate.training.courses import Course
 from pixelgate.training.fitting import devices
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.inputs.failures import explained_by_gate
 from pixelgate.training.inputs.feed import Feed, each_target
-from pixelgate.training.inputs.moments import measure_moments
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles
 from pixelgate.training.networks import building, first_weights, user_files
-from pixelgate.training.networks.network import Network
 from pixelgate.training.networks.probing import Logits, probe
 from pixelgate.training.options import TrainOptions, means_live_model
-from pixelgate.training.recipe import TINY_SIDE, DataFacts, NetworkFacts, Recipe, make_recipe
+from pixelgate.training.recipe import TINY_SIDE, DataFacts, Recipe, make_recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_card import MODEL_FOLDER, ModelCard
 from pixelgate.training.saved.model_files import require_utf8
@@ -38,8 +33,6 @@ from pixelgate.training.serving.export import export
 from pixelgate.training.serving.viewers import Viewer, viewer_for
 from pixelgate.training.tasks import task_of_dataset
 from pixelgate.training.tasks.base import Task
-
-_SIZE_SAMPLE = 200
 
 
 def train(dataset: files.PathLike, out: files.PathLike, options: TrainOptions | None = None) -> str:
@@ -96,10 +89,8 @@ def train_and_export(
         user_state = user_files.fingerprint(options)
         keras.utils.set_random_seed(options.seed)
         network = building.build_network(options, task, schema.channels)
-        facts = _measure(source, schema)
-        needs = NetworkFacts(
-            network.fixed_crop, network.own_crop, network.head_only, strategy.num_replicas_in_sync
-        )
+        facts = choices.measure_data(source, schema)
+        needs = choices.needs_of(network, strategy.num_replicas_in_sync)
         recipe = make_recipe(options, facts, needs, task.habits)
         logits = probe(network.model, task, recipe.crop_size, schema.channels)
         has_new_outputs = first_weights.load(
@@ -108,9 +99,7 @@ def train_and_export(
         building.freeze(network, options)
         viewer = viewer_for(task, recipe, logits.takes_any_size, recipe.max_pixels)
         served_mode = _served_mode(options, viewer)
-        normalization = _normalization(
-            options, network, schema, lambda: moments or measure_moments(source, schema)
-        )
+        normalization = choices.normalization(options, network, source, schema, moments)
         feed = Feed(source, schema, recipe, normalization, viewer.network_scale)
 
         precision = devices.choose_precision(options)
@@ -140,14 +129,6 @@ def train_and_export(
     checkpoint.remove()
 
 
-def _measure(source: RecordFiles, schema: ImageSchema) -> DataFacts:
-    decoder = Decoder(schema)
-    size_of = without_autograph(lambda record: decoder.size(decoder.parse(record)))
-    sizes = source.in_order().take(_SIZE_SAMPLE).map(size_of)
-    short_side = statistics.median_low(int(min(size)) for size in sizes.as_numpy_iterator())
-    return DataFacts(source.count(), short_side, schema.channels)
-
-
 def _served_mode(options: TrainOptions, viewer: Viewer) -> str:
     if "dense" not in viewer.modes:
         size = viewer.recipe.crop_size
@@ -174,20 +155,6 @@ def _introduce(
             f"  This network starts from nothing. On photos, --pretrained {better} is usually far "
             "more accurate."
         )
-
-
-def _normalization(
-    options: TrainOptions,
-    network: Network,
-    schema: ImageSchema,
-    moments: Callable[[], Normalization],
-) -> Normalization:
-    if options.normalization in ("unit", "centered"):
-        mean = 0.5 if options.normalization == "centered" else 0.0
-        return [mean] * schema.channels, [1.0] * schema.channels
-    if network.normalization and not options.normalization:
-        return network.normalization
-    return moments()
 
 
 def _checkpoint(folder: str, feed: Feed, model: keras.Model, *settings: object) -> Checkpoint:

@@ -151,7 +151,6 @@ COARSER_CODES = {
     ("multilabel", "unknown-class"): "class-mismatch",
     ("segment", "damaged-mask"): "mask-not-ids",
     ("segment", "unsupported-format"): "mask-not-ids",
-    ("detect", "missing-key"): "(missing-key|unequal-lists)",
 }
 
 

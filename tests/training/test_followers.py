@@ -71,3 +71,29 @@ def test_masks_and_boxes_stay_on_their_shapes(tmp_path, task, geometry):
     crops = train_input_fn(records, schema, 8, CROP, short_side=short_side, scale_jitter=jitter)
     assert_on_shapes(crops.take(12))
     assert_on_shapes(eval_input_fn(records, schema, 4, short_side=short_side))
+
+
+@pytest.mark.parametrize("task", ["segment", "detect"])
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        name if name == "jpeg windows at a fraction" else pytest.param(name, marks=pytest.mark.slow)
+        for name in GEOMETRIES
+        if name != "turned and shrunk"
+    ],
+)
+def test_they_follow_an_oblong_crop_and_a_stretch(tmp_path, task, geometry):
+    files, options, short_side = GEOMETRIES[geometry]
+    source = write_shapes(tmp_path / "in", task, **files)
+    convert(source, tmp_path / "out", ConvertOptions(eval_fraction=0.5, **options))
+    data = tmp_path / "out", ImageSchema.load(tmp_path / "out"), 5
+    for batches in (
+        train_input_fn(*data, (CROP, 12), short_side=short_side).take(12),
+        train_input_fn(*data, (CROP, 12), image_size=(20, 30), scale_jitter=0.5).take(12),
+        eval_input_fn(*data, crop_size=(CROP, 12), short_side=short_side),
+        eval_input_fn(*data, image_size=(CROP, 12)),
+    ):
+        images, targets = batches.element_spec
+        assert images.shape[1:] == (CROP, 12, 3)
+        assert task == "detect" or targets.shape[1:] == (CROP, 12)
+        assert_on_shapes(batches)

@@ -13,7 +13,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.schemas.datasets.manifest import Manifest, split_folder, written_shards
 from pixelgate.schemas.datasets.numbering import numbering_gaps
-from pixelgate.schemas.datasets.shard_list import ShardContent
+from pixelgate.schemas.datasets.shard_list import ShardContent, load_shard_list
 from pixelgate.schemas.records import tfrecord
 
 _COMPARED_BYTES = 1 << 16
@@ -64,6 +64,21 @@ class Inventory:
         """The folder of the converted dataset that all the files belong to, if there is one."""
         folders = set(map(_dataset_of, self._found))
         return folders.pop() if len(folders) == 1 and self._datasets else None
+
+    def written_counts(self) -> dict[str, int] | None:
+        """The records in each of `paths`, without reading them.
+
+        None unless every file is in a dataset's shard list, and still has the size given there.
+        """
+        counts = {}
+        for dataset in self._datasets:
+            written = load_shard_list(dataset) or {}
+            for file in files.walk(dataset):
+                if file.name in written and written[file.name].size == file.size:
+                    counts[files.join(dataset, file.name)] = written[file.name].records
+        if not self._found <= counts.keys():
+            return None
+        return {path: counts[files.absolute(path)] for path in self.paths}
 
     def review(self, contents: Mapping[str, ShardContent] | None = None) -> Review:
         """`contents` is what was read from `paths`. Without it, only names are compared."""

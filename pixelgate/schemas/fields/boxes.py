@@ -259,11 +259,11 @@ def _geometry_faults(boxes: Any, is_finite: Any) -> list[tuple[Any, Code, str, s
 
 def _guard_geometry(is_sound: Any, boxes: Any, graph: Graph) -> Any:
     def guarded_by_each_fault() -> Any:
-        guarded = boxes
-        for is_faulty, code, fault, fix in _geometry_faults(boxes, tf.math.is_finite(boxes)):
-            with tf.control_dependencies([guarded]):  # So that the first fault is the one named.
-                guarded = graph.guard(~is_faulty, guarded, breach(code, f"A box {fault}.", fix))
-        return guarded
+        tests = [
+            (~is_faulty, breach(code, f"A box {fault}.", fix))
+            for is_faulty, code, fault, fix in _geometry_faults(boxes, tf.math.is_finite(boxes))
+        ]
+        return graph.guard_in_turn(tests, boxes)
 
     return tf.cond(is_sound, lambda: boxes, guarded_by_each_fault)
 

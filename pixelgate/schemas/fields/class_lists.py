@@ -153,5 +153,5 @@ def guard_equal_lengths(graph: Graph, strides: Mapping[str, int]) -> Graph:
     """The graph, in which these lists are known to run side by side."""
     lengths = tf.stack([graph.lists(key).row_lengths() for key in strides])
     steps = tf.constant([[stride] for stride in strides.values()], lengths.dtype)
-    are_equal = lengths == lengths[0] // steps[0] * steps
+    are_equal = tf.reduce_all(lengths == lengths[0] // steps[0] * steps, axis=0)
     return graph.guarding(strides, are_equal, _unequal(listed(strides, len(strides))))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from pixelgate.core.lazy import lazy_module
@@ -59,14 +59,26 @@ class Graph(NamedTuple):
         passed = tf.cond(is_filled, lambda: is_filled, lambda: tf.reduce_all(is_excused()))
         return self.guard(passed, value, lacks(key))
 
+    def guard_in_turn(self, tests: Iterable[tuple[Any, Breach]], value: Any) -> Any:
+        """Of several tests that fail, the first names the fault."""
+        for passed, fault in tests:
+            with tf.control_dependencies([value]):
+                value = self.guard(passed, value, fault)
+        return value
+
     def guarding(self, keys: Collection[str], passed: Any, fault: Breach) -> Graph:
-        """A graph in which nothing uses these lists before the guard has let them pass."""
-        guarded = {
-            key: tf.ragged.map_flat_values(
-                lambda values: self.guard(passed, values, fault), self.features[key]
-            )
-            for key in keys
-        }
+        """A graph in which nothing uses these lists before each record has `passed`."""
+
+        def explained() -> Any:
+            """A list that is missing explains the fault."""
+            missing = [(passed | self.has(key), lacks(key)) for key in keys]
+            return self.guard_in_turn([*missing, (passed, fault)], tf.constant(True))
+
+        checked = tf.cond(tf.reduce_all(passed), lambda: tf.constant(True), explained)
+        with tf.control_dependencies([checked]):
+            guarded = {
+                key: tf.ragged.map_flat_values(tf.identity, self.features[key]) for key in keys
+            }
         return self._replace(features={**self.features, **guarded})
 
 

@@ -14,8 +14,11 @@ from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.kept_columns import kept_columns
+from pixelgate.training.inputs.one_size import centres
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import Scale
+from pixelgate.training.inputs.shares import Worker
+from pixelgate.training.inputs.sizes import Sides, as_size, stretched_size, warn_of_small_crop
 
 PIXEL_BUDGET = 1 << 20  # 13 MB of float32 colour.
 _GROUPING_BYTES = 1 << 25
@@ -31,11 +34,17 @@ def eval_input_fn(
     normalization: Normalization | None = None,
     pixel_budget: int = PIXEL_BUDGET,
     meta: bool = False,
+    crop_size: Sides | None = None,
+    image_size: Sides | None = None,
+    input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """Batches of `(float32 [None, None, None, channels], targets)`. No image is padded.
 
     The targets are as `train_input_fn` gives them. A mask has the height and width of its image
     in the batch, and so is rescaled with it by `short_side`.
+
+    With `crop_size` or `image_size`, all images have that height and width, as their static shape
+    says, and `pixel_budget` does not apply.
 
     Args:
         records: TFRecord files, folders or globs.
@@ -45,17 +54,27 @@ def eval_input_fn(
         normalization: Each channel's mean and standard deviation, applied last.
         pixel_budget: The most pixels in a batch. A larger image comes alone.
         meta: Adds a third element, a dict of the kept columns by their names.
+        crop_size: Gives each image's centre, of this side or this height and width.
+        image_size: Stretches each image to this height and width, in place of `short_side`.
+        input_context: Gives only the records of this input pipeline, which no other one gets.
     """
-    batches = whole_images(
-        RecordFiles(records, schema), schema, batch_size, Scale(short_side), pixel_budget
-    )
+    require(batch_size > 0, "batch_size must be 1 or more.")
+    stretched, worker = stretched_size(image_size, short_side, crop_size), Worker.of(input_context)
+    one_size = stretched if crop_size is None else as_size(crop_size)
+    source = RecordFiles(records, schema, worker)
+    if one_size:
+        if short_side is None and not stretched:
+            warn_of_small_crop(one_size, source.first_short_side, schema.task)
+        batches = centres(source, schema, batch_size, one_size, stretched or Scale(short_side))
+    else:
+        batches = whole_images(source, schema, batch_size, Scale(short_side), pixel_budget)
 
     @without_autograph
     def finish(images: tf.Tensor, targets: Any, batch: tf.Tensor) -> tuple[Any, ...]:
         pair = normalize(images, normalization), targets
         return (*pair, kept_columns(Decoder(schema), batch)) if meta else pair
 
-    return batches.map(finish).prefetch(1)
+    return batches.map(finish).prefetch(1).with_options(worker.options())
 
 
 def whole_images(
@@ -84,6 +103,8 @@ def whole_images(
         size = scale.size(tf.constant(stated_size))
         is_at_scale = tuple(size.numpy()) == stated_size
         batches = records.batch(capacity(size))
+    elif batch_size == 1:  # There is nothing to group, and so the batches can be counted.
+        is_at_scale, batches = False, records.batch(1)
     else:
         is_at_scale = False
         # Sizes come from headers, and grouping starts afresh every few megabytes: otherwise the

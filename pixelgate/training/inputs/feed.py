@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
+from pixelgate.core.files import Paths
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
@@ -35,18 +36,8 @@ class Feed:
 
     def crops(self, epoch: int) -> tf.data.Dataset:
         """They depend on the epoch alone, so that a resumed run sees what a whole one would."""
-        recipe = self.recipe
-        crops = train_input_fn(
-            self.source.paths,
-            self.schema,
-            recipe.batch_size,
-            recipe.crop_size,
-            seed=self.seed(epoch),
-            short_side=recipe.short_side,
-            scale_jitter=recipe.scale_jitter,
-            flip=recipe.flip,
-            normalization=self.normalization,
-            epoch=epoch,
+        crops = recipe_crops(
+            self.source.paths, self.schema, self.recipe, self.normalization, self.seed(epoch), epoch
         )
         # There is nothing to tune, and an iterator can take seconds to wake its tuner and end.
         options = tf.data.Options()
@@ -60,6 +51,28 @@ class Feed:
         return batches.map(
             lambda images, targets, _: (normalize(images, self.normalization), targets)
         )
+
+
+def recipe_crops(
+    records: Paths,
+    schema: ImageSchema,
+    recipe: Recipe,
+    normalization: Normalization,
+    seed: int,
+    epoch: int | None = None,
+) -> tf.data.Dataset:
+    return train_input_fn(
+        records,
+        schema,
+        recipe.batch_size,
+        recipe.crop_size,
+        seed,
+        short_side=recipe.short_side or 0,  # The recipe chose the scale, so it needs no warning.
+        scale_jitter=recipe.scale_jitter,
+        flip=recipe.flip,
+        normalization=normalization,
+        epoch=epoch,
+    )
 
 
 def each_target(source: RecordFiles, schema: ImageSchema) -> Iterator[np.ndarray]:

@@ -30,6 +30,10 @@ class Follower:
         """The target of one record."""
         return self._decoder.target(parsed)
 
+    def in_rescaled_crop(self, parsed: Parsed, crop: Crop) -> Any:
+        """The same, where the image was brought to the crop's `image_size` before it was cut."""
+        return self.in_crop(parsed, crop)
+
     def in_crops(self, parsed: Parsed, crops: BatchCrops) -> Any:
         """The targets of a batch."""
         targets = self._decoder.target(parsed)
@@ -39,21 +43,27 @@ class Follower:
         """The targets of a batch, whose images were each brought to this height and width."""
         return self._decoder.target(parsed)
 
-    def batch(self, examples: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
-        """Full batches of the examples whose second elements `in_crop` gave."""
-        return examples.batch(batch_size, drop_remainder=True)
+    def batch(
+        self, examples: tf.data.Dataset, batch_size: int, drop_remainder: bool
+    ) -> tf.data.Dataset:
+        """Batches of the examples whose second elements `in_crop` gave."""
+        return examples.batch(batch_size, drop_remainder)
 
 
 class MaskFollower(Follower):
     """A mask always has the size of its image, and is never interpolated."""
 
     def in_crop(self, parsed: Parsed, crop: Crop) -> tf.Tensor:
-        part = tf.slice(self._decoder.target(parsed), crop.corner, [crop.side, crop.side])
-        return crop.mirror(_nearest(part, [crop.output_side, crop.output_side]))
+        part = tf.slice(self._decoder.target(parsed), crop.corner, crop.size)
+        return crop.mirror(_nearest(part, crop.output_size))
+
+    def in_rescaled_crop(self, parsed: Parsed, crop: Crop) -> tf.Tensor:
+        mask = _nearest(self._decoder.target(parsed), crop.image_size)
+        return tf.slice(mask, crop.corner, crop.output_size)
 
     def in_crops(self, parsed: Parsed, crops: BatchCrops) -> tf.Tensor:
         masks = tf.where(crops.is_padding(), IGNORE, crops.apply(self._decoder.target(parsed)))
-        return tf.ensure_shape(masks, [crops.image_count, crops.side, crops.side])
+        return tf.ensure_shape(masks, [crops.image_count, *crops.size])
 
     def in_whole_images(self, parsed: Parsed, size: tf.Tensor) -> tf.Tensor:
         decoder = self._decoder
@@ -86,22 +96,26 @@ class BoxFollower(Follower):
         targets = self._decoder.target(parsed)
         return _only(targets["labels"] != PADDING, targets)
 
-    def batch(self, examples: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
+    def batch(
+        self, examples: tf.data.Dataset, batch_size: int, drop_remainder: bool
+    ) -> tf.data.Dataset:
         # Only the target's size varies, so the other elements need no value to be padded with.
         padding: list[Any] = [None] * len(examples.element_spec)
         padding[1] = {"boxes": float(PADDING), "labels": tf.constant(PADDING, tf.int64)}
-        return examples.padded_batch(batch_size, padding_values=tuple(padding), drop_remainder=True)
+        return examples.padded_batch(
+            batch_size, padding_values=tuple(padding), drop_remainder=drop_remainder
+        )
 
 
 def _cropped(targets: Boxes, crops: Crop | BatchCrops) -> Boxes:
     """Clips a batch's boxes to their crops, and drops those of which nothing is left."""
     image_size = tf.tile(tf.cast(crops.image_size, tf.float32), [2])
     corners = tf.tile(tf.reshape(tf.cast(crops.corner, tf.float32), [-1, 1, 2]), [1, 1, 2])
-    side = tf.cast(crops.side, tf.float32)
-    in_pixels = tf.clip_by_value(targets["boxes"] * image_size - corners, 0, side)
+    crop_size = tf.tile(tf.cast(crops.size, tf.float32), [2])
+    in_pixels = tf.minimum(tf.maximum(targets["boxes"] * image_size - corners, 0), crop_size)
     is_visible = tf.reduce_all(in_pixels[..., 2:] - in_pixels[..., :2] > _LEAST_OVERLAP, -1)
 
-    boxes = in_pixels / side
+    boxes = in_pixels / crop_size
     if crops.is_mirrored is not None:
         top, left, bottom, right = tf.unstack(boxes, 4, axis=-1)
         mirrored = tf.stack([top, 1 - right, bottom, 1 - left], -1)

@@ -1,4 +1,4 @@
-"""Where a training crop lies. It is drawn once for an example, apart from applying it, so that
+"""Where a crop lies. It is drawn once for an example, apart from applying it, so that
 whatever else has a place in the image can follow it.
 """
 
@@ -8,34 +8,36 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from pixelgate.training.inputs.sizes import Sides, Size, as_size
 from pixelgate.training.recipe import TINY_SIDE
 
 _TINY_PADDING = 2
 
 
 class Crop(NamedTuple):
-    """A square of one image, in that image's own pixels."""
+    """A rectangle of one image, in that image's own pixels."""
 
     corner: tf.Tensor  # Top and left.
-    side: tf.Tensor
+    size: tf.Tensor  # Height and width.
     is_mirrored: tf.Tensor | None  # None where no crop is mirrored, which spares the graph a test.
     image_size: tf.Tensor
-    output_side: int  # What the square is rescaled to.
+    output_size: Size  # What the rectangle is rescaled to.
 
     @property
     def box(self) -> tf.Tensor:
         """Top, left, height and width."""
-        return tf.concat([self.corner, [self.side, self.side]], 0)
+        return tf.concat([self.corner, self.size], 0)
 
-    def as_decoded(self, decoded_side: tf.Tensor) -> Crop:
-        """The square that `Decoder.window` really gave, as `decoded_side` pixels a side.
+    def as_decoded(self, decoded_size: tf.Tensor) -> Crop:
+        """The rectangle that `Decoder.window` really gave, as pixels of the `decoded_size`.
 
         At a half, a quarter or an eighth of its resolution, a JPEG is decoded in blocks of so many
-        pixels. The corner and the side are then rounded down to whole blocks.
+        pixels. The corner and the size are then rounded down to whole blocks.
         """
         blocks = tf.constant([1, 2, 4, 8])
-        block = tf.reduce_max(tf.where(blocks * decoded_side <= self.side, blocks, 1))
-        return self._replace(corner=self.corner // block * block, side=decoded_side * block)
+        fits = tf.reduce_all(blocks[:, None] * decoded_size <= self.size, 1)
+        block = tf.reduce_max(tf.where(fits, blocks, 1))
+        return self._replace(corner=self.corner // block * block, size=decoded_size * block)
 
     def mirror(self, pixels: tf.Tensor) -> tf.Tensor:
         """Mirrors the content of the box, an image or a mask, if that was drawn."""
@@ -45,34 +47,45 @@ class Crop(NamedTuple):
 
 
 def draw_crop(
-    size: tf.Tensor, key: tf.Tensor, crop_size: int, short_side: int | None, jitter: float,
-    flip: bool,
+    size: tf.Tensor, key: tf.Tensor, crop_size: Sides, short_side: int | None, jitter: float,
+    flip: bool, stretched: Size | None = None,
 ) -> Crop:  # fmt: skip
-    """The square that would have the side `crop_size` once the image had the `short_side`."""
+    """The part that would have the `crop_size` once the image was rescaled or `stretched`."""
+    output_size = as_size(crop_size)
     draws = tf.random.stateless_uniform([4], key)
     zoom_draw, corner_draws, mirror_draw = draws[0], draws[1:3], draws[3]
 
-    own_short_side = tf.cast(tf.reduce_min(size), tf.float32)
-    usual_side = crop_size * (own_short_side / short_side if short_side else 1.0)
+    sides = tf.cast(size, tf.float32)
+    if stretched:
+        shrink = sides / stretched
+    else:
+        shrink = tf.reduce_min(sides) / short_side if short_side else 1.0
     zoom = (1 + jitter) ** (2 * zoom_draw - 1)  # As often larger as smaller.
-    side = tf.cast(tf.clip_by_value(tf.round(usual_side * zoom), 1, own_short_side), tf.int32)
+    wanted = tf.constant(output_size, tf.float32) * shrink * zoom
+    fitting = wanted * tf.minimum(tf.reduce_min(sides / wanted), 1)  # It keeps its proportions.
+    part_size = tf.cast(tf.clip_by_value(tf.round(fitting), 1, sides), tf.int32)
 
-    last_corner = size - side
+    last_corner = size - part_size
     corner = tf.cast(corner_draws * tf.cast(last_corner + 1, tf.float32), tf.int32)
     is_mirrored = mirror_draw < 0.5 if flip else None
-    return Crop(tf.minimum(corner, last_corner), side, is_mirrored, size, crop_size)
+    return Crop(tf.minimum(corner, last_corner), part_size, is_mirrored, size, output_size)
+
+
+def centre_crop(size: tf.Tensor, crop_size: Size) -> Crop:
+    """Of an image that is at scale."""
+    return Crop((size - crop_size) // 2, tf.constant(crop_size), None, size, crop_size)
 
 
 class BatchCrops(NamedTuple):
-    """A square of each image of a batch. They have one size, and are not rescaled.
+    """A rectangle of each image of a batch. They have one size, and are not rescaled.
 
     Padding, cropping and mirroring are all a choice of indices, so two gathers do the three.
     """
 
     corner: tf.Tensor  # Each top and left, which may lie in the padding round the image.
-    side: int
+    size: Size
     is_mirrored: tf.Tensor | None
-    image_size: tuple[int, int]
+    image_size: Size
 
     @property
     def image_count(self) -> int:
@@ -93,20 +106,22 @@ class BatchCrops(NamedTuple):
 
     def _indices(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The rows and the columns of its image that make up each crop."""
-        rows, columns = tf.unstack(self.corner[..., None] + tf.range(self.side), axis=1)
+        rows = self.corner[:, :1] + tf.range(self.size[0])
+        columns = self.corner[:, 1:] + tf.range(self.size[1])
         if self.is_mirrored is not None:
             columns = tf.where(self.is_mirrored[:, None], columns[:, ::-1], columns)
         return rows, columns
 
 
 def draw_batch_crops(
-    count: int, height: int, width: int, key: tf.Tensor, crop_size: int, flip: bool
+    count: int, height: int, width: int, key: tf.Tensor, crop_size: Sides, flip: bool
 ) -> BatchCrops:
     """For `count` images of one size, which need no rescaling."""
     mirror_draws, top_draws, left_draws = tf.unstack(tf.random.stateless_uniform([3, count], key))
-    tops, lefts = _starts(top_draws, height, crop_size), _starts(left_draws, width, crop_size)
+    crop_height, crop_width = size = as_size(crop_size)
+    tops, lefts = _starts(top_draws, height, crop_height), _starts(left_draws, width, crop_width)
     is_mirrored = mirror_draws < 0.5 if flip else None
-    return BatchCrops(tf.stack([tops, lefts], 1), crop_size, is_mirrored, (height, width))
+    return BatchCrops(tf.stack([tops, lefts], 1), size, is_mirrored, (height, width))
 
 
 def padding_for(side: int, crop_size: int) -> int:

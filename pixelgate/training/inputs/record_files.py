@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -16,7 +18,9 @@ from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.tally import Tally
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.schemas.records import tfrecord
+from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.shares import ONLY_WORKER, Part, Worker
 
 Normalization = tuple[Sequence[float], Sequence[float]]  # Mean and standard deviation by channel.
 
@@ -26,9 +30,15 @@ _RECORD_OVERHEAD_BYTES = 400  # What TensorFlow spends on a buffered record, bey
 
 
 class RecordFiles:
-    """Some files, whose first records are checked at once, so that a wrong schema fails early."""
+    """Some files, whose first records are checked at once, so that a wrong schema fails early.
 
-    def __init__(self, records: files.Paths, schema: ImageSchema) -> None:
+    Its datasets hold only the share of one `worker`.
+    """
+
+    def __init__(
+        self, records: files.Paths, schema: ImageSchema, worker: Worker = ONLY_WORKER
+    ) -> None:
+        self._schema, self._worker = schema, worker
         self._inventory = Inventory(records)
         self._inventory.review().raise_if_incomplete()
         self.paths = self._inventory.paths
@@ -36,12 +46,30 @@ class RecordFiles:
             list(itertools.islice(tfrecord.read_records(self.paths[at]), _FIRST_RECORDS))
             for at in (0, -1)
         )
-        _require_fit(self.paths[0], first, schema)
+        self._first_features = _require_fit(self.paths[0], first, schema)
         # An eval split is ordered by size, so its first records alone would mislead.
         typical = max(sum(map(len, records)) // len(records) for records in (first, last))
         self._record_bytes = typical + _RECORD_OVERHEAD_BYTES
-        kinds = [tfrecord.compression_of(path) or "none" for path in self.paths]
-        self._compressions = ["" if kind == "none" else kind.upper() for kind in kinds]
+        kinds = {path: tfrecord.compression_of(path) or "none" for path in self.paths}
+        self._compressions = {
+            path: "" if kind == "none" else kind.upper() for path, kind in kinds.items()
+        }
+
+    @property
+    def first_short_side(self) -> int | None:
+        """The median of the first few images."""
+        sizes = list(filter(None, map(self._schema.image.size, self._first_features)))
+        return statistics.median_low(map(min, sizes)) if sizes else None
+
+    @property
+    def known_count(self) -> int | None:
+        """The records of the worker's share, where that is sure without reading them."""
+        counts = self._written_counts
+        return None if counts is None else len(self._worker.run_in(sum(counts.values())))
+
+    @functools.cached_property
+    def _written_counts(self) -> dict[str, int] | None:
+        return self._inventory.written_counts()
 
     def records_in(self, size: int) -> int:
         """About how many records fit in `size` bytes of memory."""
@@ -54,19 +82,41 @@ class RecordFiles:
         return sum(content.records for content in contents.values())
 
     def in_order(self) -> tf.data.Dataset:
-        return self._files().flat_map(_open)
+        return self.counted(self._parts().flat_map(self._opener()))
 
     def mixed(self, seed: int) -> tf.data.Dataset:
-        shuffled = self._files().shuffle(len(self.paths), seed)
-        return shuffled.interleave(_open, min(_OPEN_FILES, len(self.paths)))
+        parts = self._parts()
+        count = int(parts.cardinality())
+        return parts.shuffle(count, seed).interleave(self._opener(), min(_OPEN_FILES, count))
 
-    def _files(self) -> tf.data.Dataset:
-        return tf.data.Dataset.from_tensor_slices((self.paths, self._compressions))
+    def counted(self, records: tf.data.Dataset) -> tf.data.Dataset:
+        """Gives one pass over the share its cardinality, which tf.data carries on to batches."""
+        if (count := self.known_count) is None:
+            return records
+        return records.apply(tf.data.experimental.assert_cardinality(count))
 
+    def _parts(self) -> tf.data.Dataset:
+        if self._worker.among == 1:
+            parts = list(map(Part, self.paths))
+        elif self._written_counts is None:
+            parts = self._worker.parts_of_uncounted(self.paths)
+        else:
+            parts = self._worker.parts_of_counted(self._written_counts)
+        paths, *numbers = map(list, zip(*parts, strict=True))
+        compressions = [self._compressions[path] for path in paths]
+        numbers = [tf.constant(each, tf.int64) for each in numbers]
+        return tf.data.Dataset.from_tensor_slices((compressions, paths, *numbers))
 
-@without_autograph
-def _open(path: tf.Tensor, compression: tf.Tensor) -> tf.data.Dataset:
-    return tf.data.TFRecordDataset(path, compression)
+    def _opener(self) -> Callable[..., tf.data.Dataset]:
+        @without_autograph
+        def open_part(compression: tf.Tensor, *fields: tf.Tensor) -> tf.data.Dataset:
+            part = Part(*fields)
+            records = tf.data.TFRecordDataset(part.path, compression)
+            if self._worker.among == 1:  # Each further step would cost time for every record.
+                return records
+            return records.skip(part.start).take(part.length).shard(part.step, part.offset)
+
+        return open_part
 
 
 def normalize(images: tf.Tensor, normalization: Normalization | None) -> tf.Tensor:
@@ -76,15 +126,16 @@ def normalize(images: tf.Tensor, normalization: Normalization | None) -> tf.Tens
     return (images - mean) / deviation
 
 
-def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> None:
+def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> list[Features]:
+    """Gives the records' features."""
     checker, tally = RecordChecker(schema, decode=False), Tally()
     examined = list(map(checker.examine, records))
     for index, (_, breaches) in enumerate(examined):
         tally.add(breaches, path, index)
-    if not tally and (
-        whole_file := judge_reading(schema, [features for features, _ in examined]).breach
-    ):
+    all_features = [features for features, _ in examined]
+    if not tally and (whole_file := judge_reading(schema, all_features).breach):
         tally.add([whole_file], path, 0, len(records))
     if tally:
         findings = tally.findings(schema, len(records))
         raise DataError("The first records do not fit the schema.", findings)
+    return all_features

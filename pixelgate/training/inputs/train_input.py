@@ -16,6 +16,8 @@ from pixelgate.training.inputs.geometry import BatchCrops, Crop, draw_batch_crop
 from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import resize
+from pixelgate.training.inputs.shares import Worker
+from pixelgate.training.inputs.sizes import Sides, as_size, stretched_size, warn_of_small_crop
 
 Drawn = TypeVar("Drawn", Crop, BatchCrops)
 
@@ -28,7 +30,7 @@ def train_input_fn(
     records: Paths,
     schema: ImageSchema,
     batch_size: int,
-    crop_size: int,
+    crop_size: Sides,
     seed: int = 0,
     *,
     short_side: int | None = None,
@@ -38,20 +40,23 @@ def train_input_fn(
     epochs: int | None = None,
     meta: bool = False,
     epoch: int | None = None,
+    image_size: Sides | None = None,
+    input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
-    """Batches of `(float32 [batch, crop, crop, channels], targets)`.
+    """Batches of `(float32 [batch, height, width, channels], targets)`.
 
     Class ids are int64 `[batch]`, label lists float32 `[batch, classes]`, numbers float32 `[batch]`
-    and masks int32 `[batch, crop, crop]`. Boxes are a dict of `boxes` `[batch, n, 4]`, relative to
-    the crop, and `labels` `[batch, n]`, both padded with -1.
+    and masks int32 `[batch, height, width]`. Boxes are a dict of `boxes` `[batch, n, 4]`, relative
+    to the crop, and `labels` `[batch, n]`, both padded with -1.
 
     Args:
         records: TFRecord files, folders or globs.
         schema: What the records hold. Its nominal range is mapped to [0, 1].
         batch_size: The size of every batch.
-        crop_size: The side of every crop. A smaller image is scaled up to it.
+        crop_size: The side of every crop, or its height and width. A smaller image is scaled up.
         seed: Fixes the order, the crops and the flips.
-        short_side: Rescales each image to this short side before cropping.
+        short_side: Rescales each image to this short side before cropping. 0 keeps its own size,
+            as None does, but with no warning of a crop that shows only a small patch.
         scale_jitter: Varies that scale at random by up to this share, either way.
         flip: Mirrors half of the crops.
         normalization: Each channel's mean and standard deviation, applied last.
@@ -59,15 +64,29 @@ def train_input_fn(
         meta: Adds a third element, a dict of the kept columns by their names.
         epoch: For a loop that makes a dataset for each epoch. An image is then mirrored in every
             other epoch and not at random, which teaches a short run more.
+        image_size: Stretches each image to this height and width, in place of `short_side`.
+        input_context: Gives only the records of this input pipeline, which no other one gets.
     """
-    require(batch_size > 0 and crop_size > 0, "batch_size and crop_size must be 1 or more.")
-    source, decoder = RecordFiles(records, schema), Decoder(schema)
+    require(batch_size > 0, "batch_size must be 1 or more.")
+    crop_size, stretched = as_size(crop_size), stretched_size(image_size, short_side, crop_size)
+    worker = Worker.of(input_context)
+    source, decoder = RecordFiles(records, schema, worker), Decoder(schema)
     follower = follower_for(decoder)
+    require(
+        worker.among == 1 or source.known_count != 0,
+        f"There are fewer records than the {worker.among} input pipelines, so some have none.",
+    )
+    if short_side is None and not stretched:
+        warn_of_small_crop(crop_size, source.first_short_side, schema.task)
+    # The tf.data service may give each of its workers a part of a pass, so an endless dataset,
+    # which needs no count, does not assert one.
+    one_pass = source.mixed(seed) if epochs is None else source.counted(source.mixed(seed))
     # Shuffle while records are still small, and before repeating, so that epochs do not blur.
-    shuffled = source.mixed(seed).shuffle(source.records_in(_SHUFFLE_BYTES), seed).repeat(epochs)
+    shuffled = one_pass.shuffle(source.records_in(_SHUFFLE_BYTES), seed).repeat(epochs)
 
     def key(index: tf.Tensor) -> tf.Tensor:
-        return tf.stack([tf.constant(seed, tf.int64), index])
+        """No two workers draw the same crops."""
+        return tf.stack([tf.constant(seed, tf.int64), index * worker.among + worker.number])
 
     def in_turn(drawn: Drawn, serialized: tf.Tensor) -> Drawn:
         if epoch is None or not flip:
@@ -76,7 +95,7 @@ def train_input_fn(
         return drawn._replace(is_mirrored=turns == epoch % 2)
 
     def finish(crops: tf.Tensor, targets: Any, serialized: tf.Tensor) -> tuple[Any, ...]:
-        crops = tf.ensure_shape(crops, [*serialized.shape, crop_size, crop_size, schema.channels])
+        crops = tf.ensure_shape(crops, [*serialized.shape, *crop_size, schema.channels])
         pair = normalize(decoder.to_unit_range(crops), normalization), targets
         return (*pair, kept_columns(decoder, serialized)) if meta else pair
 
@@ -84,7 +103,7 @@ def train_input_fn(
     def crop_one(index: tf.Tensor, record: tf.Tensor) -> tuple[Any, ...]:
         parsed = decoder.parse(record)
         size = decoder.size(parsed)
-        drawn = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip)
+        drawn = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip, stretched)
         image, crop = cropped_image(decoder, parsed, in_turn(drawn, record))
         return finish(image, follower.in_crop(parsed, crop), record)
 
@@ -97,36 +116,39 @@ def train_input_fn(
         crops = in_turn(drawn, batch)
         return finish(crops.apply(images), follower.in_crops(parsed, crops), batch)
 
-    if needs_no_rescale(schema, crop_size, short_side, scale_jitter):
+    if not stretched and needs_no_rescale(schema, crop_size, short_side, scale_jitter):
         batches = (
             shuffled.batch(batch_size, drop_remainder=True).enumerate().map(crop_batch, _CALLS)
         )
     else:
-        batches = follower.batch(shuffled.enumerate().map(crop_one, _CALLS), batch_size)
-    options = tf.data.Options()
+        examples = shuffled.enumerate().map(crop_one, _CALLS)
+        batches = follower.batch(examples, batch_size, drop_remainder=True)
+    options = worker.options()
     options.threading.max_intra_op_parallelism = 1  # Whole images are already spread over cores.
     return batches.prefetch(1).with_options(options)
 
 
 def needs_no_rescale(
-    schema: ImageSchema, crop_size: int, short_side: int | None, jitter: float
+    schema: ImageSchema, crop_size: Sides, short_side: int | None, jitter: float
 ) -> bool:
     """Whether images are small, of one size and at scale, and so can be cropped by the batch."""
     height, width, _ = schema.shape
     if not height or not width or jitter or height * width > _BATCHED_UP_TO_PIXELS:
         return False
-    own_short_side = min(height, width)
-    return crop_size <= own_short_side and (not short_side or short_side == own_short_side)
+    crop_height, crop_width = as_size(crop_size)
+    crop_fits = crop_height <= height and crop_width <= width
+    return crop_fits and (not short_side or short_side == min(height, width))
 
 
 def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop) -> tuple[tf.Tensor, Crop]:
-    """Decodes and resizes only the crop's square. Also gives the crop that it really shows."""
-    crop_size = crop.output_side
-    part = decoder.window(parsed, crop.box, shrink=tf.cast(crop.side / crop_size, tf.float32))
+    """Decodes and resizes only the crop's part. Also gives the crop that it really shows."""
+    size = tf.constant(crop.output_size)
+    shrink = tf.cast(tf.reduce_min(crop.size / size), tf.float32)
+    part = decoder.window(parsed, crop.box, shrink)
+    part_size = tf.shape(part)[:2]
     # Up to twofold, bilinear sampling still sees every pixel, at a third of the cost.
-    needs_antialias = tf.shape(part)[0] > 2 * crop_size
-    size = tf.constant([crop_size, crop_size])
+    needs_antialias = tf.reduce_any(part_size > 2 * size)
     resized = tf.cond(
         needs_antialias, lambda: resize(part, size), lambda: resize(part, size, antialias=False)
     )
-    return crop.mirror(resized), crop.as_decoded(tf.shape(part)[0])
+    return crop.mirror(resized), crop.as_decoded(part_size)

@@ -1,0 +1,67 @@
+"""Evaluation batches for a model that takes only one size of image."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from pixelgate.core.processor import CORES
+from pixelgate.schemas.reading.decoder import Decoder, without_autograph
+from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.inputs.followers import follower_for
+from pixelgate.training.inputs.geometry import centre_crop
+from pixelgate.training.inputs.record_files import RecordFiles
+from pixelgate.training.inputs.scale import Scale, resize
+from pixelgate.training.inputs.sizes import Size
+
+
+def centres(
+    source: RecordFiles, schema: ImageSchema, batch_size: int, crop_size: Size, scale: Scale | Size
+) -> tf.data.Dataset:
+    """As `whole_images`, but of each image's centre, once it is scaled or stretched to a size."""
+    decoder = Decoder(schema)
+    follower = follower_for(decoder)
+    batch_size = _filled_batch_size(batch_size, source.known_count)
+
+    @without_autograph
+    def centre_of_one(record: tf.Tensor) -> tuple[tf.Tensor, Any, tf.Tensor]:
+        parsed = decoder.parse(record)
+        image = decoder.image(parsed)
+        crop = centre_crop(_scaled_size(tf.shape(image)[:2], scale, crop_size), crop_size)
+        pixels = tf.slice(resize(image, crop.image_size), [*tf.unstack(crop.corner), 0], shape)
+        return decoder.to_unit_range(pixels), follower.in_rescaled_crop(parsed, crop), record
+
+    @without_autograph
+    def whole_batch(batch: tf.Tensor) -> tuple[tf.Tensor, Any, tf.Tensor]:
+        parsed = decoder.parse(batch)
+        images = decoder.to_unit_range(decoder.images(parsed))
+        return images, follower.in_whole_images(parsed, crop_size), batch
+
+    shape = [*crop_size, schema.channels]
+    changes_nothing = schema.shape[:2] == crop_size and crop_size == tuple(
+        _scaled_size(tf.constant(crop_size), scale, crop_size).numpy()
+    )
+    if changes_nothing and decoder.decodes_batches:
+        return source.in_order().batch(batch_size).map(whole_batch, CORES)
+    examples = source.in_order().map(centre_of_one, CORES)
+    return follower.batch(examples, batch_size, drop_remainder=False)
+
+
+def _scaled_size(original: tf.Tensor, scale: Scale | Size, crop_size: Size) -> tf.Tensor:
+    """An image that would not fill the crop is scaled up until it does, as in training."""
+    if not isinstance(scale, Scale):
+        return tf.constant(scale)
+    sides, size = tf.cast(original, tf.float64), scale.size(original)
+    filling = tf.cast(tf.round(sides * tf.reduce_max(crop_size / sides)), tf.int32)
+    return tf.where(tf.reduce_all(size >= crop_size), size, filling)
+
+
+def _filled_batch_size(batch_size: int, count: int | None) -> int:
+    """Under a strategy, Keras fails unless the first batch divides evenly among the replicas.
+
+    Half of a batch that divides so is likely to as well, and a whole small split is not.
+    """
+    while count and batch_size > count and batch_size % 2 == 0:
+        batch_size //= 2
+    return batch_size
