@@ -16,14 +16,13 @@ from pixelgate import __version__
 from pixelgate.components.common import Artifacts, Parameters, schema_text, single
 from pixelgate.core.beam import new_pipeline
 from pixelgate.schemas.reading.decoder import Decoder
-from pixelgate.schemas.reading.guards import NoGuards
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.moments import mean_and_deviation, pixel_sums
 from pixelgate.training.inputs.record_files import Normalization
 
 
 def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, str]) -> dict[str, tf.Tensor]:
-    decoder = Decoder(ImageSchema.from_text(custom_config["schema"]), NoGuards())
+    decoder = Decoder(ImageSchema.from_text(custom_config["schema"]), guarded=False)
     sums = pixel_sums(decoder, decoder.adopt(inputs))
     sums = tf.ensure_shape(sums, [None, 3, decoder.schema.channels])
     mean, deviation = mean_and_deviation(tft.sum(sums, reduce_instance_dims=False))

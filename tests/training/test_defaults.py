@@ -12,25 +12,19 @@ import pytest
 
 from pixelgate import DataError
 from pixelgate.sources import convert
-from pixelgate.training import TrainOptions, default_inputs, train
+from pixelgate.training import TrainOptions, default_inputs
 from pixelgate.training.saved.model_card import ModelCard
-from tests.support import FIXTURES, ROOT, encode, make_folder, picture, read_dataset
+from tests.support import FIXTURES, encode, make_folder, picture, read_dataset
 from tests.training.drawn_shapes import write_shapes
 
-CHOICES = ("epochs", "steps_per_epoch", "batch_size", "crop_size", "short_side")
 
-
-def assert_as_trained(inputs, card):
-    for name in CHOICES:
+def test_the_choices_are_those_of_a_trained_model(shapes_dataset, shapes_model):
+    inputs = default_inputs(shapes_dataset, TrainOptions(epochs=8, short_side=27, crop_size=24))
+    card = ModelCard.load(shapes_model)
+    for name in ("epochs", "steps_per_epoch", "batch_size", "crop_size", "short_side"):
         assert getattr(inputs, name) == getattr(card.recipe, name), name
     np.testing.assert_allclose(inputs.normalization, (card.mean, card.deviation))
-
-
-def test_the_choices_are_those_of_a_trained_model(shapes_dataset, tmp_path):
-    options = TrainOptions(model_fn="tests.training.models:one_size", epochs=1)
-    inputs = default_inputs(shapes_dataset, options)
-    assert_as_trained(inputs, ModelCard.load(train(shapes_dataset, tmp_path, options)))
-    assert inputs.train.element_spec[0].shape == (inputs.batch_size, 12, 12, 3)
+    assert inputs.train.element_spec[0].shape == (inputs.batch_size, 24, 24, 3)
     labels = np.concatenate([labels for _, labels in inputs.eval])
     records = read_dataset(shapes_dataset, "eval")
     assert labels.tolist() == [record["image/class/label"] for record in records]
@@ -43,7 +37,8 @@ def test_photos_are_shrunk_and_normalised_with_no_warning(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         inputs = default_inputs(tmp_path / "data")
-        default_inputs(tmp_path / "data", TrainOptions(crop_size=16, short_side=0))
+        patches = TrainOptions(model_fn="tests.training.models:one_size", short_side=0)
+        assert default_inputs(tmp_path / "data", patches).crop_size == 12
     assert (inputs.crop_size, inputs.short_side, inputs.eval) == (64, 73, None)
     pixels = np.stack([record["pixels"] for record in read_dataset(tmp_path / "data")]) / 255
     moments = pixels.mean((0, 1, 2)), pixels.std((0, 1, 2))
@@ -54,9 +49,8 @@ def test_photos_are_shrunk_and_normalised_with_no_warning(tmp_path):
 @pytest.mark.slow
 def test_masks_get_the_choices_of_their_task(tmp_path):
     convert(write_shapes(tmp_path / "in", "segment", [(70, 93), (88, 71)]), tmp_path / "data")
-    options = TrainOptions(model_fn="tests.training.models:by_pixel", epochs=1)
-    inputs = default_inputs(tmp_path / "data", options)
-    assert_as_trained(inputs, ModelCard.load(train(tmp_path / "data", tmp_path / "run", options)))
+    inputs = default_inputs(tmp_path / "data")
+    assert (inputs.crop_size, inputs.short_side, inputs.batch_size) == (64, None, 8)
     assert inputs.eval.element_spec[1].shape.as_list() == [None, 64, 64]
 
 
@@ -69,7 +63,7 @@ def test_boxes_have_no_defaults():
 def test_model_fit_validates_on_two_devices(tmp_path):
     """Devices can be set only in a new process. No two images have one size."""
     program = textwrap.dedent("""
-        import json, sys, numpy as np, tensorflow as tf, keras, models
+        import json, sys, numpy as np, tensorflow as tf, keras
         (cpu,) = tf.config.list_physical_devices("CPU")
         halves = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(cpu, halves)
@@ -79,7 +73,8 @@ def test_model_fit_validates_on_two_devices(tmp_path):
         data, schema = sys.argv[1], ImageSchema.load(sys.argv[1])
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
             inputs = default_inputs(data, TrainOptions(batch_size=15, crop_size=16))
-            model = models.any_size(2, 3)
+            layers = [keras.layers.Conv2D(2, 3), keras.layers.GlobalMaxPooling2D()]
+            model = keras.Sequential([keras.Input((None, None, 3)), *layers])
             loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
             model.compile("adam", loss)
         crops = train_input_fn(f"{data}/Split-train", schema, 4, (12, 16), epochs=1)
@@ -104,9 +99,8 @@ def test_model_fit_validates_on_two_devices(tmp_path):
     }
     convert(make_folder(tmp_path / "in", images), tmp_path / "data")
     command = [sys.executable, "-c", program, tmp_path / "data"]
-    output = subprocess.check_output(command, cwd=ROOT / "tests" / "training")
-    batch_size, *results = json.loads(output)
+    batch_size, *results = json.loads(subprocess.check_output(command))
     assert batch_size == 16
-    assert [each["batches"] for each in results] == [[8, 1], [4, 4, 1]]
+    assert [each["batches"] for each in results] == [[4, 5], [4, 2, 3]]
     for distributed, plain in (each["losses"] for each in results):
         assert distributed == pytest.approx(plain, rel=1e-4)

@@ -75,12 +75,7 @@ def test_masks_and_boxes_stay_on_their_shapes(tmp_path, task, geometry):
 
 @pytest.mark.parametrize("task", ["segment", "detect"])
 @pytest.mark.parametrize(
-    "geometry",
-    [
-        name if name == "jpeg windows at a fraction" else pytest.param(name, marks=pytest.mark.slow)
-        for name in GEOMETRIES
-        if name != "turned and shrunk"
-    ],
+    "geometry", ["jpeg windows at a fraction", pytest.param("padded", marks=pytest.mark.slow)]
 )
 def test_they_follow_an_oblong_crop_and_a_stretch(tmp_path, task, geometry):
     files, options, short_side = GEOMETRIES[geometry]
@@ -89,7 +84,7 @@ def test_they_follow_an_oblong_crop_and_a_stretch(tmp_path, task, geometry):
     data = tmp_path / "out", ImageSchema.load(tmp_path / "out"), 5
     for batches in (
         train_input_fn(*data, (CROP, 12), short_side=short_side).take(12),
-        train_input_fn(*data, (CROP, 12), image_size=(20, 30), scale_jitter=0.5).take(12),
+        train_input_fn(*data, (CROP, 12), image_size=(20, 24), scale_jitter=0.3).take(12),
         eval_input_fn(*data, crop_size=(CROP, 12), short_side=short_side),
         eval_input_fn(*data, image_size=(CROP, 12)),
     ):

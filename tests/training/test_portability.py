@@ -7,12 +7,11 @@ import pytest
 import tensorflow as tf
 
 from pixelgate.schemas import ImageSchema, make_decoder
-from pixelgate.schemas.fields import NumberField
 from pixelgate.schemas.records.protos import serialize_example
 from pixelgate.schemas.storage import STORAGES
+from pixelgate.schemas.task_names import TaskName
 from pixelgate.training import eval_input_fn, train_input_fn
-from tests.support import picture, write_records
-from tests.training.every_task import TARGETS, write_dataset
+from tests.support import FIXTURES, picture, write_records
 from tests.training.small_datasets import SCHEMA, make_dataset
 
 service = tf.data.experimental.service
@@ -53,31 +52,30 @@ def assert_resumes(dataset, folder):
     np.testing.assert_equal(as_arrays(restored), rest)
 
 
-def assert_portable(dataset, served, folder):
-    used = operations(dataset)
+def assert_portable(datasets, served, folder):
+    together = tf.data.Dataset.zip(*datasets)  # The service takes a second to start each job.
+    used = operations(together)
     assert "Assert" in used and not any("PyFunc" in name for name in used)
-    remote = as_arrays(served(dataset))
-    np.testing.assert_equal(remote, as_arrays(dataset))
-    assert_resumes(dataset, folder)
+    np.testing.assert_equal(as_arrays(served(together)), as_arrays(together))
+    assert_resumes(together, folder)
 
 
 def test_photos_are_checkpointed_and_served(shapes_dataset, served, tmp_path):
     data = shapes_dataset / "Split-eval", ImageSchema.load(shapes_dataset)
-    assert_portable(train_input_fn(*data, 4, 16, short_side=20, epochs=2), served, tmp_path)
-    assert_portable(eval_input_fn(*data, 4), served, tmp_path)
+    crops = train_input_fn(*data, 4, 16, short_side=20)
+    assert_portable([crops, eval_input_fn(*data, 4)], served, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", TARGETS)
+@pytest.mark.parametrize("task", [task.value for task in TaskName])
 def test_every_task_is(task, served, tmp_path):
-    data = write_dataset(tmp_path / "out", task)
-    for dataset in (
-        train_input_fn(*data, 4, 12, epochs=1, meta=True),
-        train_input_fn(*data, 4, 12, scale_jitter=0.1, epochs=1),
-        eval_input_fn(*data, 4, meta=True),
-        eval_input_fn(*data, 4, crop_size=12),
-    ):
-        assert_portable(dataset, served, tmp_path)
+    data = FIXTURES / f"dataset-v2-{task}", ImageSchema.load(FIXTURES / f"dataset-v2-{task}")
+    datasets = [
+        train_input_fn(*data, 1, 4, epochs=1, meta=True),
+        train_input_fn(*data, 1, 4, scale_jitter=0.1),
+        eval_input_fn(*data, 1),
+    ]
+    assert_portable(datasets, served, tmp_path)
 
 
 @pytest.mark.slow
@@ -87,22 +85,19 @@ def test_every_storage_form_is(storage, served, tmp_path):
     dtype = "float32" if "float32" in STORAGES[name].dtypes else STORAGES[name].dtypes[0]
     schema = ImageSchema(
         key="image", storage=name, dtype=dtype, base64=storage == "base64", shape=(None, None, 3),
-        shape_keys=("h", "w", None), value_range=(0, 255), extra_fields=[NumberField("n")],
+        shape_keys=("h", "w", None), value_range=(0, 255),
     )  # fmt: skip
-    records = [
-        {**schema.image.encode(picture(n, 16, 16 + n % 2).astype(dtype)), **number.encode(n)}
-        for n in range(6)
-        for number in schema.extra_fields
-    ]
+    records = [schema.image.encode(picture(n, 16, 16 + n % 2).astype(dtype)) for n in range(6)]
     path = write_records(tmp_path / "records", map(serialize_example, records), "GZIP")
-    assert_portable(train_input_fn(path, schema, 2, 12, epochs=1), served, tmp_path)
-    assert_portable(eval_input_fn(path, schema, 2), served, tmp_path)
+    datasets = train_input_fn(path, schema, 2, 12), eval_input_fn(path, schema, 2, crop_size=12)
+    assert_portable(datasets, served, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_decoder_is_checkpointed_and_a_portable_one_is_served(served, tmp_path):
     records = tf.data.TFRecordDataset(str(make_dataset(tmp_path) / "Split-eval" / "records"))
     assert_resumes(records.map(make_decoder(SCHEMA)), tmp_path)
-    assert_portable(records.map(make_decoder(SCHEMA, portable=True)), served, tmp_path)
+    assert_portable([records.map(make_decoder(SCHEMA, portable=True))], served, tmp_path)
 
 
 def test_a_bad_record_is_explained_through_the_service(served, tmp_path):

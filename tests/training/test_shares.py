@@ -16,6 +16,7 @@ from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.datasets.shard_list import ShardContent, save_shard_list
 from pixelgate.training import eval_input_fn, train_input_fn
+from pixelgate.training.inputs.last_batches import with_even_ending
 from tests.support import FIXTURES, picture, read_dataset, write_records
 
 COUNTS = (9, 1, 3)
@@ -95,6 +96,17 @@ def test_every_record_goes_to_exactly_one_worker(tmp_path, is_ours, workers):
     assert max(map(len, scored)) - min(map(len, scored)) <= (1 if is_ours else len(COUNTS))
 
 
+@pytest.mark.parametrize(
+    ("count", "sizes"),
+    [(3, [3]), (7, [4, 3]), (8, [8]), (9, [4, 5]), (12, [8, 4]), (19, [8, 4, 7])],
+)
+def test_the_last_batches_can_be_shared_by_devices(count, sizes):
+    batches = with_even_ending(tf.data.Dataset.range(count), count, 8, lambda each: each.batch(8))
+    found = [batch.tolist() for batch in batches.as_numpy_iterator()]
+    assert (list(map(len, found)), len(batches)) == (sizes, len(sizes))
+    assert [number for batch in found for number in batch] == list(range(count))
+
+
 def test_a_worker_with_no_record_scores_nothing_and_cannot_train(tmp_path):
     one_record, first = write_shards(tmp_path, is_ours=True)[1], tf.distribute.InputContext(2, 0)
     assert labels_in(eval_input_fn(one_record, SCHEMA, 4, input_context=first)) == []
@@ -125,7 +137,7 @@ WORKER = """
         ),
     }
     seen = {
-        way: [n for _, labels in batches for n in labels.numpy().tolist()]
+        way: [int(n) for _, y in batches for n in strategy.experimental_local_results(y)[0]]
         for way, batches in ways.items()
     }
     print(json.dumps(seen))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from pixelgate.core.errors import DataError
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.fields import Field, MaskField
-from pixelgate.schemas.reading.guards import AskingGuards, Guards
+from pixelgate.schemas.reading.guards import AskingGuards, Guards, NoGuards
 from pixelgate.schemas.records.graph import Graph, entry_pattern, other_kind_pattern
 from pixelgate.schemas.schema import ImageSchema
 
@@ -61,14 +61,16 @@ def make_decoder(
 class Decoder:
     """The steps of decoding, for input pipelines that arrange them for speed."""
 
-    def __init__(self, schema: ImageSchema, guards: Guards | None = None) -> None:
+    def __init__(
+        self, schema: ImageSchema, guarded: bool = True, guards: Guards | None = None
+    ) -> None:
         if not schema.shape_is_known:
             raise DataError(
                 f"The schema gives no shape for {schema.key!r}, and names no features that do; "
                 'set its tag "pixelgate.shape=H,W,C".'
             )
         self.schema = schema
-        self._guards = guards or Guards()
+        self._guards = (guards or Guards()) if guarded else NoGuards()
         self.decodes_batches = schema.image.is_flat_and_fixed
 
     def parse(self, records: tf.Tensor, *more: Field) -> Parsed:

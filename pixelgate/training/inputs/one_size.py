@@ -11,6 +11,7 @@ from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.geometry import centre_crop
+from pixelgate.training.inputs.last_batches import Batcher, has_several_devices, with_even_ending
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.inputs.scale import Scale, resize
 from pixelgate.training.inputs.sizes import Size
@@ -22,7 +23,7 @@ def centres(
     """As `whole_images`, but of each image's centre, once it is scaled or stretched to a size."""
     decoder = Decoder(schema)
     follower = follower_for(decoder)
-    batch_size = _filled_batch_size(batch_size, source.known_count)
+    shape = [*crop_size, schema.channels]
 
     @without_autograph
     def centre_of_one(record: tf.Tensor) -> tuple[tf.Tensor, Any, tf.Tensor]:
@@ -38,14 +39,22 @@ def centres(
         images = decoder.to_unit_range(decoder.images(parsed))
         return images, follower.in_whole_images(parsed, crop_size), batch
 
-    shape = [*crop_size, schema.channels]
+    def in_batches(examples: tf.data.Dataset, batched: Batcher) -> tf.data.Dataset:
+        if source.is_divided or not has_several_devices():
+            return batched(examples)
+        count = source.known_count or source.count()
+        return with_even_ending(examples, count, batch_size, batched)
+
     changes_nothing = schema.shape[:2] == crop_size and crop_size == tuple(
         _scaled_size(tf.constant(crop_size), scale, crop_size).numpy()
     )
     if changes_nothing and decoder.decodes_batches:
-        return source.in_order().batch(batch_size).map(whole_batch, CORES)
-    examples = source.in_order().map(centre_of_one, CORES)
-    return follower.batch(examples, batch_size, drop_remainder=False)
+        records = in_batches(source.in_order(), lambda each: each.batch(batch_size))
+        return records.map(whole_batch, CORES)
+    return in_batches(
+        source.in_order().map(centre_of_one, CORES),
+        lambda each: follower.batch(each, batch_size, drop_remainder=False),
+    )
 
 
 def _scaled_size(original: tf.Tensor, scale: Scale | Size, crop_size: Size) -> tf.Tensor:
@@ -55,13 +64,3 @@ def _scaled_size(original: tf.Tensor, scale: Scale | Size, crop_size: Size) -> t
     sides, size = tf.cast(original, tf.float64), scale.size(original)
     filling = tf.cast(tf.round(sides * tf.reduce_max(crop_size / sides)), tf.int32)
     return tf.where(tf.reduce_all(size >= crop_size), size, filling)
-
-
-def _filled_batch_size(batch_size: int, count: int | None) -> int:
-    """Under a strategy, Keras fails unless the first batch divides evenly among the replicas.
-
-    Half of a batch that divides so is likely to as well, and a whole small split is not.
-    """
-    while count and batch_size > count and batch_size % 2 == 0:
-        batch_size //= 2
-    return batch_size

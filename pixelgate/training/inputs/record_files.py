@@ -56,6 +56,10 @@ class RecordFiles:
         }
 
     @property
+    def is_divided(self) -> bool:
+        return self._worker.among > 1
+
+    @property
     def first_short_side(self) -> int | None:
         """The median of the first few images."""
         sizes = list(filter(None, map(self._schema.image.size, self._first_features)))
@@ -96,7 +100,7 @@ class RecordFiles:
         return records.apply(tf.data.experimental.assert_cardinality(count))
 
     def _parts(self) -> tf.data.Dataset:
-        if self._worker.among == 1:
+        if not self.is_divided:
             parts = list(map(Part, self.paths))
         elif self._written_counts is None:
             parts = self._worker.parts_of_uncounted(self.paths)
@@ -112,7 +116,7 @@ class RecordFiles:
         def open_part(compression: tf.Tensor, *fields: tf.Tensor) -> tf.data.Dataset:
             part = Part(*fields)
             records = tf.data.TFRecordDataset(part.path, compression)
-            if self._worker.among == 1:  # Each further step would cost time for every record.
+            if not self.is_divided:  # Each further step would cost time for every record.
                 return records
             return records.skip(part.start).take(part.length).shard(part.step, part.offset)
 

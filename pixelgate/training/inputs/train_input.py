@@ -73,7 +73,7 @@ def train_input_fn(
     source, decoder = RecordFiles(records, schema, worker), Decoder(schema)
     follower = follower_for(decoder)
     require(
-        worker.among == 1 or source.known_count != 0,
+        not source.is_divided or source.known_count != 0,
         f"There are fewer records than the {worker.among} input pipelines, so some have none.",
     )
     if short_side is None and not stretched:
