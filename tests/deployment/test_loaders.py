@@ -1,12 +1,16 @@
-"""`open_dataset` under PyTorch and Grain, in an environment of their own."""
+"""`open_dataset` under PyTorch, Grain and JAX, in an environment of their own."""
 
 import hashlib
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from pixelgate.sources import convert
 from tests.support import FIXTURES, ROOT, UV, make_cifar, read_dataset
@@ -42,11 +46,11 @@ if __name__ == "__main__":
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    """Has pixelgate, PyTorch and Grain, and no TensorFlow or Beam."""
+    """Has pixelgate, PyTorch, Grain and JAX, and no TensorFlow or Beam."""
     venv = tmp_path_factory.mktemp("loaders")
     for command in [
         ["venv", "--python", sys.executable, venv],
-        ["pip", "install", "--python", venv, ROOT, "torch", "grain"],
+        ["pip", "install", "--python", venv, ROOT, "torch", "grain", "jax"],
         ["pip", "uninstall", "--python", venv, "tensorflow", "keras", "apache-beam"],
     ]:
         subprocess.run([UV, "--quiet", *command], check=True)
@@ -71,3 +75,20 @@ def test_workers_give_every_example_once(python, tmp_path, loader):
             ]
             for record in read_dataset(dataset, "train")
         )
+
+
+def test_the_guide_trains_in_pytorch_and_in_jax(python, tmp_path, monkeypatch):
+    """The manual's own runner would need TensorFlow, and run the code in this environment."""
+    blocks = MarkdownIt().parse((ROOT / "docs" / "guides" / "pytorch-jax.md").read_text())
+    code = {
+        kind: "\n".join(block.content for block in blocks if block.info == kind)
+        for kind in ("sh", "python")
+    }
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["bash", "-ec", code["sh"]], check=True)
+    printed = subprocess.check_output([python, "-c", code["python"]], text=True)
+    accuracies = dict(re.findall(r"(\w+) accuracy: ([\d.]+)", printed))
+    assert accuracies.keys() == {"PyTorch", "JAX"}
+    assert min(map(float, accuracies.values())) > 0.5, printed  # There are four classes.

@@ -1,5 +1,6 @@
 """The input functions hold no Python, so they can be checkpointed and run by another process."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -17,17 +18,23 @@ from tests.training.small_datasets import SCHEMA, make_dataset
 service = tf.data.experimental.service
 
 
-@pytest.fixture(scope="module")
-def served():
-    """Sends a dataset through a tf.data service on this machine."""
+@contextlib.contextmanager
+def running_service(workers):
+    """Gives the address of a tf.data service on this machine."""
     dispatcher = service.DispatchServer()
     config = service.WorkerConfig(dispatcher.target.split("://")[1], heartbeat_interval_ms=100)
-    worker = service.WorkerServer(config)
-    yield lambda dataset: dataset.apply(
-        service.distribute(service.ShardingPolicy.OFF, dispatcher.target)
-    )
-    for server in (worker, dispatcher):
-        server.stop()
+    servers = [service.WorkerServer(config) for _ in range(workers)]
+    try:
+        yield dispatcher.target
+    finally:
+        for server in (*servers, dispatcher):
+            server.stop()
+
+
+@pytest.fixture(scope="module")
+def served():
+    with running_service(workers=1) as target:
+        yield lambda dataset: dataset.apply(service.distribute(service.ShardingPolicy.OFF, target))
 
 
 def operations(dataset):
@@ -105,3 +112,13 @@ def test_a_bad_record_is_explained_through_the_service(served, tmp_path):
     words = "label-out-of-range: .* is 7, but the 2 classes have the ids 0 to 1.* Fix: "
     with pytest.raises(tf.errors.InvalidArgumentError, match=words):
         list(served(eval_input_fn(records, SCHEMA, 4)))
+
+
+@pytest.mark.slow
+def test_two_workers_divide_endless_crops_and_refuse_to_divide_a_counted_pass(shapes_dataset):
+    data = shapes_dataset, ImageSchema.load(shapes_dataset)
+    with running_service(workers=2) as target:
+        divided = service.distribute(service.ShardingPolicy.DYNAMIC, target)
+        assert len(list(train_input_fn(*data, 8, 16, short_side=16).apply(divided).take(50))) == 50
+        with pytest.raises(tf.errors.FailedPreconditionError, match="expected to contain 160"):
+            list(eval_input_fn(*data, 1).apply(divided))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -27,15 +28,12 @@ class Guards:
         """A `Guard`, once it has the serialized records and the field that is being decoded."""
 
         def complaint() -> tf.Tensor:
-            text = _worded(fault)
-            if found is not None:
-                before, _, after = text.partition(FOUND)
-                text = tf.strings.join([before, _first_failure(found, passed), after])
-            # A missing feature is parsed to a default, of which the test's words would mislead.
-            for key in sorted(field.parse_spec().keys() & set(field.required_keys)):
-                has_key = tf.reduce_all(tf.strings.regex_full_match(records, entry_pattern(key)))
-                text = tf.where(has_key, text, _worded(lacks(key)))
-            return tf.strings.join([text, _HOW_TO_FIND])
+            shown = tf.fill(tf.shape(passed), "") if found is None else found
+            if shown.dtype != tf.string:
+                shown = tf.strings.as_string(shown)
+            before, _, after = _worded(fault).partition(FOUND)
+            keys = frozenset(field.parse_spec()).intersection(field.required_keys)
+            return _complainer(keys)(records, passed, shown, tf.constant([before, after]))
 
         return _checked(passed, value, complaint)
 
@@ -99,7 +97,22 @@ def _worded(breach: Breach) -> str:
     return f"{breach.code}: {message} Fix: {fix}".replace("×", "x")  # Assert escapes all but ASCII.
 
 
-def _first_failure(found: tf.Tensor, passed: tf.Tensor) -> tf.Tensor:
-    first = tf.argmin(tf.cast(tf.reshape(passed, [-1]), tf.int32))
-    value = tf.gather(tf.reshape(found, [-1]), first)
-    return value if value.dtype == tf.string else tf.strings.as_string(value)
+@functools.cache
+def _complainer(required_keys: frozenset[str]) -> Callable[..., tf.Tensor]:
+    """One function that is never inlined, as even a branch that is not taken costs by its size."""
+
+    def complaint(
+        records: tf.Tensor, passed: tf.Tensor, found: tf.Tensor, around_found: tf.Tensor
+    ) -> tf.Tensor:
+        first_failure = tf.argmin(tf.cast(tf.reshape(passed, [-1]), tf.int32))
+        text = around_found[0] + tf.reshape(found, [-1])[first_failure] + around_found[1]
+        # A missing feature is parsed to a default, of which the test's words would mislead.
+        for key in sorted(required_keys):
+            has_key = tf.reduce_all(tf.strings.regex_full_match(records, entry_pattern(key)))
+            text = tf.where(has_key, text, _worded(lacks(key)))
+        return tf.reshape(text + _HOW_TO_FIND, [])
+
+    signature = [tf.TensorSpec(None, kind) for kind in (tf.string, tf.bool, tf.string, tf.string)]
+    return tf.function(
+        complaint, signature, autograph=False, experimental_attributes={"_noinline": True}
+    )
