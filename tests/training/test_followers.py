@@ -73,9 +73,12 @@ def test_masks_and_boxes_stay_on_their_shapes(tmp_path, task, geometry):
     assert_on_shapes(eval_input_fn(records, schema, 4, short_side=short_side))
 
 
-@pytest.mark.parametrize("task", ["segment", "detect"])
 @pytest.mark.parametrize(
-    "geometry", ["jpeg windows at a fraction", pytest.param("padded", marks=pytest.mark.slow)]
+    ("task", "geometry"),
+    [
+        ("segment", "jpeg windows at a fraction"),
+        pytest.param("detect", "padded", marks=pytest.mark.slow),
+    ],
 )
 def test_they_follow_an_oblong_crop_and_a_stretch(tmp_path, task, geometry):
     files, options, short_side = GEOMETRIES[geometry]

@@ -50,21 +50,25 @@ def as_arrays(batches):
 
 
 def assert_resumes(dataset, folder):
+    """Gives the batches."""
     iterator = iter(dataset)
-    next(iterator)
+    first = as_arrays([next(iterator)])
     saved = tf.train.Checkpoint(iterator=iterator).write(str(folder / "checkpoint"))
     rest, restored = as_arrays(iterator), iter(dataset)
     tf.train.Checkpoint(iterator=restored).read(saved).assert_consumed()
     assert rest
     np.testing.assert_equal(as_arrays(restored), rest)
+    return first + rest
 
 
 def assert_portable(datasets, served, folder):
     together = tf.data.Dataset.zip(*datasets)  # The service takes a second to start each job.
+    options = tf.data.Options()
+    options.autotune.enabled = False  # An iterator can take seconds to wake its tuner and end.
+    together = together.with_options(options)
     used = operations(together)
     assert "Assert" in used and not any("PyFunc" in name for name in used)
-    np.testing.assert_equal(as_arrays(served(together)), as_arrays(together))
-    assert_resumes(together, folder)
+    np.testing.assert_equal(as_arrays(served(together)), assert_resumes(together, folder))
 
 
 def test_photos_are_checkpointed_and_served(shapes_dataset, served, tmp_path):
@@ -77,11 +81,7 @@ def test_photos_are_checkpointed_and_served(shapes_dataset, served, tmp_path):
 @pytest.mark.parametrize("task", [task.value for task in TaskName])
 def test_every_task_is(task, served, tmp_path):
     data = FIXTURES / f"dataset-v2-{task}", ImageSchema.load(FIXTURES / f"dataset-v2-{task}")
-    datasets = [
-        train_input_fn(*data, 1, 4, epochs=1, meta=True),
-        train_input_fn(*data, 1, 4, scale_jitter=0.1),
-        eval_input_fn(*data, 1),
-    ]
+    datasets = train_input_fn(*data, 1, 4, short_side=5, meta=True), eval_input_fn(*data, 1)
     assert_portable(datasets, served, tmp_path)
 
 

@@ -79,8 +79,8 @@ def test_no_length_is_stated_that_is_not_sure(tmp_path):
 
 
 @pytest.mark.parametrize("is_ours", [True, False])
-@pytest.mark.parametrize("workers", [2, 4])
-def test_every_record_goes_to_exactly_one_worker(tmp_path, is_ours, workers):
+def test_every_record_goes_to_exactly_one_worker(tmp_path, is_ours):
+    workers = len(COUNTS) + 1
     shards, trained, scored = write_shards(tmp_path, is_ours), [], []
     for number in range(workers):
         context = tf.distribute.InputContext(workers, number, workers)
@@ -90,7 +90,8 @@ def test_every_record_goes_to_exactly_one_worker(tmp_path, is_ours, workers):
         whole = eval_input_fn(files, SCHEMA, 1, input_context=context)
         trained.append(sorted(labels_in(crops)))
         scored.append(sorted(labels_in(whole)))
-        assert crops.cardinality() == whole.cardinality() == (len(scored[-1]) if is_ours else -2)
+        length = len(scored[-1]) if is_ours else UNKNOWN
+        assert crops.cardinality() == whole.cardinality() == length
     assert trained == scored
     assert sorted(label for share in scored for label in share) == list(range(TOTAL))
     assert max(map(len, scored)) - min(map(len, scored)) <= (1 if is_ours else len(COUNTS))

@@ -104,7 +104,7 @@ def test_a_crop_that_is_meant_is_not_warned_of(tmp_path):
     )
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        train_input_fn(*tiny, 2, 24)
+        train_input_fn(*tiny, 2, 8)
         train_input_fn(*masks, 2, 32)
         train_input_fn(*photos, 2, 96)
         train_input_fn(*photos, 2, 32, short_side=0)

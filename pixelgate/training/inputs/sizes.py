@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from pixelgate.core.errors import require
 from pixelgate.schemas.task_names import TaskName
+from pixelgate.training.recipe import TINY_SIDE
 
 Size = tuple[int, int]  # Height and width.
 Sides = int | Sequence[int]  # The side of a square, or a height and a width.
@@ -22,7 +22,7 @@ _FOLLOW_THE_CROP = (TaskName.SEGMENT, TaskName.DETECT)
 def as_size(sides: Any, name: str = "crop_size") -> Size:
     pair = list(sides) if np.iterable(sides) else [sides, sides]
     require(
-        len(pair) == 2 and all(isinstance(side, numbers.Integral) and side > 0 for side in pair),
+        len(pair) == 2 and all(isinstance(side, int | np.integer) and side > 0 for side in pair),
         f"{name} must be a whole number of 1 or more, or two of them as (height, width), "
         f"not {sides!r}.",
     )
@@ -53,7 +53,7 @@ def warn_of_small_crop(crop_size: Size, own_short_side: int | None, task: TaskNa
     Masks and boxes stay true of any part of an image, and a class or a number does not.
     """
     height, width = crop_size
-    if not own_short_side or task in _FOLLOW_THE_CROP:
+    if own_short_side is None or own_short_side <= TINY_SIDE or task in _FOLLOW_THE_CROP:
         return
     if height * width < _LEAST_SHOWN_SHARE * own_short_side**2:
         warnings.warn(
