@@ -59,7 +59,10 @@ def make_decoder(
 
 
 class Decoder:
-    """The steps of decoding, for input pipelines that arrange them for speed."""
+    """The steps of decoding, for input pipelines that arrange them for speed.
+
+    Unless it is given other `guards`, its graph holds nothing but TensorFlow's operations.
+    """
 
     def __init__(
         self, schema: ImageSchema, guarded: bool = True, guards: Guards | None = None
