@@ -37,7 +37,7 @@ def request_schema(schema: ImageSchema) -> ImageSchema:
 
 
 def decode_example(record: tf.Tensor, schema: ImageSchema, scale: Scale) -> tf.Tensor:
-    decoder = Decoder(request_schema(schema), guarded=False)
+    decoder = Decoder(request_schema(schema))
     return decoder.to_unit_range(scale.apply(decoder.image(decoder.parse(record))))
 
 
