@@ -21,7 +21,7 @@ class Epoch:
         """Under the names that the card and the logs give them, such as `train_top1`."""
         return {
             "loss": self.loss,
-            "eval_loss": self.eval_loss,
+            **({} if self.eval_loss is None else {"eval_loss": self.eval_loss}),
             f"train_{self.metric}": self.on_train,
             f"eval_{self.metric}": self.on_eval,
         }
