@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 # Google's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint benchmark benchmark-audit test-models test-weeks test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark benchmark-audit test-models test-weeks test-manual test-prism test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -22,7 +22,10 @@ test-models: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/training
 
 test-weeks: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 -m slow tests/pipeline/test_weeks.py tests/components
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/pipeline/test_weeks.py tests/components
+
+test-manual: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 -m slow tests/manual
 
 test-audit: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/audit
@@ -30,7 +33,7 @@ test-audit: $(INSTALLED)
 test-kubeflow: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/pipeline/test_kubeflow.py
 
-test-backbones test-dask test-install test-loaders test-planning test-shipping: test-%: $(INSTALLED)
+test-backbones test-dask test-install test-loaders test-planning test-prism test-shipping: test-%: $(INSTALLED)
 	$(BIN)/pytest -m slow tests/deployment/test_$*.py
 
 test-memory: $(INSTALLED)
@@ -43,12 +46,17 @@ test-s3: $(INSTALLED)
 # VENV is an empty environment of Python 3.11 that runs on glibc 2.39 or later.
 test-second-stack: $(INSTALLED)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/bin/python \
-		--python-platform x86_64-manylinux_2_39 --editable '.[tfx]' ipython nbformat pytest
-	$(VENV)/bin/python -m pytest tests/components tests/pipeline tests/schemas/test_schema.py \
-		tests/training/test_evaluation.py
+		--python-platform x86_64-manylinux_2_39 --editable '.[tfx,heic,onnx,pretrained,s3]' \
+		beautifulsoup4 ipython nbformat pypng pytest pytest-xdist scikit-learn
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile tests/components tests/pipeline \
+		tests/schemas/test_schema.py tests/training/test_evaluation.py tests/training/test_requests.py
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile -m slow \
+		tests/components/test_stock_after_trainer.py tests/training/test_export.py
 
 benchmark: $(INSTALLED)
-	$(BIN)/python -m benchmarks $(CIFAR) $(FLOWERS)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python scratch/loaders
+	$(BIN)/uv pip install --quiet --python scratch/loaders/bin/python torchvision grain
+	$(BIN)/python -m benchmarks $(CIFAR) $(DATA) --peers scratch/loaders/bin/python $(FLAGS)
 
 benchmark-audit: $(INSTALLED)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python scratch/peers

@@ -18,7 +18,6 @@ from benchmarks.measure import Measurement, measure
 
 STEADY_SECONDS = 5
 _ROOT = Path(__file__).parent.parent.resolve()
-_WITH_OWN_PYTHON = ("pytorch:", "grain_loader:")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Bench:
     def _measure(self, function: str, source: str, folder: Path, seconds: float) -> Measurement:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        python = self.peers_python if function.startswith(_WITH_OWN_PYTHON) else sys.executable
+        python = self.peers_python if Contender(function).is_loader else sys.executable
         arguments = [function, source, str(folder), str(seconds)]
         environment = {
             **os.environ,

@@ -15,6 +15,11 @@ class Contender(NamedTuple):
     prepared_by: str | None = None  # It reads what this function makes of the source.
     check: checks.Check | None = None  # In place of the job's.
 
+    @property
+    def is_loader(self) -> bool:
+        """PyTorch and Grain have a Python of their own, and workers whose CPU time goes unseen."""
+        return self.function.startswith(("pytorch:", "grain_loader:"))
+
 
 class Job(NamedTuple):
     name: str

@@ -14,13 +14,14 @@ Runs = Mapping[tuple[str, str], Sequence[Measurement]]  # By job and contender.
 def print_comparisons(jobs: Sequence[Job], runs: Runs) -> None:
     _heading("job", "contender", "whole process, s", "CPU s", "steady, images a second", "peak MB")
     for job in jobs:
-        for number, name in enumerate(job.contenders):
+        for number, (name, contender) in enumerate(job.contenders.items()):
             own = runs[job.name, name]
             _row(
                 job.name * (number == 0),
                 name,
                 _spread([each.whole_seconds for each in own], ".1f"),
-                f"{statistics.median(each.cpu_seconds for each in own):.1f}",
+                f"{statistics.median(each.cpu_seconds for each in own):.1f}"
+                * (not contender.is_loader),
                 _spread(rates(job, own), ",.0f"),
                 f"{max(each.megabytes for each in own):,.0f}",
             )

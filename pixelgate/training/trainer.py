@@ -149,7 +149,8 @@ def _introduce(
             "matter, keep their own size with --short-side 0."
         )
     are_photos = facts.short_side > TINY_SIDE and facts.channels == 3
-    if are_photos and not (options.pretrained or options.model_fn or options.network):
+    is_chosen = options.pretrained or options.model_fn or options.network or options.init_weights
+    if are_photos and not is_chosen:
         better = "timm/resnet18.a1_in1k" if task.habits.per_pixel else "facebook/dinov2-small"
         progress.say(
             f"  This network starts from nothing. On photos, --pretrained {better} is usually far "

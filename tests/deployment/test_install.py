@@ -12,6 +12,7 @@ from tests.support import ROOT, UV
 
 pytestmark = pytest.mark.slow
 GIT_URL = f"git+{ROOT.as_uri()}"
+EXTRAS = "gpu,heic,onnx,pretrained,s3"  # All but TFX.
 
 
 def find_python(version):
@@ -33,20 +34,30 @@ def run_in(venv, *arguments, code=0):
     return json.loads(ran.stdout)
 
 
+def use_the_extras(venv, model):
+    for each in ("keras", "tflite", "onnx"):
+        assert Path(
+            venv.parent, run_in(venv, "export", model, "files", f"--format={each}")["path"]
+        ).exists()
+    imports = "import boto3, keras_hub, nvidia.cudnn, pillow_heif, turbojpeg"
+    subprocess.run([venv / "bin" / "python", "-c", imports], check=True)
+
+
 def test_a_current_pip_installs_the_whole_pipeline(shapes, tmp_path):
     venv = tmp_path / "venv"
     subprocess.run([find_python("3.10"), "-m", "venv", "--upgrade-deps", venv], check=True)
     pip = [venv / "bin" / "pip", "--quiet"]
-    subprocess.run([*pip, "install", f"pixelgate[tfx] @ {GIT_URL}"], check=True)
+    subprocess.run([*pip, "install", f"pixelgate[tfx,{EXTRAS}] @ {GIT_URL}"], check=True)
     assert run_in(venv, "run", shapes, "--out=run", "--epochs=1", "--crop-size=12")["pushed"]
+    use_the_extras(venv, "run")
     shutil.rmtree(venv)
 
 
 @pytest.mark.parametrize(("version", "origin"), [("3.11", "wheel"), ("3.12", "git")])
-def test_all_but_the_pipeline_works_without_the_extra(
+def test_all_but_the_pipeline_works_without_tfx(
     shapes, shapes_dataset, shapes_model, tmp_path, cli, version, origin
 ):
-    requirement = f"pixelgate @ {GIT_URL}"
+    requirement = f"pixelgate[{EXTRAS}] @ {GIT_URL}"
     if origin == "wheel":
         subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
         (requirement,) = tmp_path.glob("*.whl")
@@ -62,6 +73,12 @@ def test_all_but_the_pipeline_works_without_the_extra(
     model = there("train", "data", "out", "--epochs=1", "--crop-size=12")["model"]
     assert len(there("predict", model, shapes / "ring")["predictions"]) == 40
     assert "pixelgate[tfx]" in there("run", shapes, "--out=run", code=3)["error"]
+    if origin == "wheel":
+        assert (
+            "pixelgate[onnx]" in there("export", model, "files", "--format=onnx", code=3)["error"]
+        )
+    else:
+        use_the_extras(venv, model)
 
     # That Python has a newer TensorFlow; what either side made must open on the other.
     for each_model, dataset in [(shapes_model, shapes_dataset), (model, tmp_path / "data")]:

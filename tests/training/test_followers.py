@@ -19,6 +19,8 @@ GEOMETRIES = {
     ),
     "png, scaled up and down": ({"sizes": [(14, 15), (37, 50), (90, 67)]}, {}, 21),
     "raw batches": ({"sizes": [(24, 29)]}, {"storage": "raw", "dtype": "float16"}, None),
+    "large jpeg batches": ({"sizes": [(120, 140)], "suffix": "jpg"}, {}, None),
+    "large raw batches": ({"sizes": [(120, 140)]}, {"storage": "raw"}, None),
     "padded": ({"sizes": [(CROP, CROP)]}, {}, None),
 }  # fmt: skip
 

@@ -72,6 +72,14 @@ def test_crops_are_windows_at_every_position(tmp_path, form, sizes):
     }
 
 
+@pytest.mark.parametrize("form", ["raw", "png"])
+def test_large_images_of_one_size_are_cropped_at_every_position(tmp_path, form):
+    images = [picture(n, 130, 131) for n in range(3)]
+    dataset = train_input_fn(*stored(tmp_path, images, form), 4, (129, 130))
+    places = {locate(crop, images[label]) for crop, label in examples(dataset.take(20))}
+    assert places == {(top, left, flip) for top in (0, 1) for left in (0, 1) for flip in (0, 1)}
+
+
 def test_tiny_images_are_padded_by_reflection(tmp_path):
     images = [picture(n, 16, 16) for n in range(4)]
     dataset = train_input_fn(*stored(tmp_path, images, "raw"), 8, 16, flip=False)

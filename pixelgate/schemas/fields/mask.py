@@ -188,9 +188,11 @@ class MaskField(TargetField):
         # By the header, as TensorFlow folds a test of a shape that a later step asserts.
         has_size = encoded_ops.png_size(content) == graph.image_size()
         content = graph.guard(has_size, content, other_size)
-        ids = tf.io.decode_png(content, channels=1)[..., 0]
-        is_known = (ids < self._id_count) | (ids == IGNORE)
-        return tf.cast(graph.guard(is_known, ids, self._stray_id(FOUND), found=ids), tf.int32)
+        ids = tf.squeeze(tf.io.decode_png(content, channels=1), -1)
+        # One pass finds the highest id, since adding 1 to a byte turns IGNORE into 0.
+        highest = tf.cast(tf.reduce_max(ids + 1), tf.int32) - 1
+        ids = graph.guard(highest < self._id_count, ids, self._stray_id(FOUND), found=highest)
+        return tf.cast(ids, tf.int32)
 
     def print_decoding(self, listing: Listing) -> str:
         content = listing.feature(self.key, "bytes_list")

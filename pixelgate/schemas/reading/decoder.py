@@ -99,8 +99,14 @@ class Decoder:
         self, parsed: Parsed, function: Callable[[Parsed], tf.Tensor], dtype: Any
     ) -> tf.Tensor:
         """Applies `function` to each record of a parsed batch, and stacks the results."""
+        return self.each_by_row(parsed, lambda record, _: function(record), dtype)
+
+    def each_by_row(
+        self, parsed: Parsed, function: Callable[[Parsed, tf.Tensor], tf.Tensor], dtype: Any
+    ) -> tf.Tensor:
+        """As `each`, for a function that also takes the record's place in the batch."""
         return tf.map_fn(
-            lambda row: function({key: values[row] for key, values in parsed.items()}),
+            lambda row: function({key: values[row] for key, values in parsed.items()}, row),
             tf.range(tf.size(parsed[_RECORD])),
             fn_output_signature=dtype,
             parallel_iterations=CORES,

@@ -62,7 +62,13 @@ class MaskFollower(Follower):
         return tf.slice(mask, crop.corner, crop.output_size)
 
     def in_crops(self, parsed: Parsed, crops: BatchCrops) -> tf.Tensor:
-        masks = tf.where(crops.is_padding(), IGNORE, crops.apply(self._decoder.target(parsed)))
+        def one(record: Parsed, row: tf.Tensor) -> tf.Tensor:
+            return crops.single(row).cut(self._decoder.target(record))
+
+        if crops.is_one_by_one:
+            masks = self._decoder.each_by_row(parsed, one, tf.int32)
+        else:
+            masks = tf.where(crops.is_padding(), IGNORE, crops.apply(self._decoder.target(parsed)))
         return tf.ensure_shape(masks, [crops.image_count, *crops.size])
 
     def in_whole_images(self, parsed: Parsed, size: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,8 @@ whatever else has a place in the image can follow it.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -12,6 +14,7 @@ from pixelgate.training.inputs.sizes import Sides, Size, as_size
 from pixelgate.training.recipe import TINY_SIDE
 
 _TINY_PADDING = 2
+_GATHERED_UP_TO_PIXELS = 128 * 128
 
 
 class Crop(NamedTuple):
@@ -38,6 +41,11 @@ class Crop(NamedTuple):
         fits = tf.reduce_all(blocks[:, None] * decoded_size <= self.size, 1)
         block = tf.reduce_max(tf.where(fits, blocks, 1))
         return self._replace(corner=self.corner // block * block, size=decoded_size * block)
+
+    def cut(self, pixels: tf.Tensor) -> tf.Tensor:
+        """The content of the box in an image or a mask, mirrored if that was drawn."""
+        (top, left), (height, width) = tf.unstack(self.corner), tf.unstack(self.size)
+        return self.mirror(pixels[top : top + height, left : left + width])
 
     def mirror(self, pixels: tf.Tensor) -> tf.Tensor:
         """Mirrors the content of the box, an image or a mask, if that was drawn."""
@@ -93,9 +101,28 @@ class BatchCrops(NamedTuple):
 
     def apply(self, images: tf.Tensor) -> tf.Tensor:
         """Pads by reflection."""
+        if self.is_one_by_one:
+            return tf.map_fn(
+                lambda row: self.single(row).cut(images[row]),
+                tf.range(self.image_count),
+                fn_output_signature=images.dtype,
+            )
         (rows, columns), (height, width) = self._indices(), self.image_size
         bands = tf.gather(images, _reflected(rows, last=height - 1), axis=1, batch_dims=1)
         return tf.gather(bands, _reflected(columns, last=width - 1), axis=2, batch_dims=1)
+
+    @property
+    def is_one_by_one(self) -> bool:
+        """Whether the images are so large that slicing each is quicker than the gathers."""
+        (height, width), (crop_height, crop_width) = self.image_size, self.size
+        is_padded = padding_for(height, crop_height) or padding_for(width, crop_width)
+        return not (are_small(self.image_size) or is_padded)
+
+    def single(self, row: tf.Tensor) -> Crop:
+        """The crop of one of the images, which must need no padding."""
+        is_mirrored = None if self.is_mirrored is None else self.is_mirrored[row]
+        size, image_size = tf.constant(self.size), tf.constant(self.image_size)
+        return Crop(self.corner[row], size, is_mirrored, image_size, self.size)
 
     def is_padding(self) -> tf.Tensor:
         """For each pixel of each crop, whether it lies outside the image."""
@@ -122,6 +149,10 @@ def draw_batch_crops(
     tops, lefts = _starts(top_draws, height, crop_height), _starts(left_draws, width, crop_width)
     is_mirrored = mirror_draws < 0.5 if flip else None
     return BatchCrops(tf.stack([tops, lefts], 1), size, is_mirrored, (height, width))
+
+
+def are_small(image_size: Sequence[int | None]) -> bool:
+    return math.prod(side or math.inf for side in image_size) <= _GATHERED_UP_TO_PIXELS
 
 
 def padding_for(side: int, crop_size: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -12,7 +13,13 @@ from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
-from pixelgate.training.inputs.geometry import BatchCrops, Crop, draw_batch_crops, draw_crop
+from pixelgate.training.inputs.geometry import (
+    BatchCrops,
+    Crop,
+    are_small,
+    draw_batch_crops,
+    draw_crop,
+)
 from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import resize
@@ -23,7 +30,7 @@ Drawn = TypeVar("Drawn", Crop, BatchCrops)
 
 _SHUFFLE_BYTES = 1 << 26  # Shards are written in a mixed order, so a modest buffer is enough.
 _CALLS = 2 * CORES  # Results come in order, so spare calls keep cores busy behind a slow one.
-_BATCHED_UP_TO_PIXELS = 128 * 128  # Beyond this, a batch of whole images costs too much memory.
+_BYTES_IN_FLIGHT = 1 << 27  # Of the batches that are being cropped at once.
 
 
 def train_input_fn(
@@ -110,16 +117,19 @@ def train_input_fn(
     @without_autograph
     def crop_batch(index: tf.Tensor, batch: tf.Tensor) -> tuple[Any, ...]:
         parsed = decoder.parse(batch)
-        images = decoder.images(parsed)
-        _, height, width, _ = images.shape
+        height, width = (size or 0 for size in schema.shape[:2])
         drawn = draw_batch_crops(batch_size, height, width, key(index), crop_size, flip)
         crops = in_turn(drawn, batch)
-        return finish(crops.apply(images), follower.in_crops(parsed, crops), batch)
+        images = _cropped_images(decoder, parsed, crops)
+        return finish(images, follower.in_crops(parsed, crops), batch)
 
-    if not stretched and needs_no_rescale(schema, crop_size, short_side, scale_jitter):
-        batches = (
-            shuffled.batch(batch_size, drop_remainder=True).enumerate().map(crop_batch, _CALLS)
-        )
+    crop_bytes = tf.float32.size * math.prod(crop_size) * schema.channels
+    images_in_flight = min(source.records_in(_BYTES_IN_FLIGHT), _BYTES_IN_FLIGHT // crop_bytes)
+    calls = min(_CALLS, images_in_flight // batch_size)
+    is_at_scale = not stretched and needs_no_rescale(schema, crop_size, short_side, scale_jitter)
+    if is_at_scale and (calls > 1 or are_small(schema.shape[:2])):
+        whole_batches = shuffled.batch(batch_size, drop_remainder=True)
+        batches = whole_batches.enumerate().map(crop_batch, max(calls, 2))
     else:
         examples = shuffled.enumerate().map(crop_one, _CALLS)
         batches = follower.batch(examples, batch_size, drop_remainder=True)
@@ -131,13 +141,23 @@ def train_input_fn(
 def needs_no_rescale(
     schema: ImageSchema, crop_size: Sides, short_side: int | None, jitter: float
 ) -> bool:
-    """Whether images are small, of one size and at scale, and so can be cropped by the batch."""
+    """Whether images are of one size and at scale, and so can be cropped by the batch."""
     height, width, _ = schema.shape
-    if not height or not width or jitter or height * width > _BATCHED_UP_TO_PIXELS:
+    if not height or not width or jitter:
         return False
     crop_height, crop_width = as_size(crop_size)
     crop_fits = crop_height <= height and crop_width <= width
     return crop_fits and (not short_side or short_side == min(height, width))
+
+
+def _cropped_images(decoder: Decoder, parsed: Parsed, crops: BatchCrops) -> tf.Tensor:
+    def decode_part(record: Parsed, row: tf.Tensor) -> tf.Tensor:
+        crop = crops.single(row)
+        return crop.mirror(decoder.window(record, crop.box, shrink=tf.constant(1.0)))
+
+    if crops.is_one_by_one and not decoder.decodes_batches:
+        return decoder.each_by_row(parsed, decode_part, tf.as_dtype(decoder.schema.dtype))
+    return crops.apply(decoder.images(parsed))
 
 
 def cropped_image(decoder: Decoder, parsed: Parsed, crop: Crop) -> tuple[tf.Tensor, Crop]:
