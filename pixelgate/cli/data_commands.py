@@ -18,6 +18,7 @@ from pixelgate.cli.outputs import write_output
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
+from pixelgate.core.environment import collecting_garbage_rarely
 from pixelgate.core.errors import DataError, require
 from pixelgate.reports import text
 from pixelgate.schemas.datasets.manifest import Manifest
@@ -45,6 +46,7 @@ from pixelgate.sources.tables.corrections import ACTION, DROP, RELABEL
 _READER_FLAGS = ("key", "dtype", "shape", "storage", "layout", "range")
 
 
+@collecting_garbage_rarely()
 def convert(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     if arguments.dry_run:
         return dry_run(arguments)
@@ -158,6 +160,7 @@ def _reading(schema: ImageSchema, certain: bool) -> dict[str, Any]:
     }
 
 
+@collecting_garbage_rarely()
 def check(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     assumed, label = _assumed_schema(arguments), _assumed_label(arguments)
     files.use_beam_options(arguments.beam_args)

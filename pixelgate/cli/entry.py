@@ -18,7 +18,7 @@ from pixelgate import __version__
 from pixelgate.cli import arguments
 from pixelgate.cli.terminal import Outcome, Terminal, reserve_standard_streams, write
 from pixelgate.core import progress
-from pixelgate.core.environment import collect_garbage_rarely, prepare_tensorflow
+from pixelgate.core.environment import prepare_tensorflow
 from pixelgate.core.errors import DataError, PixelgateError, UsageError
 from pixelgate.core.escaping import one_line, printable
 from pixelgate.core.files import object_cache
@@ -105,7 +105,6 @@ def _escaped(text: str, paths: Sequence[str]) -> str:
 
 def _execute(parsed: argparse.Namespace) -> Outcome:
     prepare_tensorflow()
-    collect_garbage_rarely()
     if getattr(parsed, "model_fn", None) or parsed.command == "export":
         sys.path.append(os.getcwd())  # For the user's model function, as `python -m` would find it.
     terminal = Terminal(parsed.verbose)

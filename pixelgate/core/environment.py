@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import gc
 import os
 import platform
+from collections.abc import Iterator
 
 from pixelgate.core.processor import CORES
 
@@ -23,10 +25,14 @@ def prepare_tensorflow() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
-def collect_garbage_rarely() -> None:
-    """Importing Beam or TensorFlow makes a million objects, which Python would search again and
-    again, and once more on exit.
-    """
+@contextlib.contextmanager
+def collecting_garbage_rarely() -> Iterator[None]:
+    """Python would search all that Beam's import makes again and again, and once more on exit."""
+    usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.unregister(gc.freeze)
-    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)

@@ -6,6 +6,7 @@ They are forked, since a fresh interpreter would spend longer on imports than mo
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -32,6 +33,7 @@ def working(count: int, work: Callable[[], None]) -> Iterator[None]:
     with progress.shared(count) as report_as:
 
         def helper(number: int) -> None:
+            gc.freeze()  # The parent's garbage may own files, which only the parent may close.
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer.
             os.close(held_end)
             threading.Thread(target=_end_with, args=[lifeline], daemon=True).start()
