@@ -92,6 +92,17 @@ def test_export_replaces_only_what_it_wrote(tmp_path, cli):
     assert snapshot(tmp_path) == before
 
 
+def test_the_stated_range_is_that_of_image_files_and_not_of_the_records(tmp_path, cli):
+    model = shutil.copytree(OLD_MODEL, tmp_path / "model")
+    card = ModelCard.load(str(model))
+    dataclasses.replace(card, dtype="float32", value_range=(-1, 1)).save(str(model))
+    result = cli("export", model, tmp_path / "out", "--format=tflite", "--json").json
+    assert json.loads(Path(result["description"]).read_text())["preprocessing"]["value_range"] == [
+        0,
+        255,
+    ]
+
+
 def trained(folder, task, **options):
     if task == "segment":
         convert(write_shapes(folder / "in", task, [(64, 96)]), folder / "data")

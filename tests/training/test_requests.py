@@ -3,6 +3,7 @@
 import functools
 import io
 import struct
+from pathlib import Path
 
 import numpy as np
 import png
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps
 
 from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.storage import STORAGES
+from pixelgate.sources.pictures.image_files import prepared_images
 from pixelgate.training.inputs.scale import Scale
 from pixelgate.training.saved.model_card import WARMUP_FILE
 from pixelgate.training.saved.pixel_values import PixelValues
@@ -19,7 +21,7 @@ from pixelgate.training.serving.headers import read_header
 from pixelgate.training.serving.requests import decode_example, decode_file
 from pixelgate.training.serving.warmup import warmup_requests
 from tests.rare_images import jpeg_segment
-from tests.support import encode, example, mutations, picture, read_dataset
+from tests.support import encode, example, mutations, picture, read_dataset, shared
 
 PIXELS = picture(0, 16, 24)
 
@@ -122,6 +124,16 @@ def test_transparency_is_white(content, expected):
         np.testing.assert_allclose(decoder(3, dtype)(content), expected, atol=0.5)
     grey = Image.fromarray(expected).convert("L")
     np.testing.assert_allclose(decoder(1)(content)[..., 0], grey, atol=1.01)
+
+
+def test_published_test_images_are_read_as_predict_reads_them():
+    folders = [shared(f"formats/{name}") for name in ("exif_orientation", "pngsuite")]
+    found = [(str(path), False) for folder in folders for path in sorted(folder.iterdir())]
+    prepared = dict(prepared_images(found, rejected=[]))
+    assert len(prepared) > 100
+    for path, content in prepared.items():
+        bare, expected = decoder()(Path(path).read_bytes()), decoder()(content)
+        assert bare.shape == expected.shape and np.abs(bare - expected).mean() < 2, path
 
 
 def test_a_model_of_four_channels_still_sees_transparency():

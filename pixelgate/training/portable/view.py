@@ -11,6 +11,7 @@ import tensorflow as tf
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.training.recipe import STRIDE
+from pixelgate.training.saved.pixel_values import PixelValues, serving_warnings
 from pixelgate.training.serving.export import BY_PIXEL
 from pixelgate.training.serving.saved_model import SavedModel
 
@@ -69,14 +70,17 @@ class View:
 
     def warnings(self) -> list[Finding]:
         served_mode = self.saved.card.served_mode
+        of_range = serving_warnings(self.saved.card.trained_on or PixelValues())
         if self.mode == served_mode:
-            return []
+            return of_range
         message = f"The model is served in the mode {served_mode}, but this file has {self.mode}."
-        return [Finding(Code.OTHER_MODE, message, f"judge it by the scores of {self.mode}.")]
+        fix = f"judge it by the scores of {self.mode}."
+        return [*of_range, Finding(Code.OTHER_MODE, message, fix)]
 
     def description(self) -> dict[str, Any]:
-        """What a caller needs to know. docs/serving.md explains each key."""
+        """What a caller needs to know. docs/exporting.md explains each key."""
         card, scale = self.saved.card, self.saved.viewer.network_scale
+        values = card.trained_on or PixelValues()
         needs_whole_strides = self._is_per_pixel and not self.side
         return {
             "task": card.task,
@@ -86,7 +90,8 @@ class View:
             "output": {"name": self.saved.task.scores_name},
             "preprocessing": {
                 "channels": {1: "grey", 3: "RGB"}.get(card.channels, "as stored"),
-                "value_range": card.source_range or (card.value_range if card.dtype else (0, 255)),
+                "value_range": values.request_range("uint8"),
+                "value_range_of_16_bits": values.deep_png_range or values.request_range("uint16"),
                 "short_side": scale.short_side,
                 "min_side": scale.min_side,
                 "max_pixels": scale.max_pixels,

@@ -91,7 +91,7 @@ class Classify(TaskWithClasses):
 
     def prediction_cells(self, prediction: Mapping[str, Any]) -> Sequence[str]:
         name = "(abstained)" if prediction.get("abstained") else prediction["class_name"]
-        return name, f"{prediction['score']:.3f}", *ranking.top_cells(prediction)
+        return name, *(ranking.top_cells(prediction) or [f"{prediction['score']:.3f}"])
 
     def as_asked(self, prediction: Prediction, asked: Asked) -> Prediction:
         if asked.min_score is not None:
