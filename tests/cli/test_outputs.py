@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from pixelgate import __version__
 from pixelgate.schemas import ImageSchema
 from tests.support import FIXTURES, snapshot
 
@@ -13,6 +14,7 @@ DATASET, OTHER = FIXTURES / "dataset-v1-png", FIXTURES / "dataset-v1-float16"
 
 
 def as_release_1_wrote(page):
+    page = page.replace(f"pixelgate {__version__}", "pixelgate 0.1.0")
     return re.sub('<meta name="pixelgate-page".*\n|\n<!-- pixelgate checksum.*\n', "", page)
 
 

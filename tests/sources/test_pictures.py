@@ -53,7 +53,7 @@ def assert_trains(dataset, records):
     assert sorted(np.rint(each * 255).astype("u1").tobytes() for each in whole) == sorted(
         rgb(each["pixels"]).astype("u1").tobytes() for each in records.values()
     )
-    crops = list(train_input_fn(dataset, schema, 1, 24, epochs=1))
+    crops = list(train_input_fn(dataset, schema, 1, 24, epochs=1, short_side=0))
     assert [tuple(images.shape) for images, _ in crops] == [(1, 24, 24, 3)] * len(records)
 
 
