@@ -108,6 +108,8 @@ def _stage(invocation: _Json) -> dict[str, str]:
 
 def _fold_parameters(parameters: _Json, is_staged: bool) -> None:
     """Turns the plain run-time parameters into those that the stock components take."""
+    if parameters.get("serving_dir", "").startswith("minio://"):
+        del parameters["serving_dir"]  # No Pusher can write there, so it holds no live model.
     if "epochs" in parameters:
         config = json.loads(parameters["custom_config"])
         config["options"]["epochs"] = int(parameters.pop("epochs")) or None
