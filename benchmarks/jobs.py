@@ -94,7 +94,7 @@ COMPARISONS = [
         "Grain": Contender("grain_loader:cifar", "grain_loader:convert_cifar"),
     }),
     _input("photo input", "photos", work.PHOTOS, {
-        OURS: Contender("ours:photos", "ours:convert"),
+        OURS: Contender("ours:photos_from_files", "ours:convert"),
         "tf.data": Contender("tf_data:photos", "tutorial:convert_photos"),
         "TFDS": Contender("tfds:photos", "tfds:convert_photos"),
         "Keras": Contender("keras_loader:photos"),
@@ -128,7 +128,7 @@ def _scalings(source: str, crops: work.Crops) -> list[Job]:
         for step, contender, check in [
             ("convert", Contender("ours:convert"), checks.same_bytes),
             ("check", Contender("ours:check", "ours:convert"), counted),
-            ("train_input_fn", Contender(f"ours:{name}", "ours:convert"), cropped),
+            ("train_input_fn", Contender(f"ours:{name}_from_files", "ours:convert"), cropped),
             ("eval_input_fn", Contender("ours:whole_images", "ours:convert"), counted),
         ]:
             title = f"memory of {step}, {source}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -32,13 +33,13 @@ def check(dataset: str, _: str) -> int:
     return _command("check", dataset, "--schema", dataset)["records"]
 
 
-def _crops(dataset: str, crops: work.Crops) -> Any:
+def _crops(dataset: str, crops: work.Crops, cache: bool = False) -> Any:
     from pixelgate.schemas import ImageSchema
     from pixelgate.training import train_input_fn
 
     schema, records = ImageSchema.load(dataset), f"{dataset}/Split-*/*"
     return train_input_fn(
-        records, schema, crops.batch_size, crops.side, short_side=crops.short_side
+        records, schema, crops.batch_size, crops.side, short_side=crops.short_side, cache=cache
     )
 
 
@@ -50,11 +51,14 @@ def whole_images(dataset: str, _: str) -> int:
     return sum(len(images) for images, _ in batches)
 
 
-cifar, photos, small_photos, masks, boxes = (
-    work.reader(each)(_crops)
-    for each in (work.CIFAR, work.PHOTOS, work.SMALL_PHOTOS, work.MASKS, work.BOXES)
+cifar, small_photos, masks, boxes = (
+    work.reader(each)(functools.partial(_crops, cache=True))
+    for each in (work.CIFAR, work.SMALL_PHOTOS, work.MASKS, work.BOXES)
 )
-cifar_x10, photos_x10 = (
+cifar_from_files, photos_from_files = (
+    work.reader(each)(_crops) for each in (work.CIFAR, work.PHOTOS)
+)
+cifar_x10_from_files, photos_x10_from_files = (
     work.reader(each._replace(images=10 * each.images))(_crops)
     for each in (work.CIFAR, work.PHOTOS)
 )

@@ -109,14 +109,15 @@ def test_a_disc_stays_round_and_takes_the_right_scale(tmp_path, form, size, shor
         assert bright.any(0).sum() == pytest.approx(diameter, abs=1.5)
 
 
-def test_epochs_are_shuffled_complete_and_seeded(tmp_path):
+@pytest.mark.parametrize("cache", [False, True])
+def test_epochs_are_shuffled_complete_and_seeded(tmp_path, cache):
     source = stored(tmp_path, [picture(n, 20, 20 + n % 2) for n in range(12)])
 
     def drawn(seed):
         return [
             (label, crop.tobytes())
             for crop, label in examples(
-                train_input_fn(*source, 4, 16, seed, scale_jitter=0.2, epochs=2)
+                train_input_fn(*source, 4, 16, seed, scale_jitter=0.2, epochs=2, cache=cache)
             )
         ]
 
@@ -124,6 +125,16 @@ def test_epochs_are_shuffled_complete_and_seeded(tmp_path):
     assert sorted(labels[:12]) == sorted(labels[12:]) == list(range(12))
     assert labels[:12] != labels[12:]
     assert drawn(0) == drawn(0) != drawn(1)
+
+
+def test_cached_records_are_read_once(tmp_path):
+    source = stored(tmp_path, [picture(n, 20, 20) for n in range(12)])
+    batches = iter(train_input_fn(*source, 12, 16, cache=True))
+    next(batches)
+    for path in tmp_path.iterdir():
+        path.unlink()
+    for _ in range(50):  # More than can have been prefetched.
+        assert sorted(next(batches)[1]) == list(range(12))
 
 
 @pytest.mark.parametrize("form", ["raw", "png"])

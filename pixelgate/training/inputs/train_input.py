@@ -49,6 +49,7 @@ def train_input_fn(
     epoch: int | None = None,
     image_size: Sides | None = None,
     input_context: tf.distribute.InputContext | None = None,
+    cache: bool = False,
 ) -> tf.data.Dataset:
     """Batches of `(float32 [batch, height, width, channels], targets)`.
 
@@ -73,6 +74,8 @@ def train_input_fn(
             other epoch and not at random, which teaches a short run more.
         image_size: Stretches each image to this height and width, in place of `short_side`.
         input_context: Gives only the records of this input pipeline, which no other one gets.
+        cache: Holds the records in memory, so that the files are read once and every epoch is
+            shuffled whole.
     """
     require(batch_size > 0, "batch_size must be 1 or more.")
     crop_size, stretched = as_size(crop_size), stretched_size(image_size, short_side, crop_size)
@@ -89,7 +92,10 @@ def train_input_fn(
     # which needs no count, does not assert one.
     one_pass = source.mixed(seed) if epochs is None else source.counted(source.mixed(seed))
     # Shuffle while records are still small, and before repeating, so that epochs do not blur.
-    shuffled = one_pass.shuffle(source.records_in(_SHUFFLE_BYTES), seed).repeat(epochs)
+    if cache:  # The buffer then costs little, as it shares the cache's bytes.
+        shuffled = one_pass.cache().shuffle(tf.data.UNKNOWN_CARDINALITY, seed).repeat(epochs)
+    else:
+        shuffled = one_pass.shuffle(source.records_in(_SHUFFLE_BYTES), seed).repeat(epochs)
 
     def key(index: tf.Tensor) -> tf.Tensor:
         """No two workers draw the same crops."""
