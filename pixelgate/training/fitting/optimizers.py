@@ -57,7 +57,8 @@ class _Muon(keras.optimizers.SGD):
 
     def __init__(self, scale: float, steps: int) -> None:
         schedule = _Triangle(_HEAD_RATE * scale, steps)
-        super().__init__(schedule, momentum=0.85, nesterov=True, weight_decay=0.002)
+        # Keras would name it after the class, and no scope's name may start with an underscore.
+        super().__init__(schedule, momentum=0.85, nesterov=True, weight_decay=0.002, name="muon")
         self._filter_rate, self._steps = _FILTER_RATE * scale, steps
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
