@@ -77,8 +77,13 @@ setup(
         "gpu": ["tensorflow[and-cuda]"],
         "heic": ["pillow-heif>=1"],
         "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.18"],
-        # KerasHub imports sentencepiece to read any Transformers model, without saying so.
-        "pretrained": ["keras-hub>=0.25", "huggingface-hub", "safetensors", "sentencepiece"],
+        "pretrained": [
+            "keras-hub>=0.25",
+            "keras<3.16",  # KerasHub, as of 0.32, imports a private name that this release moved.
+            "huggingface-hub",
+            "safetensors",
+            "sentencepiece",  # KerasHub 0.25 imports it for Transformers models, without saying so.
+        ],
         "s3": ["apache-beam[aws]"],
         "dev": [
             "apache-beam[dask]",
