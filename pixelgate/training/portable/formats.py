@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+from typing import Any
 
 import keras
 import numpy as np
@@ -72,13 +73,25 @@ class _Onnx(Format):
         import tf2onnx
 
         spec = [self.view.input_spec]
-        tf2onnx.convert.from_function(self._function(), spec, _ONNX_OPSET, output_path=path)
+        handlers: dict[str, Any] = {"Erfc": (_as_one_minus_erf, [])}
+        tf2onnx.convert.from_function(
+            self._function(), spec, _ONNX_OPSET, custom_op_handlers=handlers, output_path=path
+        )
 
     def run(self, path: str, images: np.ndarray) -> np.ndarray:
         import onnxruntime
 
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         return session.run(None, {INPUT_NAME: images})[0]
+
+
+def _as_one_minus_erf(graph: Any, erfc: Any, name: str, _arguments: list[str]) -> None:
+    """Newer TensorFlow writes GELU with Erfc, which ONNX lacks."""
+    one = graph.make_const(f"{name}/one", np.ones((), np.float32))
+    like_input = graph.make_node("CastLike", [one.output[0], erfc.input[0]])
+    erf = graph.make_node("Erf", [erfc.input[0]])
+    erfc.type = "Sub"
+    graph.replace_inputs(erfc, [like_input.output[0], erf.output[0]])
 
 
 FORMATS: dict[str, type[Format]] = {"keras": _Keras, "tflite": _TFLite, "onnx": _Onnx}
