@@ -63,8 +63,10 @@ def main() -> None:
                 runs[job.name, name].append(found := bench.run(job, contender, number == 0))
                 print(f"{job.name}, {name}: {found}", file=sys.stderr, flush=True)
 
-    tables.print_comparisons(comparisons, runs)
-    tables.print_scalings(scalings, runs)
+    if comparisons:
+        tables.print_comparisons(comparisons, runs)
+    if scalings:
+        tables.print_scalings(scalings, runs)
 
 
 main()

@@ -21,7 +21,7 @@ _PHOTO, _LABEL = (
 
 
 def _write(image: Any, label: Any, pairs: Callable[[str], Iterable], source: str, out: str) -> None:
-    class Images(tfds.core.GeneratorBasedBuilder):
+    class Images(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self) -> Any:
