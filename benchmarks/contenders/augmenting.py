@@ -22,14 +22,26 @@ def batched(examples: tf.data.Dataset, crop: Callable[..., Any], crops: work.Cro
     return floats.prefetch(tf.data.AUTOTUNE)
 
 
-def cifar_crop(image: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    padded = tf.pad(image, [[work.CIFAR_PADDING] * 2] * 2 + [[0, 0]])
-    return plain_crop(padded, label, work.CIFAR.side)
+def cifar_batches(examples: tf.data.Dataset) -> tf.data.Dataset:
+    """Such small images are cropped several times as fast by the batch."""
+    count, side, padding = work.CIFAR.batch_size, work.CIFAR.side, work.CIFAR_PADDING
+
+    def crop(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        starts = tf.random.uniform([2, count, 1], -padding, padding + 1, tf.int32)
+        rows, columns = tf.unstack(tf.clip_by_value(starts + tf.range(side), 0, side - 1))
+        columns = tf.where(tf.random.uniform([count, 1]) < 0.5, columns[:, ::-1], columns)
+        bands = tf.gather(images, rows, axis=1, batch_dims=1)
+        return tf.cast(tf.gather(bands, columns, axis=2, batch_dims=1), tf.float32) / 255, labels
+
+    batches = examples.shuffle(SHUFFLED).repeat().batch(count, drop_remainder=True)
+    options = tf.data.Options()
+    options.threading.max_intra_op_parallelism = 1
+    cropped = batches.map(crop, tf.data.AUTOTUNE, deterministic=False)
+    return cropped.prefetch(tf.data.AUTOTUNE).with_options(options)
 
 
-def plain_crop(
-    image: tf.Tensor, label: tf.Tensor, side: int = work.SMALL_PHOTOS.side
-) -> tuple[tf.Tensor, tf.Tensor]:
+def plain_crop(image: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    side = work.SMALL_PHOTOS.side
     return tf.image.random_flip_left_right(tf.image.random_crop(image, [side, side, 3])), label
 
 

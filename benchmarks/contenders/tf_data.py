@@ -25,12 +25,12 @@ def _records(folder: str) -> tf.data.Dataset:
 
 
 @work.reader(work.CIFAR)
-def cifar(folder: str, crops: work.Crops) -> Any:
+def cifar(folder: str, _: work.Crops) -> Any:
     def decode(contents: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.reshape(tf.io.decode_raw(contents, tf.uint8), [-1, 32, 32, 3]), labels
 
     images = _records(folder).batch(1000).map(_parse).map(decode).unbatch().cache()
-    return augmenting.batched(images.shuffle(augmenting.SHUFFLED), augmenting.cifar_crop, crops)
+    return augmenting.cifar_batches(images)
 
 
 @work.reader(work.PHOTOS)

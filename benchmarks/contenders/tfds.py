@@ -62,15 +62,26 @@ def convert_boxes(source: str, out: str) -> None:
 convert_photos = functools.partial(_write, _PHOTO, _LABEL, sources.photos)
 
 
-def _crops(crop: str, undecoded: tuple[str, ...], folder: str, crops: work.Crops) -> Any:
-    from benchmarks.contenders import augmenting  # Writing needs no TensorFlow.
-
-    examples = tfds.builder_from_directory(f"{folder}/images/1.0.0").as_dataset(
+def _examples(folder: str, undecoded: tuple[str, ...] = ()) -> Any:
+    return tfds.builder_from_directory(f"{folder}/images/1.0.0").as_dataset(
         split="train",
         as_supervised=True,
         decoders={key: tfds.decode.SkipDecoding() for key in undecoded},
         read_config=tfds.ReadConfig(try_autocache=False),
     )
+
+
+@work.reader(work.CIFAR)
+def cifar(folder: str, _: work.Crops) -> Any:
+    from benchmarks.contenders import augmenting  # Writing needs no TensorFlow.
+
+    return augmenting.cifar_batches(_examples(folder).cache())
+
+
+def _crops(crop: str, undecoded: tuple[str, ...], folder: str, crops: work.Crops) -> Any:
+    from benchmarks.contenders import augmenting
+
+    examples = _examples(folder, undecoded)
     if crops is not work.PHOTOS:
         examples = examples.cache()
     return augmenting.batched(
@@ -78,7 +89,6 @@ def _crops(crop: str, undecoded: tuple[str, ...], folder: str, crops: work.Crops
     )
 
 
-cifar = work.reader(work.CIFAR)(functools.partial(_crops, "cifar_crop", ()))
 photos = work.reader(work.PHOTOS)(functools.partial(_crops, "photo_crop", ("image",)))
 masks = work.reader(work.MASKS)(functools.partial(_crops, "mask_crop", ("image", "label")))
 boxes = work.reader(work.BOXES)(functools.partial(_crops, "box_crop", ("image",)))
