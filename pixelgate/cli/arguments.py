@@ -127,6 +127,9 @@ def _parser() -> argparse.ArgumentParser:
         choices=training.EXPORT_FORMATS,
         help="the kind of file; onnx needs the extra of that name",
     )
+    export.add_argument(
+        "--model-fn", metavar="MODULE:FUNCTION", help="the function that the model was trained with"
+    )
 
     diff = command("diff", "say what changed between two datasets, and what drifted")
     diff.add_argument("old", help=_DATASET)
@@ -296,7 +299,8 @@ def _add_pipeline_flags(parser: Any) -> None:
     add(
         "--baseline",
         metavar="MODEL",
-        help="push only a model that beats this one; with `latest`, one no worse than the live one",
+        help="push only a model that beats this one; `latest` asks for no lower a score than the "
+        "live model's, and `none` pushes whatever the live model and the constant guess score",
     )
     _add_slice_by(add)
     add = parser.add_argument_group("retraining").add_argument

@@ -1,8 +1,9 @@
-"""Keeps names from people's files from steering a terminal or forging a line of output."""
+"""Keeps names from people's files from steering a terminal or a shell, or forging a line."""
 
 from __future__ import annotations
 
 import re
+import shlex
 
 _UNPRINTABLE = re.compile(
     "[\0-\x08\x0b-\x1f\x7f-\x9f"  # Control characters, but for tab and newline.
@@ -20,3 +21,9 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """For a name, or a sentence that holds one."""
     return printable(text).replace("\n", "\\n")
+
+
+def shell_flag(flag: str, value: object) -> str:
+    """A flag with its value, as a message suggests it: ready to be pasted into a shell."""
+    text = str(value)
+    return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"

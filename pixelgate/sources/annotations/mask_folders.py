@@ -6,11 +6,11 @@ import collections
 import dataclasses
 import functools
 import posixpath
-import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.annotations import mask_search, mask_words, voc_masks
 from pixelgate.sources.annotations.base import Annotations, Offer
@@ -120,7 +120,7 @@ def _choose(sets: _Sets) -> list[SetName]:
         elif name.folder != main.folder or 2 * len(sets[name]) >= len(sets[main]):
             rivals.append(name)
     if rivals:
-        choices = [f"--masks {shlex.quote(each)}" for each in _flags([main, *rivals], sets)]
+        choices = [shell_flag("--masks", each) for each in _flags([main, *rivals], sets)]
         more = ", ..." if len(choices) > 10 else ""
         raise DataError(
             f"The images have {len(choices):,} sets of masks. Choose one: "
@@ -178,7 +178,7 @@ def _left_over(pairing: Pairing, chosen: Collection[SetName]) -> Iterator[Findin
             Code.UNUSED_MASKS,
             f"The masks in {listed(_flags(chosen, pairing.sets), 3)} were used, and {count:,} "
             f"others were not: {listed(flags)}. {_ONE_MASK}",
-            f"to use others instead, name them, as in --masks {shlex.quote(flags[0])}.",
+            f"to use others instead, name them, as in {shell_flag('--masks', flags[0])}.",
             count,
         )
 

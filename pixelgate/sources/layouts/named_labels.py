@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Collection, Iterator, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders.file_names import Suggestion, label_in, suggest_pattern
 from pixelgate.sources.survey import Entry
@@ -23,9 +23,9 @@ def reads_stored_names(pattern: str, stored: Sequence[str], data_files: Collecti
     if any(label_in(compiled, name) for name in data_files):
         return False
     raise DataError(
-        f"--label-pattern {shlex.quote(pattern)} finds no label in the names of the images or of "
-        f"their files, such as {listed([*stored[:2], *data_files], 3)}; its first group must match "
-        "the label."
+        f"{shell_flag('--label-pattern', pattern)} finds no label in the names of the images or "
+        f"of their files, such as {listed([*stored[:2], *data_files], 3)}; its first group must "
+        "match the label."
     )
 
 
@@ -37,7 +37,7 @@ def offer(stored: Sequence[str], data_files: Collection[str]) -> Iterator[Findin
             Code.UNUSED_FILE_NAMES,
             f"The {'stored file names' if in_stored else 'names of the files'} hold what look "
             f"like labels: {listed(found.labels)}.",
-            f"to use them, give --label-pattern {shlex.quote(found.pattern)}.",
+            f"to use them, give {shell_flag('--label-pattern', found.pattern)}.",
             len(found.labels),
         )
 

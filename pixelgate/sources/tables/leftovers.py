@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, merge_findings
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources.tables.columns import Column, Holds, has_corners
 from pixelgate.sources.tables.listings import Listing
 from pixelgate.sources.text import tidy
@@ -60,7 +61,7 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
     if wants_labels:
         fixes.append("take the labels from it with --label-column")
     if groups:
-        fixes.append(f"keep each group in one split with --group-column {groups[0]!r}")
+        fixes.append(f"keep each group in one split with {shell_flag('--group-column', groups[0])}")
     yield Finding(
         Code.UNUSED_COLUMNS,
         f"These columns were not used: {', '.join(titles[:_MOST_NAMED])}{more}."

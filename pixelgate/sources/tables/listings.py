@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files
@@ -72,7 +71,7 @@ class Listing:
     def flag_for(self, column: int) -> str:
         """What names the column to a flag, among other tables that have no header either."""
         stem = posixpath.splitext(tidy(self.base_name))[0]
-        return shlex.quote(self.table.heading(column) or f"{stem}:{column + 1}")
+        return self.table.heading(column) or f"{stem}:{column + 1}"
 
     def take(self, *columns: int) -> None:
         self.taken.update(columns)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables.columns import Holds
@@ -101,7 +102,7 @@ def _guessed(
         )
         fix = (
             f"write {_NAMES_WANTED} in it, head a column of 0 and 1 'is_train' or 'is_test', or "
-            f"give --split-column or --group-column {listing.flag_for(unclear[0])}."
+            f"give --split-column or {shell_flag('--group-column', listing.flag_for(unclear[0]))}."
         )
         warnings.append(_unused(listing, problem, fix))
     return None

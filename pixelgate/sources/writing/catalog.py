@@ -164,6 +164,12 @@ class Catalog:
         query = "UPDATE item SET problem = ? WHERE coalesce(problem, label, annotation) ISNULL"
         self._db.execute(query, [problem])
 
+    def reject(self, problems: Mapping[str, str]) -> None:
+        """Rejects the sound images of these names, each for its reason."""
+        by_name = {as_bytes(name): problem for name, problem in problems.items()}
+        self._db.create_function("problem_of", 1, by_name.get)
+        self._db.execute("UPDATE item SET problem = problem_of(name) WHERE problem ISNULL")
+
     def remove_split(self, split: str) -> int:
         return self._db.execute("DELETE FROM item WHERE split = ?", [split]).rowcount
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from pixelgate.core.errors import listed, require
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.base import Tally
@@ -20,7 +21,8 @@ def require_kept(columns: Sequence[str], kept: Collection[str]) -> None:
         require(
             column in kept,
             f"--slice-by {column!r} is not a kept column (the dataset has "
-            f"{listed(kept) or 'none'}); convert with --keep-column {column!r}.",
+            f"{listed(kept) or 'none'}); convert with "
+            f"{shell_flag('--keep-column', column)}.",
         )
 
 

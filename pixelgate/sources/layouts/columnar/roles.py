@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.columnar.sheets import Column, Kind, Sheet, all_columns, all_values
@@ -162,7 +163,8 @@ def _guessed(name: str) -> Finding:
     return Finding(
         Code.GUESSED_COLUMN,
         f"Nothing is named as labels are, so {name!r} was taken for them.",
-        f"give --label-column {name} if that is right, and --keep-column {name} if it is no label.",
+        f"give {shell_flag('--label-column', name)} if that is right, and "
+        f"{shell_flag('--keep-column', name)} if it is no label.",
     )
 
 

@@ -109,7 +109,6 @@ class ClassFolders:
                 Code.MERGED_FOLDERS,
                 f"Folders inside the classes, such as {names.shown(merged, 3)}, are neither "
                 "classes nor splits of their own.",
-                f"to make classes of the innermost folders, give --label-pattern "
-                f"{names.INNERMOST_FOLDER}.",
+                f"to make classes of the innermost folders, give {names.INNERMOST_FOLDER}.",
                 len(merged),
             )

@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 import itertools
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pixelgate.core.errors import DataError, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.layouts.folders.images import Images
@@ -46,8 +46,8 @@ def by_pattern(images: Images, text: str) -> Targets:
     if not any(label_in(pattern, image.name) for image in images):
         some = listed(tidy(image.name) for image in itertools.islice(images, 3))
         raise DataError(
-            f"--label-pattern {shlex.quote(text)} finds no label in any image's path, such as "
-            f"{some}; its first group must match the label."
+            f"{shell_flag('--label-pattern', text)} finds no label in any image's path, such "
+            f"as {some}; its first group must match the label."
         )
     return Targets(
         layout="images with labels in their paths",

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections.abc import Iterator
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import file_names, names
@@ -135,18 +135,18 @@ class Labelling:
             Code.FOLDERS_NOT_CLASSES,
             f"The folders {listed(sorted(compared.folders))} are named like parts of a dataset, "
             f"so the labels were taken from {self._table()}.",
-            f"if the folders are the classes, give --label-pattern {names.INNERMOST_FOLDER}.",
+            f"if the folders are the classes, give {names.INNERMOST_FOLDER}.",
             len(compared.folders),
         )
 
     def _table_lost(self, compared: Comparison) -> Finding:
-        column = shlex.quote(self.facts.label_column or "NUMBER")
+        column = shell_flag("--label-column", self.facts.label_column or "NUMBER")
         how = f"labels {compared.differing:,} images otherwise than their folders"
         return Finding(
             Code.UNUSED_TABLE,
             f"The classes are the folders, though {self._table()} "
             f"{how if compared.differing else 'has other classes'}.",
-            f"to follow the table, give --label-column {column}.",
+            f"to follow the table, give {column}.",
             file=tidy(self.facts.label_files[0]),
         )
 
@@ -158,7 +158,7 @@ class Labelling:
         if found is None:
             return
         message = f"The files' names hold what look like labels: {listed(found.labels)}."
-        fix = f"to use them, give --label-pattern {shlex.quote(found.pattern)}"
+        fix = f"to use them, give {shell_flag('--label-pattern', found.pattern)}"
         is_flat = list(self.tree.branch_of) == [""]
         if is_flat or found.is_doubtful or self.options.keep_column:
             yield Finding(Code.UNUSED_FILE_NAMES, message, f"{fix}.", len(found.labels))

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable
 
 from pixelgate.core.errors import listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.text import tidy
 
-INNERMOST_FOLDER = "'([^/]+)/[^/]+$'"  # A --label-pattern, quoted for a shell.
+INNERMOST_FOLDER = shell_flag("--label-pattern", "([^/]+)/[^/]+$")
 
 _PLAIN_SPLIT = re.compile(
     r"(split-)?(train(ing)?|val(id(ation)?)?|eval|test(ing)?)([_ -]?(images|imgs|set|data))?"

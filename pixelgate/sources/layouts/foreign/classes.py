@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import shlex
 from collections.abc import Collection, Sequence
 
 from pixelgate.core.errors import DataError
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.fields import BoxesField, MaskField, TargetField
 from pixelgate.schemas.fields.label import UNLABELLED
 from pixelgate.schemas.identification.conventions import CLASS_NAME_NAMES, best_first
@@ -64,9 +64,7 @@ def _refuse_contradiction(stored: Collection[StoredClass], id_key: str, series: 
     for id_, name in pairs:
         if ids[id_] > 1 and names[name] > 1:
             name_keys = best_first(sorted(series.most_values.keys() - {id_key}), CLASS_NAME_NAMES)
-            choices = " or ".join(
-                f"--label-column {shlex.quote(x)}" for x in [*name_keys[:1], id_key]
-            )
+            choices = " or ".join(shell_flag("--label-column", x) for x in [*name_keys[:1], id_key])
             raise DataError(
                 f"The records' ids and names contradict each other: the id {id_:,} has several "
                 f"names, and {name.decode(errors='replace')!r} has several ids. "

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Collection, Iterator, Sequence
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.fields import TargetField
 from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
@@ -55,11 +55,7 @@ def _other_targets(series: Sequence[Series]) -> Iterator[Finding]:
 
 def _offer(target: TargetField) -> str:
     is_drawn = target.task in (TaskName.SEGMENT, TaskName.DETECT)
-    return (
-        f"--task {target.task}"
-        if is_drawn
-        else f"--label-column {shlex.quote(str(target.main_key))}"
-    )
+    return f"--task {target.task}" if is_drawn else shell_flag("--label-column", target.main_key)
 
 
 def _differing_keys(what: str, taken: Sequence[str | None]) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.inference.sampling import features_in
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.foreign.columns import text_of
@@ -73,7 +74,8 @@ def _split_of(value: str, key: str) -> str:
 def _conflict(name: str, key: str, value: str) -> DataError:
     return DataError(
         f"The name of {name} says one split, but its feature {key!r} says {value!r}. To go by the "
-        f"feature, give --split-column {key}; to go by the names, give --keep-column {key}."
+        f"feature, give {shell_flag('--split-column', key)}; to go by the names, give "
+        f"{shell_flag('--keep-column', key)}."
     )
 
 
