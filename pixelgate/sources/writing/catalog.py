@@ -8,8 +8,8 @@ import json
 import marshal
 import pickle
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
@@ -22,9 +22,12 @@ from pixelgate.sources.targets.annotation import Annotation, Placed
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import as_bytes, as_name
+from pixelgate.sources.writing.fingerprints import Fingerprint
 
 # A group that had images in both splits is new as a group, and is drawn again.
 _LOTS_THAT_WERE = "SELECT lot FROM known GROUP BY lot HAVING min(was) = '{0}' AND max(was) = '{0}'"
+_LIST = "(SELECT value FROM json_each(?))"
+_MEMBER = "lot, label, height * width, name"
 
 
 class Stored(NamedTuple):
@@ -58,12 +61,23 @@ class Item(NamedTuple):
     digest: bytes | None = None
     problem: str | None = None
     is_reused: bool = False
+    fingerprint: Fingerprint | None = None
+
+
+class Member(NamedTuple):
+    """A training image that has copies."""
+
+    lot: bytes
+    label: str | bytes | None
+    area: int
+    name: bytes
 
 
 class Catalog:
     """Every item found. Names are kept as bytes, since a file's name need not be Unicode.
 
     An item's `lot` is the hash of its group, or else of its image, and decides if it is held out.
+    Its `content` is equal for identical pixels.
     """
 
     def __init__(self) -> None:
@@ -73,12 +87,16 @@ class Catalog:
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
                 name, stored, digest, problem, label, annotation, kept, split, grouping, lot, rank,
-                height, width, low, high, size
+                height, width, low, high, size, thumbnail, brightness, pixels
             );
             CREATE TABLE change (old PRIMARY KEY, new, reason);
             CREATE TABLE earlier (key PRIMARY KEY, split) WITHOUT ROWID;
             CREATE TABLE verified (row);
+            CREATE TABLE decoded (digest PRIMARY KEY, pixels) WITHOUT ROWID;
             CREATE VIEW sound AS SELECT rowid AS id, * FROM item WHERE problem ISNULL;
+            CREATE VIEW seen AS
+                SELECT sound.*, coalesce(sound.pixels, decoded.pixels, digest) AS content
+                FROM sound LEFT JOIN decoded USING (digest);
             CREATE VIEW known AS SELECT * FROM (
                 SELECT *, coalesce(
                     (SELECT split FROM earlier WHERE key = digest),
@@ -92,7 +110,7 @@ class Catalog:
         self._db.close()
 
     def add(self, items: Iterable[Item]) -> None:
-        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 16)})", map(_row, items))
+        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 19)})", map(_row, items))
 
     def sort_by_name(self) -> None:
         """Puts items that came in no order into the one in which a folder of them is walked."""
@@ -114,18 +132,19 @@ class Catalog:
 
     def relabel(self, change: Callable[[Label], Label | None]) -> None:
         """Where `change` raises ValueError, the label's images are rejected for that reason."""
-        for label, _ in self.labels():
+        for (old,) in self._db.execute("SELECT DISTINCT label FROM item WHERE label NOTNULL"):
             try:
-                new, reason = change(label), None
+                new, reason = change(_as_label(old)), None
             except ValueError as error:
-                new, reason = label, f"The image {error}."
-            if reason or new != label:
-                row = _as_column(label), None if new is None else _as_column(new), reason
+                new, reason = None, f"The image {error}."
+            if new != _as_label(old):
+                row = old, None if new is None else _as_column(new), reason
                 self._db.execute("INSERT INTO change VALUES (?, ?, ?)", row)
         self._db.executescript(
             """
-            UPDATE item SET (label, problem) = (SELECT new, reason FROM change WHERE old = label)
-                WHERE problem ISNULL AND label IN (SELECT old FROM change);
+            UPDATE item SET (label, problem) = (
+                SELECT new, coalesce(problem, reason) FROM change WHERE old = label
+            ) WHERE label IN (SELECT old FROM change);
             DELETE FROM change;
             """
         )
@@ -224,6 +243,65 @@ class Catalog:
             {"split": split},
         )
 
+    def thumbnails(self) -> Iterator[tuple[int, tuple[int, int], bytes]]:
+        """The key, size and thumbnail of each distinct image, from the darkest to the brightest."""
+        query = """SELECT min(id), height, width, thumbnail FROM sound WHERE thumbnail NOTNULL
+            GROUP BY brightness, digest, split ORDER BY brightness, digest, split"""
+        return (
+            (key, (height, width), each) for key, height, width, each in self._db.execute(query)
+        )
+
+    def lacks_pixels(self) -> bool:
+        query = "SELECT count(thumbnail) > count(pixels) FROM sound"
+        return bool(self._db.execute(query).fetchone()[0])
+
+    def without_pixels(self, keys: Sequence[int]) -> list[tuple[bytes, Stored]]:
+        """The digest and the place of those images whose pixels have no hash yet."""
+        query = f"SELECT digest, stored FROM seen WHERE content = digest AND id IN {_LIST}"
+        rows = self._db.execute(query, [json.dumps(keys)])
+        return [(digest, Stored.unpacked(stored)) for digest, stored in rows]
+
+    def note_pixels(self, by_digest: Iterable[tuple[bytes, bytes | None]]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO decoded VALUES (?, ?)", by_digest)
+
+    def training_members(self, keys: Sequence[int]) -> list[Member]:
+        query = f"SELECT {_MEMBER} FROM sound WHERE split = 'train' AND id IN {_LIST}"
+        return list(map(Member._make, self._db.execute(query, [json.dumps(keys)])))
+
+    def identical_training_images(self) -> list[list[Member]]:
+        """The sets that do not share a lot yet."""
+        query = """SELECT json_group_array(id) FROM seen WHERE split = 'train'
+            GROUP BY content HAVING min(lot) != max(lot)"""
+        return [self.training_members(json.loads(keys)) for (keys,) in self._db.execute(query)]
+
+    def training_class_sizes(self) -> dict[str | bytes | None, int]:
+        query = "SELECT label, count(*) FROM sound WHERE split = 'train' GROUP BY label"
+        return dict(self._db.execute(query))
+
+    def training_group_sizes(self) -> dict[bytes, int]:
+        """By lot."""
+        query = """SELECT lot, count(*) FROM sound WHERE split = 'train' AND grouping NOTNULL
+            GROUP BY lot"""
+        return dict(self._db.execute(query))
+
+    def change_lots(self, changes: Iterable[tuple[bytes, bytes]]) -> None:
+        self._db.executemany("INSERT INTO change (old, new) VALUES (?, ?)", changes)
+        self._db.executescript(
+            """
+            UPDATE item SET lot = (SELECT new FROM change WHERE old = lot)
+                WHERE lot IN (SELECT old FROM change);
+            DELETE FROM change;
+            """
+        )
+
+    def remove_training_copies(self) -> list[str]:
+        """Gives the names of the training images whose pixels were in another split too."""
+        query = """SELECT id, name FROM seen WHERE split = 'train'
+            AND content IN (SELECT content FROM seen WHERE split != 'train') ORDER BY id"""
+        rows = self._db.execute(query).fetchall()
+        self.correct((key, None) for key, _ in rows)
+        return [as_name(name) for _, name in rows]
+
     def has_groups(self) -> bool:
         return bool(self._db.execute("SELECT count(grouping) FROM sound").fetchone()[0])
 
@@ -244,6 +322,13 @@ class Catalog:
         query = "SELECT name, problem FROM item WHERE problem NOTNULL ORDER BY name, rowid"
         return [(as_name(name), problem) for name, problem in self._db.execute(query)]
 
+    def targets(self, are_sound: bool) -> Iterator[tuple[str, Target | None, int]]:
+        """Each split and target of the sound or of the rejected images, and how many have it."""
+        query = """SELECT split, label, annotation, count(*) FROM item WHERE (problem ISNULL) = ?
+            GROUP BY split, label, annotation"""
+        for split, label, annotation, count in self._db.execute(query, [are_sound]):
+            yield split, _as_target(label, annotation), count
+
     def sizes_in_order(self, split: str) -> Iterator[int]:
         """The bytes of each example's image and mask."""
         query = f"SELECT size FROM sound WHERE split = ? ORDER BY {_order(split)}"
@@ -253,12 +338,11 @@ class Catalog:
         query = f"""SELECT name, stored, label, annotation, kept FROM sound WHERE split = ?
             ORDER BY {_order(split)}"""
         for name, stored, label, annotation, kept in self._db.execute(query, [split]):
-            target = pickle.loads(annotation) if annotation else label and _as_label(label)
             yield Example(
                 as_name(name),
                 Stored.unpacked(stored),
                 split,
-                target,
+                _as_target(label, annotation),
                 kept=kept and pickle.loads(kept),
             )
 
@@ -279,7 +363,7 @@ class Catalog:
                 "split",
                 Code.DUPLICATE_ACROSS_SPLITS,
                 "in two splits",
-                "keep one copy; the other inflates the score.",
+                "keep one copy, so that test is independent of eval.",
             ),
             (
                 "label",
@@ -288,13 +372,13 @@ class Catalog:
                 "keep the copy with the right label.",
             ),
         ]:
-            count, digest = self._db.execute(
-                f"""SELECT count(*), min(digest) FROM (
-                    SELECT digest FROM sound GROUP BY digest HAVING count(DISTINCT {column}) > 1)"""
+            count, content = self._db.execute(
+                f"""SELECT count(*), min(content) FROM (
+                    SELECT content FROM seen GROUP BY 1 HAVING count(DISTINCT {column}) > 1)"""
             ).fetchone()
             if count:
-                query = f"SELECT min(name) FROM sound WHERE digest = ? GROUP BY {column} LIMIT 2"
-                first, second = (as_name(name) for (name,) in self._db.execute(query, [digest]))
+                query = f"SELECT min(name) FROM seen WHERE content = ? GROUP BY {column} LIMIT 2"
+                first, second = (as_name(name) for (name,) in self._db.execute(query, [content]))
                 message = (
                     f"Identical images lie {where} ({count:,} in all), such as {first!r} "
                     f"and {second!r}."
@@ -314,12 +398,14 @@ def _row(item: Item) -> tuple[Any, ...]:
     group = None if example.group is None else as_bytes(example.group)
     kept = pickle.dumps(example.kept) if example.kept else None
     mask_bytes = example.target.annotation.nbytes if isinstance(example.target, Placed) else 0
+    thumbnail, pixels = item.fingerprint or (None, None)
     lot = item.digest if group is None else hashlib.sha256(group).digest()
     return (
         as_bytes(example.name), stored and stored.packed(), item.digest, item.problem,
         *_label_and_annotation(example.target), kept,
         example.split, group, lot, splits.rank(example.name), height, width, low, high,
         (stored.size if stored else 0) + mask_bytes,
+        thumbnail, thumbnail and sum(thumbnail), pixels,
     )  # fmt: skip
 
 
@@ -329,6 +415,12 @@ def _label_and_annotation(target: Target | None) -> tuple[str | bytes | None, by
     if isinstance(target, Annotation | Placed):
         return None, pickle.dumps(target)
     return _as_column(target), None
+
+
+def _as_target(label: str | bytes | None, annotation: bytes | None) -> Target | None:
+    if annotation:
+        return cast(Target, pickle.loads(annotation))
+    return None if label is None else _as_label(label)
 
 
 def _as_column(label: Label) -> str | bytes:

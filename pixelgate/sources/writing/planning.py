@@ -6,30 +6,26 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.core.escaping import one_line
+from pixelgate.core.errors import Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
-from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import value_ranges
 from pixelgate.sources.targets import kept
 from pixelgate.sources.text import tidy
-from pixelgate.sources.writing import correcting, earlier_splits, labelling
+from pixelgate.sources.writing import correcting, earlier_splits, labelling, leakage, rejections
 from pixelgate.sources.writing.catalog import Catalog
 from pixelgate.sources.writing.outline import Outline, Plan
-
-_REJECTIONS_LISTED = 20
 
 
 def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     """Gives each example in the catalog its final target and split, and completes the outline."""
     options = job.options
     if not catalog.sound():
-        accepted_rejections(catalog, options)  # Says what is wrong with each.
+        rejections.accepted(catalog, options)  # Says what is wrong with each.
     outline, encoder = labelling.settle(catalog, outline, job)
     outline = correcting.correct_catalog(catalog, outline, encoder.classes, job)
-    outline = dataclasses.replace(outline, rejected=accepted_rejections(catalog, options))
+    outline = dataclasses.replace(outline, rejected=rejections.accepted(catalog, options, encoder))
     encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
     if not job.dry_run:
         value_range, warnings = value_ranges.choose(catalog.unscaled(), options.value_range)
@@ -57,12 +53,17 @@ def _settle_splits(
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
     outline = outline.warned(*_groups_across_splits(catalog))
-    if "eval" not in origins and outline.task:
+    holds_out = "eval" not in origins and outline.task is not None
+    near_duplicates = leakage.find_copies(catalog, holds_out)
+    outline = leakage.without_training_copies(catalog, outline)
+    if holds_out:
         by_class = outline.task == TaskName.CLASSIFY
         takes_trained = earlier_splits.holds_out_more(eval_fraction, earlier)
+        leakage.share_draws(catalog, near_duplicates, by_class)
         catalog.hold_out(eval_fraction, by_class, takes_trained)
         whole = origins["train"]
         if catalog.has_groups():
+            outline = leakage.without_training_copies(catalog, outline)
             whole = f"the groups of {whole}"
             if eval_fraction and "eval" not in catalog.splits():
                 outline = outline.warned(_too_few_groups())
@@ -100,31 +101,3 @@ def _too_few_groups() -> Finding:
         "There is no eval split, since training needs every group to see every class.",
         "add images of other groups, or name a finer --group-column.",
     )
-
-
-def accepted_rejections(catalog: Catalog, options: ConvertOptions) -> list[dict[str, str]]:
-    """The rejected files, unless there are too many, or nothing else."""
-    rejected = [{"path": tidy(name), "reason": problem} for name, problem in catalog.rejected()]
-    sound = catalog.sound()
-    allowed = options.max_rejected
-    if allowed is None:
-        allowed = (sound + len(rejected)) // 100
-    if len(rejected) <= allowed and sound:
-        return rejected
-    lines = [
-        one_line(f"{each['path']}: {each['reason']}") for each in rejected[:_REJECTIONS_LISTED]
-    ]
-    if len(rejected) > len(lines):
-        lines.append(f"... and {len(rejected) - len(lines):,} more, which --json lists.")
-    finding = Finding(
-        Code.TOO_MANY_REJECTED,
-        "\n".join(lines),
-        "mend or remove them"
-        + (f", or go without them: --max-rejected {len(rejected)}." if sound else "."),
-        count=len(rejected),
-    )
-    message = (
-        f"{len(rejected):,} of {sound + len(rejected):,} images were rejected; the limit "
-        f"is {allowed:,}."
-    )
-    raise DataError(message, [finding], {"rejected": rejected})

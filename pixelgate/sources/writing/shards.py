@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
 from pixelgate.core.threads import in_groups, map_reads
-from pixelgate.schemas.datasets.manifest import shard_path
+from pixelgate.schemas.datasets.manifest import shard_path, split_folder
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import PayloadType
@@ -17,8 +18,9 @@ from pixelgate.sources.example import Example, Part
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
-from pixelgate.sources.writing import labelling, planning, spool, verified
+from pixelgate.sources.writing import labelling, leakage, planning, spool, verified
 from pixelgate.sources.writing.catalog import Catalog, Stored
+from pixelgate.sources.writing.correcting import Parts
 from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
 from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
 from pixelgate.sources.writing.records import Shard
@@ -90,28 +92,60 @@ def tasks(
             yield Task(shard, items, value_range, job.options, next(numbers))
 
 
-def write_parts(
-    parts: Mapping[str, Sequence[Part[payloads.Payload]]], job: Job, outline: Outline
-) -> Written:
+def write_parts(parts: Parts, job: Job, outline: Outline) -> Written:
     """Makes one shard of each part of each split, with no catalog in between."""
     if labelling.choose_task(TaskName.CLASSIFY, outline, job) != TaskName.CLASSIFY:
         raise DataError(f"--task {job.options.task} does not fit {outline.layout}; leave it out.")
     encoder = ClassEncoder(classes=tuple(job.class_order(outline.classes)))
-    planned = [
-        task
-        for split, own in parts.items()
-        for task in zip(_shards(job, split, len(own), encoder), own, strict=True)
-    ]
     if job.dry_run:
+        planned = _with_shards(parts, job, encoder)
         return Written(outline, encoder, [shard.pretend(part()) for shard, part in planned])
+    held = frozenset(
+        spool.digest_of(example.picture[0])
+        for split in parts.keys() - {"train"}
+        for part in parts[split]
+        for example in part()
+    )
+    written, left_out = _write_parts(parts, job, encoder, held)
+    has_images = [bool(shard.content.records) for shard in written if shard.split == "train"]
+    if any(has_images) and not all(has_images):  # A shard may not be empty.
+        files.remove(split_folder(job.out, "train"))
+        train = list(itertools.compress(parts["train"], has_images))
+        written, _ = _write_parts({**parts, "train": train}, job, encoder, held)
+    return Written(leakage.after_leaving_out(left_out, any(has_images), outline), encoder, written)
+
+
+def _write_parts(
+    parts: Parts, job: Job, encoder: Encoder, held: frozenset[bytes]
+) -> tuple[list[WrittenShard], list[str]]:
+    """Also gives the names of the training images that were left out for being among `held`."""
+    write = functools.partial(_write_part, held)
     with progress.bar("Converting", None, "images"):
-        written = list(job.workers.map("WriteBatches", _write_part, planned))
-    return Written(outline, encoder, written)
+        results = list(job.workers.map("WriteBatches", write, _with_shards(parts, job, encoder)))
+    return [shard for shard, _ in results], [name for _, names in results for name in names]
 
 
-def _write_part(task: tuple[Shard, Part[payloads.Payload]]) -> WrittenShard:
+def _write_part(
+    held: frozenset[bytes], task: tuple[Shard, Part[payloads.Payload]]
+) -> tuple[WrittenShard, list[str]]:
     shard, part = task
-    return shard.write(part())
+    left_out: list[str] = []
+
+    def examples() -> Iterator[Example[payloads.Payload]]:
+        for example in part():
+            if shard.split == "train" and spool.digest_of(example.picture[0]) in held:
+                left_out.append(example.name)
+            else:
+                yield example
+
+    return shard.write(examples()), left_out
+
+
+def _with_shards(
+    parts: Parts, job: Job, encoder: Encoder
+) -> Iterator[tuple[Shard, Part[payloads.Payload]]]:
+    for split, own in parts.items():
+        yield from zip(_shards(job, split, len(own), encoder), own, strict=True)
 
 
 def _shards(job: Job, split: str, count: int, encoder: Encoder) -> Iterator[Shard]:

@@ -33,13 +33,16 @@ from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
 from pixelgate.sources.options import RAW_DTYPES, ConvertOptions
 from pixelgate.sources.pictures.kinds import Content, Loaded, Prepared
+from pixelgate.sources.writing.fingerprints import PIXELS_BYTES, THUMBNAIL_BYTES, Fingerprint
 
 _PIXEL_OPTIONS = ("storage", "dtype", "max_size", "value_range", "max_pixels", "max_file_mb")
 _FORMATS = ("jpeg", "png", "raw")
 _NOT_REUSABLE = 255  # In place of a format.
 _DIGEST_BYTES, _CHECKSUM_BYTES = 16, 4
-_IMAGE, _PLACE = struct.Struct(f">{_DIGEST_BYTES}s?IBBIIH"), struct.Struct(">8sIQQ")
+_IMAGE = struct.Struct(f">{_DIGEST_BYTES}s?IBBIIH{THUMBNAIL_BYTES}s{PIXELS_BYTES + 1}p")
+_PLACE = struct.Struct(">8sIQQ")
 _ROW_BYTES = _IMAGE.size + _PLACE.size
+_SECOND_RELEASE_ROW_BYTES = 61  # Its rows start and end alike, but have no fingerprint.
 
 
 class _Image(NamedTuple):
@@ -51,6 +54,8 @@ class _Image(NamedTuple):
     height: int
     width: int
     channels: int
+    thumbnail: bytes
+    pixels: bytes
 
 
 class _Place(NamedTuple):
@@ -60,14 +65,15 @@ class _Place(NamedTuple):
     end: int
 
 
-def describe(digest: bytes, picture: Loaded, prepared: Prepared) -> bytes:
+def describe(digest: bytes, picture: Loaded, prepared: Prepared, look: Fingerprint | None) -> bytes:
     """The start of an image's row. One that waits for the dataset's value range is not reused."""
     payload, kind = prepared
-    if not (picture.is_reusable and kind and kind.format in _FORMATS):
-        return _IMAGE.pack(digest, False, 0, _NOT_REUSABLE, 0, 0, 0, 0)
+    if not (picture.is_reusable and look and kind and kind.format in _FORMATS):
+        return _IMAGE.pack(digest, False, 0, _NOT_REUSABLE, 0, 0, 0, 0, b"", b"")
     is_payload = payload is picture.identity
     form = _FORMATS.index(kind.format), RAW_DTYPES.index(kind.dtype), *kind.shape
-    return _IMAGE.pack(digest, is_payload, 0 if is_payload else crc32c(payload), *form)
+    checksum = 0 if is_payload else crc32c(payload)
+    return _IMAGE.pack(digest, is_payload, checksum, *form, look.thumbnail, look.pixels or b"")
 
 
 def rows(shard: int, images: Iterable[tuple[str, bytes]], sizes: Iterable[int]) -> Iterator[bytes]:
@@ -82,7 +88,12 @@ def save(
     dataset: str, options: ConvertOptions, shards: Sequence[str], sorted_rows: Iterable[bytes]
 ) -> None:
     names = [path.removeprefix(files.join(dataset, "")) for path in shards]
-    facts = {"recipe": _recipe(options), "eval_fraction": options.eval_fraction, "shards": names}
+    facts = {
+        "recipe": _recipe(options),
+        "eval_fraction": options.eval_fraction,
+        "shards": names,
+        "row_bytes": _ROW_BYTES,
+    }
     heading = json.dumps(facts).encode() + b"\n"
     checksum = Checksum(heading)
     with files.create(files.join(dataset, VERIFIED_FILE)) as file:
@@ -105,10 +116,11 @@ class Verified:
             if body and Checksum(body).digest() == checksum:
                 heading, _, self._rows = body.partition(b"\n")
                 self._heading = json.loads(heading)
-        self._starts = range(0, len(self._rows), _ROW_BYTES)
+        row_bytes = self._heading.get("row_bytes", _SECOND_RELEASE_ROW_BYTES)
+        self._starts = range(0, len(self._rows), row_bytes)
 
     def was_made_with(self, options: ConvertOptions) -> bool:
-        return bool(self._heading["recipe"] == _recipe(options))
+        return self._starts.step == _ROW_BYTES and self._heading["recipe"] == _recipe(options)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -124,7 +136,7 @@ class Verified:
             if is_there[(place := self._place_at(start)).shard]:
                 yield from (self._digest_at(start), place.name)
 
-    def recall(self, digest: bytes, identity: Content) -> Prepared | None:
+    def recall(self, digest: bytes, identity: Content) -> tuple[Prepared, Fingerprint] | None:
         start = _ROW_BYTES * bisect.bisect_left(self._prefixes, int.from_bytes(digest[:8], "big"))
         if self._digest_at(start) != digest:
             return None
@@ -135,7 +147,8 @@ class Verified:
         if payload is None:
             return None
         shape = image.height, image.width, image.channels
-        return Prepared(payload, _payload_type(image.format, image.dtype, shape))
+        prepared = Prepared(payload, _payload_type(image.format, image.dtype, shape))
+        return prepared, Fingerprint(image.thumbnail, image.pixels or None)
 
     @functools.cached_property
     def _prefixes(self) -> Sequence[int]:
@@ -147,7 +160,7 @@ class Verified:
         return self._rows[start : start + _DIGEST_BYTES]
 
     def _place_at(self, start: int) -> _Place:
-        return _Place._make(_PLACE.unpack_from(self._rows, start + _IMAGE.size))
+        return _Place._make(_PLACE.unpack_from(self._rows, start + self._starts.step - _PLACE.size))
 
     def _shard(self, name: str) -> str:
         return files.join(self._dataset, name)

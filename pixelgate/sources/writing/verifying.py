@@ -15,8 +15,10 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.frame import Frame
 from pixelgate.sources.pictures.kinds import Loaded, Picture, Prepared, Unusable
 from pixelgate.sources.targets.annotation import Annotation, place
+from pixelgate.sources.targets.boxes import Boxes
 from pixelgate.sources.writing import verified
 from pixelgate.sources.writing.catalog import Catalog, Item, Stored
+from pixelgate.sources.writing.fingerprints import Fingerprint, fingerprint
 from pixelgate.sources.writing.spool import digest_of, left_in_place, spool_at
 
 
@@ -73,7 +75,7 @@ class _Found(NamedTuple):
     example: Example[Picture]
     picture: Loaded | DamagedImageError
     digest: bytes = b""
-    recalled: Prepared | None = None
+    recalled: tuple[Prepared, Fingerprint] | None = None
 
 
 def _size(example: Example[Picture]) -> int:
@@ -96,18 +98,23 @@ def _examine(options: ConvertOptions, found: _Found) -> tuple[Item, Prepared | N
     try:
         if isinstance(picture, DamagedImageError):
             raise picture
-        prepared = recalled or picture.prepare(options)
+        prepared, look = recalled or _prepared(picture, options)
         target = _placed(example.target, picture, prepared, options)
     except DamagedImageError as error:
         return _rejected(example, str(error)), None, b""
-    row = verified.describe(digest, picture, prepared)
+    row = verified.describe(digest, picture, prepared, look)
     sound: Example[Stored | None] = example.with_picture(None)
     sound.target = target
-    item = Item(sound, digest, is_reused=recalled is not None)
+    item = Item(sound, digest, is_reused=recalled is not None, fingerprint=look)
     if own_file := picture.file_of(prepared.payload):
         sound.picture = left_in_place(own_file, *prepared, row)
         return item, None, b""
     return item, prepared, row
+
+
+def _prepared(picture: Loaded, options: ConvertOptions) -> tuple[Prepared, Fingerprint | None]:
+    prepared = picture.prepare(options)
+    return prepared, prepared.type and fingerprint(prepared.payload, prepared.type)
 
 
 def _placed(
@@ -121,7 +128,9 @@ def _placed(
 
 def _rejected(example: Example[Picture], reason: str) -> Item:
     problem = f"The {example.picture.noun} {reason}."
-    return Item(Example(example.name, None, example.split), problem=problem)
+    is_named = isinstance(example.target, str | tuple | Boxes)  # A mask's classes need decoding.
+    target = example.target if is_named else None
+    return Item(Example(example.name, None, example.split, target), problem=problem)
 
 
 def _taken_on_trust(example: Example[Picture]) -> Item:
