@@ -135,6 +135,10 @@ def snapshot(folder):
     }
 
 
+def without_checksums(contents):
+    return {name: each for name, each in contents.items() if ".pixelgate-checksums" not in name}
+
+
 @functools.cache
 def cifar_batch(name):
     return lzma.decompress((shared("cifar-10-xz") / f"{name}.xz").read_bytes())

@@ -14,7 +14,7 @@ from typing import Any
 
 from pixelgate import sources
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.outputs import write_output
+from pixelgate.cli.outputs import write_output, write_schema
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
@@ -96,7 +96,7 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     if arguments.write_schema:
         is_certain = found.images and found.images[0].certain
         doubt = "" if is_certain else "# A guess: `pixelgate inspect` was not certain.\n"
-        write_output(arguments.write_schema, doubt + found.schema.to_text())
+        write_schema(arguments.write_schema, doubt + found.schema.to_text())
         lines.append(f"Wrote {arguments.write_schema}")
         if doubt:
             announce([uncertainty(found.images[0])])

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import collections
-import io
-import os
 import posixpath
+import struct
+import zlib
 from collections.abc import Sequence
 
-from PIL import Image, PngImagePlugin
-
 from pixelgate.core import files
+from pixelgate.core.atomic import FileKind, OutputFile
 from pixelgate.core.errors import require
 from pixelgate.sources.pictures.image_files import is_image
 
-_SIGN = "Software", "pixelgate predict"
-_HEAD_BYTES = 128  # The sign comes straight after a PNG's header.
+_LAST_CHUNK = b"\0\0\0\0IEND\xaeB`\x82"  # Of every PNG.
+
+
+def _ending(checksum: str) -> bytes:
+    chunk = f"tEXtComment\0pixelgate checksum {checksum}".encode()
+    return (
+        struct.pack(">I", len(chunk) - 4)
+        + chunk
+        + struct.pack(">I", zlib.crc32(chunk))
+        + _LAST_CHUNK
+    )
+
+
+_KIND = FileKind("mask that `predict` wrote", _ending)
 
 
 class MaskFolder:
-    """Mirrors the tree of the images. It replaces no file but a mask that `predict` wrote."""
+    """Mirrors the tree of the images."""
 
     def __init__(
         self, folder: str, given: Sequence[str], found: Sequence[tuple[str, bool]]
@@ -34,21 +45,14 @@ class MaskFolder:
         )
         images = [path for path, named in found if named or is_image(path, files.info(path).size)]
         names = _mask_names(images, sources) if images else {}
-        self._places = {path: files.join(folder, name) for path, name in names.items()}
-        for place in self._places.values():
-            require(
-                _is_replaceable(place),
-                f"{place} exists, and is not a mask that `predict` wrote, so it is left as it is; "
-                "name another --masks.",
-            )
+        self._files = {
+            path: OutputFile(files.join(folder, name), _KIND) for path, name in names.items()
+        }
 
     def save(self, image_path: str, png: bytes) -> str:
         """Gives the path of the file."""
-        signed, notes = io.BytesIO(), PngImagePlugin.PngInfo()
-        notes.add_text(*_SIGN)
-        Image.open(io.BytesIO(png)).save(signed, "png", pnginfo=notes)
-        files.write(self._places[image_path], signed.getvalue())
-        return self._places[image_path]
+        self._files[image_path].write([png.removesuffix(_LAST_CHUNK)])
+        return self._files[image_path].path
 
 
 def _mask_names(images: Sequence[str], sources: Sequence[str]) -> dict[str, str]:
@@ -62,9 +66,3 @@ def _mask_names(images: Sequence[str], sources: Sequence[str]) -> dict[str, str]
         path: f"{stems[name] if uses[stems[name].lower()] == 1 else name}.png"
         for path, name in names.items()
     }
-
-
-def _is_replaceable(path: str) -> bool:
-    if os.path.islink(path) or files.is_folder(path):
-        return False
-    return not files.is_file(path) or "\0".join(_SIGN).encode() in files.read(path, _HEAD_BYTES)

@@ -15,12 +15,16 @@ from typing import Any
 import yaml
 
 from pixelgate.core import files
+from pixelgate.core.atomic import FileKind, OutputFile
 from pixelgate.core.errors import require
 from pixelgate.core.extras import require_module
 from pixelgate.pipeline.staging import STAGED_SCHEMES, require_workers_in_the_pod
 
 _ENTRY_POINT = ["python", "-m", "pixelgate.pipeline.kubeflow_task"]
 _RUN_NAME = "{{$.pipeline_job_name}}"  # The cluster fills it in.
+_SPEC = FileKind(
+    "spec that pixelgate compiled", lambda checksum: f"# pixelgate checksum {checksum}\n".encode()
+)
 NEEDS_GPU = "--pixelgate_needs_gpu"
 UI_OUTPUTS = {"report": "system.HTML", "metrics": "system.Metrics"}
 
@@ -63,12 +67,13 @@ def compile_pipeline(
 
     Args:
         pipeline: From `create_pipeline`.
-        out: The file to write.
+        out: The file to write. It replaces only an unedited spec that this function wrote.
         image: A container image with pixelgate[tfx] in it.
         volume: A PersistentVolumeClaim's name and its mount path, for a source or a push
             destination that is no bucket. Vertex AI has no such volumes.
         resources: The Trainer's CPUs, memory and GPUs.
     """
+    output = OutputFile(os.fspath(out), _SPEC)
     _require_reachable_artifacts(pipeline, has_volume=bool(volume))
     spec = _stock_spec(pipeline, image)
     spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
@@ -106,8 +111,8 @@ def compile_pipeline(
         mount = {"pvcMount": [{"constant": volume[0], "mountPath": volume[1]}]}
         mounts = {label: json.loads(json.dumps(mount)) for label in executors}
         documents.append({"platforms": {"kubernetes": {"deploymentSpec": {"executors": mounts}}}})
-    files.write(os.fspath(out), yaml.safe_dump_all(documents))
-    return os.fspath(out)
+    output.write([yaml.safe_dump_all(documents).encode()])
+    return output.path
 
 
 def _require_reachable_artifacts(pipeline: Any, has_volume: bool) -> None:

@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from pixelgate import __version__
-from pixelgate.reports.seals import PAGE_SEAL
 
 _RUN_SLOT = "<!-- run -->"  # In a template. Users' text is escaped, so none can pass for it.
 _THUMBNAIL_SIDE = 224
@@ -32,14 +31,13 @@ def render(template: str, **context: Any) -> str:
         thumbnail=thumbnail, percent=lambda share: f"{share:.1%}", number=lambda count: f"{count:,}"
     )
     page = environment.get_template(template)
-    return PAGE_SEAL.apply(page.render(version=__version__, page_kind=template, **context))
+    return page.render(version=__version__, page_kind=template, **context)
 
 
 def with_run(page: str, facts: Sequence[tuple[str, str]]) -> str:
     """Adds what is known only once the pipeline has ended."""
     rows = ("<tr><th>{}</th><td>{}</td></tr>".format(*map(html.escape, fact)) for fact in facts)
-    unsealed = page.rstrip("\n").rpartition("\n")[0]
-    return PAGE_SEAL.apply(unsealed.replace(_RUN_SLOT, "".join(rows), 1))
+    return page.replace(_RUN_SLOT, "".join(rows), 1)
 
 
 def thumbnail(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE) -> str:

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from pixelgate.core import atomic, files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, require
-from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
+from pixelgate.schemas.datasets.folder import DATASET_FOLDER
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
 from pixelgate.sources import curation
 from pixelgate.sources.corrections.sheet import read_sheet
@@ -49,7 +50,7 @@ def convert(
     _require_apart(found, options, out)
     text = read_schema_text(schema) if schema else ""
     curated = ImageSchema.from_text(text, os.fspath(schema)) if schema else None
-    with atomic.replacing(out, DATASET_FOLDER) as staging:
+    with atomic.replacing(out, _folder_kind(out, text)) as staging:
         earlier_classes = _classes_of(out)
         job = Job(staging, options, curated, _workers(staging, beam_args), earlier=out)
         written = _write_shards(found, job)
@@ -57,10 +58,20 @@ def convert(
         if curated and not written.outline.curated_describes_source:
             manifest = curation.enforce(curated, job, manifest)
             files.write(files.join(staging, SCHEMA_FILE), text)
+        elif curated:  # Such a schema is not carried over.
+            atomic.own_files(out, DATASET_FOLDER)
     # This warning is not saved: it is about what was replaced, and not about the dataset.
     fix = "to hold the ids, convert with a --schema that lists the earlier classes first."
     moved = moved_ids(earlier_classes, manifest.classes, fix)
     return dataclasses.replace(manifest, warnings=[*manifest.warnings, *moved])
+
+
+def _folder_kind(out: str, curated: str) -> atomic.FolderKind:
+    """An edited schema in `out` is not lost if it is the curated one."""
+    with contextlib.suppress(DataError):
+        if curated and read_schema_text(files.join(out, SCHEMA_FILE)) == curated:
+            return dataclasses.replace(DATASET_FOLDER, carried_over=[SCHEMA_FILE])
+    return DATASET_FOLDER
 
 
 def _classes_of(dataset: str) -> Sequence[str]:

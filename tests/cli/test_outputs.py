@@ -1,14 +1,22 @@
-"""`--html` and `--write-schema` replace only pixelgate's own, unedited file of the same kind."""
+"""Every output replaces only pixelgate's own, unedited file of the same kind."""
 
+import hashlib
 import os
 import re
 import shutil
+import time
 
+import numpy as np
+import png
 import pytest
+import tensorflow as tf
+from PIL import Image, PngImagePlugin
 
 from pixelgate import __version__
+from pixelgate.cli.mask_folder import MaskFolder
+from pixelgate.core.errors import UsageError
 from pixelgate.schemas import ImageSchema
-from tests.support import FIXTURES, snapshot
+from tests.support import FIXTURES, encode, make_folder, snapshot, write_records
 
 DATASET, OTHER = FIXTURES / "dataset-v1-png", FIXTURES / "dataset-v1-float16"
 
@@ -91,3 +99,115 @@ def test_only_plain_files_are_written(tmp_path, cli):
         assert cli("inspect", DATASET, "--html", tmp_path / name).code == 2
     assert (tmp_path / "pipe").is_fifo()
     assert (tmp_path / "link").is_symlink()
+
+
+def test_a_page_ends_with_its_checksum_and_has_no_file_beside_it(tmp_path, cli):
+    cli("inspect", DATASET, "--html", tmp_path / "page")
+    body, _, ending = (tmp_path / "page").read_text().rpartition("<!-- pixelgate checksum ")
+    assert ending == f"{hashlib.sha256(body.encode()).hexdigest()[:16]} -->\n"
+    assert os.listdir(tmp_path) == ["page"]
+
+
+def add_a_comment(path):
+    path.write_bytes(path.read_bytes() + b"\n# Checked on Monday.\n")
+
+
+def change_a_word(path):
+    path.write_text(path.read_text().replace("cat", "cot", 1))
+
+
+def relabel_a_record(path):
+    records = tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+    write_records(path, [record.replace(b"cat", b"dog") for record in list(records)])
+    os.utime(path, (time.time() + 1,) * 2)  # The clock may not have moved since the conversion.
+
+
+CHANGES = {
+    "schema.pbtxt": add_a_comment,
+    "dataset.json": change_a_word,
+    "rejected.jsonl": lambda path: path.write_text('{"path": "a.png", "reason": "Blurred."}\n'),
+    "label_map.pbtxt": lambda path: path.write_text('item { id: 1 name: "mine" }'),
+    "corrections.jsonl": lambda path: path.write_text('{"file": "a.png", "action": "drop"}\n'),
+    "Split-train/train-00000-of-00001.tfrecord": relabel_a_record,
+}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return make_folder(tmp_path / "src", [f"{x}/{n}.png" for x in ("cat", "dog") for n in range(4)])
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_dataset_that_was_changed_or_added_to_is_kept(tmp_path, cli, source, name):
+    out = tmp_path / "out"
+    assert cli("convert", source, out).code == cli("convert", source, out).code == 0
+    CHANGES[name](out / name)
+    before = snapshot(out)
+    ran = cli("convert", source, out)
+    assert (ran.code, snapshot(out)) == (2, before)
+    assert name in ran.err
+
+
+@pytest.mark.parametrize("old", ["dataset-v1-png", "dataset-v2-classify", "dataset-v2-detect"])
+@pytest.mark.parametrize("name", [None, "schema.pbtxt", "label_map.pbtxt", "corrections.jsonl"])
+def test_an_earlier_release_s_dataset_is_replaced_unless_changed(tmp_path, cli, source, old, name):
+    out = shutil.copytree(FIXTURES / old, tmp_path / "out", copy_function=shutil.copyfile)
+    if name:
+        CHANGES[name](out / name)
+    before = snapshot(out)
+    assert cli("convert", source, out).code == (2 if name else 0)
+    assert (snapshot(out) == before) == bool(name)
+
+
+def test_without_checksums_a_file_that_was_saved_much_later_is_kept(tmp_path, cli, source):
+    out = shutil.copytree(DATASET, tmp_path / "out", copy_function=shutil.copyfile)
+    os.utime(out / "dataset.json", (time.time() + 3600,) * 2)
+    assert cli("convert", source, out).code == 2
+
+
+def test_an_edited_schema_may_be_the_curated_one_and_stays_the_user_s(tmp_path, cli, source):
+    out = tmp_path / "out"
+    cli("convert", source, out)
+    add_a_comment(schema := out / "schema.pbtxt")
+    edited = schema.read_text()
+    for _ in range(2):
+        assert cli("convert", source, out, "--schema", schema).code == 0
+    assert (cli("convert", source, out).code, schema.read_text()) == (2, edited)
+
+
+def test_a_copy_of_a_curated_schema_is_ours(tmp_path, cli, source):
+    cli("convert", source, tmp_path / "first")
+    add_a_comment(schema := tmp_path / "first" / "schema.pbtxt")
+    assert cli("convert", source, tmp_path / "out", "--schema", schema).code == 0
+    assert cli("convert", source, tmp_path / "out").code == 0
+
+
+def test_a_table_of_predictions_is_replaced_until_it_is_edited(tmp_path, cli, shapes, shapes_model):
+    table, images = tmp_path / "table.csv", sorted(shapes.glob("star/*"))
+    for count in (1, 2):
+        assert cli("predict", shapes_model, *images[:count], "--csv", table).code == 0
+    header, *rows = table.read_bytes().splitlines(keepends=True)
+    assert len(rows) == 2
+    table.write_bytes(reviewed := header + rows[1])
+    ran = cli("predict", shapes_model, images[0], "--csv", table)
+    assert (ran.code, table.read_bytes()) == (2, reviewed)
+
+
+def test_a_mask_is_replaced_until_it_is_edited(tmp_path):
+    image = str(make_folder(tmp_path / "src", ["a.jpg"]) / "a.jpg")
+    ids = np.arange(12, dtype=np.uint8).reshape(3, 4)
+
+    def save(mask):
+        return MaskFolder(str(tmp_path / "masks"), [image], [(image, True)]).save(
+            image, encode(mask)
+        )
+
+    save(ids * 0)
+    path = save(ids)
+    assert np.array_equal(list(png.Reader(filename=path).read()[2]), ids)
+    with Image.open(path) as mask:  # As an editor that keeps a file's comments saves it.
+        notes = PngImagePlugin.PngInfo()
+        notes.add_text("Comment", mask.text["Comment"])
+    Image.fromarray(ids + 1).save(path, pnginfo=notes)
+    with pytest.raises(UsageError, match="not an unedited mask"):
+        save(ids)

@@ -9,7 +9,7 @@ import pytest
 
 from pixelgate import UsageError
 from pixelgate.core import atomic
-from pixelgate.schemas.datasets.manifest import DATASET_FOLDER
+from pixelgate.schemas.datasets.folder import DATASET_FOLDER
 from pixelgate.sources import convert
 from pixelgate.sources.layouts.folders import layout
 from pixelgate.sources.writing import shards

@@ -13,7 +13,7 @@ import pytest
 from pixelgate import PixelgateError, UsageError
 from pixelgate.core import atomic, files
 from pixelgate.sources import convert
-from tests.support import make_folder, snapshot
+from tests.support import make_folder, snapshot, without_checksums
 
 IMAGES = ["a/0.jpg", "a/1.jpg", "b/0.jpg", "b/1.jpg"]
 KIND = atomic.FolderKind("thing", "marker.json", ("parts/*",))
@@ -138,8 +138,8 @@ def test_in_place_the_marker_vouches_for_a_whole_folder(tmp_path, monkeypatch):
         states.add("old" if visible == old else "new" if visible == new else "between")
         with pytest.raises(ZeroDivisionError), atomic.replacing(str(tmp_path), KIND):
             raise ZeroDivisionError
-        assert snapshot(tmp_path) in (old, new)
-    assert (snapshot(tmp_path), states) == (new, {"old", "between", "new"})
+        assert without_checksums(snapshot(tmp_path)) in (old, new)
+    assert (without_checksums(snapshot(tmp_path)), states) == (new, {"old", "between", "new"})
 
 
 def test_in_place_two_writers_are_kept_apart(tmp_path):
@@ -185,7 +185,7 @@ def test_a_file_that_only_looks_like_ours_is_kept(tmp_path, content, added):
         assert folder == str(tmp_path)
         return [name for name in names if "mine" in name]
 
-    kind = atomic.FolderKind("thing", "marker.json", ("parts/*",), added_files)
+    kind = atomic.FolderKind("thing", "marker.json", ("parts/*",), not_as_written=added_files)
     with (
         pytest.raises(UsageError, match=rf"\('{added}'\)"),
         atomic.replacing(str(make_folder(tmp_path, content)), kind),

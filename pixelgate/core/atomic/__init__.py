@@ -1,4 +1,4 @@
-"""Replaces an output folder as a whole, and only one that pixelgate wrote."""
+"""Replaces an output as a whole, and only one that is as pixelgate wrote it."""
 
 from __future__ import annotations
 
@@ -11,15 +11,21 @@ from collections.abc import Iterator
 
 from pixelgate.core import files
 from pixelgate.core.atomic import file_by_file, locks
-from pixelgate.core.atomic.ownership import WORK_INSIDE, FolderKind, own_files
+from pixelgate.core.atomic.ownership import (
+    BAD_PLACE,
+    WORK_INSIDE,
+    FileKind,
+    FolderKind,
+    OutputFile,
+    no_ending,
+    own_files,
+    record_checksums,
+)
 from pixelgate.core.errors import UsageError, require
 from pixelgate.core.files import object_cache
 from pixelgate.core.files.paths import LOST_AND_FOUND, is_bucket
 
-__all__ = ["BAD_PLACE", "FolderKind", "beside", "replacing"]
-
-# The errors that mean that the user named a place where nothing can be written.
-BAD_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+__all__ = ["FileKind", "FolderKind", "OutputFile", "beside", "no_ending", "own_files", "replacing"]
 
 
 @contextlib.contextmanager
@@ -36,6 +42,7 @@ def replacing(out: str, kind: FolderKind) -> Iterator[str]:
     # Filling a folder takes several passes over the input, which may lie in an object store.
     with replacement as staging, object_cache.enabled():
         yield staging
+        record_checksums(staging, out, kind)
 
 
 def beside(out: str, purpose: str) -> str:

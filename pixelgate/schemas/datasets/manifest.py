@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from google.protobuf import text_encoding
+
 from pixelgate.core import files
-from pixelgate.core.atomic import FolderKind
 from pixelgate.core.errors import DataError, Finding
-from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
+from pixelgate.schemas.datasets.shard_list import ShardContent, load_shard_list
 from pixelgate.schemas.records.keys import (
     FIRST_FORMAT_VERSION,
     NEWEST_FORMAT_VERSION,
@@ -29,7 +30,7 @@ CORRECTIONS_FILE = "corrections.jsonl"
 LABEL_MAP_FILE = "label_map.pbtxt"
 VERIFIED_FILE = "verified.bin"
 _VERSION_2_KEYS = ("task", "kept_columns", "left_out_boxes")
-_SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
+SHARD_NAME = re.compile(r"Split-(?P<split>\w+)/(?P=split)-\d{5,}-of-(?P<count>\d{5,6})\.tfrecord")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -122,7 +123,7 @@ def written_shards(
     """
     if (contents := load_shard_list(dataset)) is not None:
         return dict(contents)
-    matches = filter(None, map(_SHARD_NAME.fullmatch, names))
+    matches = filter(None, map(SHARD_NAME.fullmatch, names))
     present = collections.Counter((each["split"], int(each["count"])) for each in matches)
     shards: list[str] = []
     for split in manifest.splits:
@@ -132,47 +133,12 @@ def written_shards(
     return dict.fromkeys(shards)
 
 
-def _added_shards(dataset: str, names: Sequence[str]) -> list[str]:
-    """The shards that somebody else put into a dataset, which replacing it would destroy."""
-    try:
-        manifest = Manifest.find(dataset)
-        written = written_shards(dataset, manifest, names) if manifest else None
-    except DataError:
-        written = None
-    shards = [name for name in names if name.startswith("Split-") and not files.is_junk(name)]
-    if written is None:  # Converting again is the cure for a damaged manifest.
-        return [name for name in shards if not _SHARD_NAME.fullmatch(name)]
-    return [
-        name
-        for name in shards
-        if name not in written or _holds_other_records(files.join(dataset, name), written[name])
-    ]
-
-
-def _holds_other_records(shard: str, written: ShardContent | None) -> bool:
-    """A shard that is merely damaged is still ours to replace."""
-    if written is None or files.info(shard).size == written.size:
-        return False
-    try:
-        return ShardContent.of(shard) != written
-    except DataError:
-        return False
-
-
-DATASET_FOLDER = FolderKind(
-    "dataset",
-    MANIFEST_FILE,
-    (
-        SCHEMA_FILE,
-        REJECTED_FILE,
-        CORRECTIONS_FILE,
-        SHARD_LIST_FILE,
-        LABEL_MAP_FILE,
-        VERIFIED_FILE,
-        "Split-*/*-of-*.tfrecord",
-    ),
-    _added_shards,
-)
+def label_map(classes: Sequence[str]) -> str:
+    """As the Object Detection API reads it."""
+    return "".join(
+        f'item {{\n  id: {number}\n  name: "{text_encoding.CEscape(name, as_utf8=True)}"\n}}\n'
+        for number, name in enumerate(classes, 1)
+    )
 
 
 def dataset_schema(dataset: str) -> ImageSchema:

@@ -16,7 +16,8 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, UsageError, listed
 from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
-from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
+from pixelgate.schemas.datasets.folder import DATASET_FOLDER
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.beam.element_targets import MINUS_ONE
 from pixelgate.sources.beam.elements import ElementReader, meta_of

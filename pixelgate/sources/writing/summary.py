@@ -6,12 +6,10 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from google.protobuf import text_encoding
-
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
-from pixelgate.schemas.datasets.manifest import LABEL_MAP_FILE, Manifest
+from pixelgate.schemas.datasets.manifest import LABEL_MAP_FILE, Manifest, label_map
 from pixelgate.schemas.datasets.shard_list import save_shard_list
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema
 from pixelgate.schemas.task_names import TaskName
@@ -28,7 +26,7 @@ def summarise(out: str, written: Written) -> Manifest:
     schema, manifest = _schema(written), describe(written)
     schema.save(files.join(out, SCHEMA_FILE))
     if schema.task == TaskName.DETECT:
-        files.write(files.join(out, LABEL_MAP_FILE), _label_map(schema.classes))
+        files.write(files.join(out, LABEL_MAP_FILE), label_map(schema.classes))
     save_shard_list(out, {shard.path: shard.content for shard in written.shards})
     manifest.save(out)
     return manifest
@@ -82,14 +80,6 @@ def _schema(written: Written) -> ImageSchema:
     kept_fields = tuple(encoder.kept_fields.values())
     schema = describe_written(types, encoder.classes, encoder.field, kept_fields)
     return dataclasses.replace(schema, source_range=outline.source_range)
-
-
-def _label_map(classes: Sequence[str]) -> str:
-    """As the Object Detection API reads it."""
-    return "".join(
-        f'item {{\n  id: {number}\n  name: "{text_encoding.CEscape(name, as_utf8=True)}"\n}}\n'
-        for number, name in enumerate(classes, 1)
-    )
 
 
 def _counts(shards: Sequence[WrittenShard]) -> tuple[dict[str, int], _Counts]:

@@ -8,16 +8,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from pixelgate.core import files
+from pixelgate.core.atomic import FileKind, OutputFile, no_ending
 from pixelgate.core.errors import require
 from pixelgate.training.options import EXPORT_FORMATS
-from pixelgate.training.saved.model_files import copy_file, digests
+from pixelgate.training.saved.model_files import digests
 
 _DIGEST_KEY = "sha256"
+_DESCRIPTION = FileKind(
+    "description that `export` wrote",
+    lambda checksum: f',\n "checksum": "{checksum}"\n}}\n'.encode(),
+)
 
 
 class Destination:
-    """It replaces only a file that `export` wrote, and that nobody has changed since."""
-
     def __init__(self, out: str, suffix: str, model: str) -> None:
         """`out` is the file if it ends as one of the formats does, and otherwise its folder."""
         named = posixpath.splitext(out)[1].lower().removeprefix(".")
@@ -33,24 +36,22 @@ class Destination:
         )
         self.path = out if is_file else files.join(out, f"model.{suffix}")
         self.description = f"{self.path}.json"
-        self._require_replaceable()
+        self._guarded()
 
     def fill(self, local_file: str, description: Mapping[str, Any]) -> None:
         fields = {**description, _DIGEST_KEY: digests(local_file)[""]}
-        self._require_replaceable()
+        model_file, description_file = self._guarded()
         files.remove(self.path)  # A stop half way must not leave a model with another's classes.
-        files.write(self.description, json.dumps(fields, indent=1) + "\n")
-        copy_file(local_file, self.path)
+        description_file.write([json.dumps(fields, indent=1).removesuffix("\n}").encode()])
+        with open(local_file, "rb") as content:
+            model_file.write(content)
 
-    def _require_replaceable(self) -> None:
-        said = files.read(self.description) if files.is_file(self.description) else None
-        is_sound = not files.is_folder(self.path) and not files.is_folder(self.description)
-        if files.is_file(self.path):
-            is_sound &= digests(self.path)[""].encode() in (said or b"")
-        elif said is not None:
-            is_sound &= f'"{_DIGEST_KEY}"'.encode() in said and b'"pixelgate"' in said
-        require(
-            is_sound,
-            f"{self.path} or its .json exists, and is not as `export` wrote it, so it is left as "
-            "it is; name another place.",
-        )
+    def _guarded(self) -> tuple[OutputFile, OutputFile]:
+        """The description holds the model's checksum, and then its own."""
+
+        def is_described(path: str) -> bool:
+            said = files.read(self.description) if files.is_file(self.description) else b""
+            return digests(path)[""].encode() in said
+
+        model_kind = FileKind("model that `export` wrote", no_ending, is_known=is_described)
+        return OutputFile(self.path, model_kind), OutputFile(self.description, _DESCRIPTION)
