@@ -27,6 +27,7 @@ from tests.sources.annotated import (
 from tests.support import by_name, encode, mutations
 
 CAT, DOG = ("cat", 4, 2, 12, 8), ("dog", 10, 5, 30, 15)
+YOLO_VIEWS = [("yolo", "stored"), ("yolo", "upright")]
 
 
 def bright_box(image):
@@ -37,7 +38,7 @@ def bright_box(image):
 @pytest.mark.parametrize("max_size", [None, 45])
 @pytest.mark.parametrize(
     ("kind", "view"),
-    [("voc", "stored"), ("voc", "upright"), ("coco", "stored"), ("yolo", "upright")],
+    [("voc", "stored"), ("voc", "upright"), ("coco", "stored"), *YOLO_VIEWS],
 )
 def test_boxes_stay_on_their_shapes(tmp_path, kind, view, max_size):
     chance, contents, listed = np.random.default_rng(0), {}, {}
@@ -59,7 +60,10 @@ def test_boxes_stay_on_their_shapes(tmp_path, kind, view, max_size):
         else:
             listed[name] = [{"bbox": [left, top, width, height]}]
             contents["a.json"] = coco(listed, size=seen.size)
-    _, found = converted(tmp_path, contents, max_size=max_size, storage="encoded")
+    told = view if kind == "yolo" else None  # The others state their sizes.
+    _, found = converted(
+        tmp_path, contents, max_size=max_size, storage="encoded", annotated_on=told
+    )
     assert len(found) == 8
     for record in found.values():
         image = Image.open(io.BytesIO(record["image"]))
@@ -140,6 +144,19 @@ def test_a_column_of_splits(tmp_path):
     assert "lost.jpg" in warned(found, "missing-files")
 
 
+def test_a_column_of_splits_with_other_names_is_refused(tmp_path):
+    table = "file,xmin,ymin,xmax,ymax,set\na.jpg,4,2,12,8,train\nb.jpg,4,2,12,8,unseen"
+    with pytest.raises(DataError, match="'unseen', which name no split"):
+        read(tmp_path, {"a.jpg": None, "b.jpg": None, "boxes.csv": table})
+
+
+def test_a_format_that_covers_only_some_images_does_not_hide_the_others(tmp_path):
+    contents = {"a.jpg": None, "a.txt": "0 .2 .25 .2 .3", "x.json": coco({"a.jpg": [{}]})}
+    assert warned(converted(tmp_path, contents)[0], "unused-annotations")
+    with pytest.raises(DataError, match=r"YOLO boxes .* 1 images that the COCO .*b\.jpg"):
+        converted(tmp_path, {"b.jpg": None, "b.txt": "0 .2 .25 .2 .3"})
+
+
 def test_a_table_yields_to_other_formats(tmp_path):
     table = "file,label,xmin,ymin,xmax,ymax\na.jpg,cat,4,2,12,8"
     found = offers(tmp_path, {"a.jpg": None, "a.xml": voc(CAT), "boxes.csv": table})
@@ -205,9 +222,7 @@ def test_a_curated_schema_keeps_the_ids(tmp_path):
     assert records(tmp_path / "again")["a.jpg"]["ids"] == [3, 2]
 
 
-@pytest.mark.parametrize(
-    ("kind", "view"), [("coco", "stored"), ("coco", "upright"), ("yolo", "upright")]
-)
+@pytest.mark.parametrize(("kind", "view"), [("coco", "stored"), ("coco", "upright"), *YOLO_VIEWS])
 def test_polygons_stay_on_their_shapes(tmp_path, kind, view):
     contents = {}
     for orientation in range(1, 9):
@@ -226,7 +241,10 @@ def test_polygons_stay_on_their_shapes(tmp_path, kind, view):
         else:
             listed = {name: [{"segmentation": [points]}]}
             contents[f"{orientation}.json"] = coco(listed, size=seen.size)
-    _, found = converted(tmp_path, contents, task="segment", max_size=45, storage="encoded")
+    told = view if kind == "yolo" else None
+    _, found = converted(
+        tmp_path, contents, task="segment", max_size=45, storage="encoded", annotated_on=told
+    )
     assert len(found) == 8
     for record in found.values():
         shape = np.asarray(Image.open(io.BytesIO(record["image"])).convert("L")) > 127

@@ -123,6 +123,19 @@ def test_categories(tmp_path):
     assert "'dog'" in warned(found, "merged-labels")
 
 
+def test_namesakes_of_different_kinds_are_not_merged(tmp_path):
+    document = coco({"a.jpg": [A_CAT, A_DOG]}, ["mouse", "mouse"])
+    for category, parent in zip(document["categories"], ["animal", "device"], strict=True):
+        category["supercategory"] = parent
+    with pytest.raises(DataError, match="'mouse' under both 'animal' and 'device'"):
+        read(tmp_path, {"a.jpg": None, "a.json": document})
+
+
+def test_a_polygon_stands_in_for_a_bbox_of_zeros(tmp_path):
+    document = coco({"a.jpg": [{"bbox": [0] * 4, "segmentation": [SQUARE]}]})
+    assert stated(read(tmp_path, {"a.jpg": None, "a.json": document})) == {"a.jpg": [CAT]}
+
+
 def test_what_does_not_add_up_is_reported(tmp_path):
     names = ["a.jpg", "b.jpg", "c.jpg", "lost.jpg"]
     document = coco(dict.fromkeys(names, (A_CAT,)))
@@ -145,7 +158,7 @@ def test_fractions_are_not_taken_for_pixels(tmp_path):
 @pytest.mark.parametrize("chunk", [3, 1 << 16])
 def test_json_as_python_writes_it(tmp_path, monkeypatch, encoding, chunk):
     monkeypatch.setattr(json_stream, "_CHUNK", chunk)
-    name = 'é, "NaN", [NaN], \\'
+    name = 'é, "NaN", [NaN], ' + "[" * 200 + "\\"
     document = coco({"a.jpg": [{"area": float("nan"), "score": -float("inf")}]}, [name])
     document["images"][0]["id"] = document["annotations"][0]["image_id"] = 2**100
     text = json.dumps(document, ensure_ascii=False, sort_keys=True)
@@ -231,15 +244,17 @@ def test_small_shapes_lie_on_top_and_bare_boxes_are_ignored(tmp_path):
         ({"size": [10, 10], "counts": "é1"}, 10, "add up"),
         ([[0, 0, 1e12, 0, 5, 5]], 10, "far outside"),
         ([[0, 0, "x", 0, 5, 5]], 10, "no number"),
-        ([[0, 0, 1e6, 0] * 9], 10, "pixels long"),
-        ([SQUARE], 10**6, "--max-pixels"),
+        ([[0, 0, 1e6, 0] * 9], 10, "far outside"),
+        ([[0, 0, 100, 0] * 3000] * 4, 10, "pixels long"),
+        ([[20, 0, 30, 0, 30, 5]], 10, "shape that lies outside"),
+        ([SQUARE], 10**6, "1,000,000 wide"),
     ],
 )
 def test_a_bad_shape_is_not_drawn(tmp_path, shape, side, cause):
     document = coco({"a.jpg": [{"segmentation": shape}]}, size=(side, side))
     found = read(tmp_path, {"a.jpg": None, "a.json": document}, task="segment")
     with pytest.raises(DamagedImageError, match=cause):
-        found.targets["a.jpg"].pixels(ConvertOptions())
+        found.targets["a.jpg"].pixels(ConvertOptions(), [(10, 10)])
 
 
 def test_too_many_classes_for_a_mask(tmp_path):

@@ -136,9 +136,37 @@ def test_what_does_not_pair_is_named_and_never_guessed(tmp_path):
     images += [f"train/images/{n}.jpg" for n in range(2, 6)]
     masks = [f"train/masks/{n}.png" for n in (1, 2, 3, 4, 5, 9, "2_1")]
     pairs, found = read(source_of(tmp_path, images, masks))
-    assert list(pairs) == images[3:] and list(found.problems) == images[:2]
+    assert list(pairs) == images[4:] and list(found.problems) == [*images[:2], images[3]]
     assert "train/masks/9.png" in said(found)["missing-files"]
-    assert "masks/*_1.png" in said(found)["unused-masks"]
+    assert "'train/masks/2.png', 'train/masks/2_1.png'; merge" in found.problems[images[3]]
+
+
+def test_folders_of_masks_that_may_be_classes_are_refused(tmp_path):
+    images, masks = ["images/1.jpg", "images/2.jpg"], ["masks/cat/1.png", "masks/dog/2.png"]
+    source = source_of(tmp_path, images, masks)
+    with pytest.raises(DataError, match=r"each folder may be a class.*--masks"):
+        read(source)
+    assert read(source, masks="masks")[0] == dict(zip(images, masks, strict=True))
+
+
+def test_masks_that_number_objects_are_refused(tmp_path):
+    source = source_of(tmp_path / "in", ["images/1.jpg"], ["instance_masks/1.png"])
+    assert len(convert(source, tmp_path / "out").classes) == 2
+    source_of(source, ["images/2.jpg"], [], {"instance_masks/2.png": mask(2)})
+    with pytest.raises(DataError, match=r"number objects.*--masks instance_masks"):
+        convert(source, tmp_path / "out")
+    options = ConvertOptions(masks="instance_masks")
+    assert len(convert(source, tmp_path / "out", options).classes) == 3
+
+
+def test_an_image_in_two_lists_is_left_out_of_train(tmp_path):
+    lists = {"train": "a\nb\nc", "val": "b", "test": "c"}
+    more = {f"ImageSets/Segmentation/{name}.txt": text for name, text in lists.items()}
+    images = [f"JPEGImages/{stem}.jpg" for stem in "abc"]
+    masks = [f"SegmentationClass/{stem}.png" for stem in "abc"]
+    _, found = read(source_of(tmp_path, images, masks, more))
+    assert found.splits == dict(zip(images, ["train", "eval", "test"], strict=True))
+    assert "left out of train" in said(found)["duplicate-across-splits"]
 
 
 def test_masks_whose_names_fit_no_image_are_refused(tmp_path):

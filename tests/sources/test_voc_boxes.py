@@ -19,6 +19,7 @@ def test_bccd_equals_an_independent_reading(tmp_path):
         return node.getElementsByTagName(tag)[0].firstChild.data
 
     assert list(manifest.classes) == ["Platelets", "RBC", "WBC"]
+    assert not manifest.rejected
     assert manifest.splits == {"train": 205, "eval": 87, "test": 72}
     for listing, split in {"train": "train", "val": "eval", "test": "test"}.items():
         for stem in (source / f"ImageSets/Main/{listing}.txt").read_text().split():
@@ -41,6 +42,13 @@ def test_bccd_equals_an_independent_reading(tmp_path):
     assert {str(each.code) for each in manifest.warnings} == {"bad-boxes"}
 
 
+def test_raccoon_converts_whole(tmp_path):
+    manifest = convert(shared("raccoon"), tmp_path / "out")
+    found = records(tmp_path / "out")
+    assert (len(found), sum(len(each["boxes"]) for each in found.values())) == (200, 217)
+    assert not manifest.rejected
+
+
 def test_objects_as_tools_write_them(tmp_path):
     hand = voc(("hand", 1, 1, 2, 2), size=None).partition("</filename>")[2][:-13]
     manifest, found = converted(
@@ -49,7 +57,7 @@ def test_objects_as_tools_write_them(tmp_path):
             **dict.fromkeys(["a.jpg", "b.jpg", "c.jpg", "d.jpg"]),
             "a.xml": voc((*CAT, hand.replace("object", "part"), "<difficult>1</difficult>"), DOG),
             "b.xml": voc((" cat\n", 4.5, "2,5", 12, 8), size=(0, 0)),
-            "c.xml": voc(DOG, ("cat", "", 1, 2, 3), ("", 1, 1, 5, 5), size=None),
+            "c.xml": voc(DOG, size=None),
             "d.xml": voc(),
         },
     )
@@ -58,8 +66,6 @@ def test_objects_as_tools_write_them(tmp_path):
     assert found["b.jpg"]["boxes"] == near([(4.5 / 40, 2.5 / 20, 0.3, 0.4)])
     assert (found["c.jpg"]["names"], found["d.jpg"]["names"]) == (["dog"], [])
     assert list(manifest.classes) == ["cat", "dog"]
-    assert "no number" in warned(manifest, "bad-boxes")
-    assert "Object 3 of c.xml has no <name>" in warned(manifest, "bad-boxes")
 
 
 @pytest.mark.parametrize(

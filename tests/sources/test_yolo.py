@@ -17,7 +17,7 @@ def test_a_roboflow_export(tmp_path):
         {
             **dict.fromkeys(f"train/images/{n}.jpg" for n in "123"),
             **dict.fromkeys(["valid/images/1.jpg", "test/images/1.jpg", "preview.jpg"]),
-            "train/labels/1.txt": f"1 {BOX}\r\n0 .1 .1 .2 .2\r\n2 {BOX}\r\n0 0.5 x\r\n0 1 1 30 9",
+            "train/labels/1.txt": f"1 {BOX}\r\n0 .1 .1 .2 .2\r\n",
             "train/labels/2.txt": "",
             "valid/labels/1.txt": f"\ufeff0.0 {BOX}",
             "data.yaml": paths + "names: {0: no, 1: dog}",
@@ -32,8 +32,6 @@ def test_a_roboflow_export(tmp_path):
     assert found["train/images/1.jpg"]["boxes"] == near([DOG[1:], (0, 0, 0.2, 0.2)])
     assert found["train/images/1.jpg"]["ids"] == [2, 1]
     assert "1 images" in warned(manifest, "assumed-background")
-    assert "Line 3 of train/labels/1.txt has the class 2" in warned(manifest, "bad-boxes")
-    assert len(manifest.left_out_boxes) == 3
 
 
 @pytest.mark.parametrize(
@@ -135,7 +133,39 @@ def test_a_listed_split_with_no_labels_is_not_background(tmp_path):
     contents = dict.fromkeys(f"obj/{n}.jpg" for n in "123")
     contents |= {"train.txt": "data/obj/1.jpg\ndata/obj/2.jpg", "test.txt": "data/obj/3.jpg"}
     found = read(tmp_path, {**contents, "obj/1.txt": f"0 {BOX}", "obj.names": "cat"})
-    assert stated(found) == {"obj/1.jpg": [CAT], "obj/2.jpg": []}
+    assert stated(found) == {"obj/1.jpg": [CAT]}
+    assert list(found.problems) == ["obj/2.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("more", "doubt"),
+    [
+        ({}, None),
+        ({"4.jpg": None}, "half or more"),
+        ({"3 .txt.txt": f"0 {BOX}"}, "has no image"),
+        ({"data.yaml": "train: all.txt", "all.txt": "1.jpg\n2.jpg\n3.jpg"}, "a list names it"),
+    ],
+)
+def test_an_image_with_no_file_is_background_unless_there_is_doubt(tmp_path, more, doubt):
+    contents = dict.fromkeys(["1.jpg", "2.jpg", "3.jpg"]) | more
+    found = read(tmp_path, contents | dict.fromkeys(["1.txt", "2.txt"], f"0 {BOX}"))
+    assert stated(found).get("3.jpg") == (None if doubt else [])
+    assert doubt is None or doubt in found.problems["3.jpg"]
+
+
+def test_data_yaml_outranks_folders(tmp_path):
+    contents = {"data.yaml": NAMES + "train: images/north\nval: images/lake"}
+    for site in ("north", "lake"):
+        contents |= {f"images/{site}/1.jpg": None, f"labels/{site}/1.txt": f"0 {BOX}"}
+    manifest, _ = converted(tmp_path, contents)
+    assert (manifest.task, manifest.splits) == ("detect", {"train": 1, "eval": 1})
+
+
+def test_two_lists_that_are_as_likely_must_agree(tmp_path):
+    contents = {"1.jpg": None, "1.txt": f"0 {BOX}", "a.yaml": NAMES, "b.yaml": "names: [cat]"}
+    assert stated(read(tmp_path, contents)) == {"1.jpg": [CAT]}
+    with pytest.raises(DataError, match="name the classes differently"):
+        read(tmp_path, {"b.yaml": "names: [dog, cat]"})
 
 
 def test_broken_settings(tmp_path):
@@ -157,7 +187,9 @@ def test_a_detectors_runs_are_no_examples(tmp_path):
     assert "4 files in 'runs/'" in warned(manifest, "unused-files")
 
 
-def test_ids_that_seem_to_count_from_one_are_named(tmp_path):
-    labels = "1 .5 .5 .2 .2\n2 .5 .5 .2 .2"
-    found = read(tmp_path, {"a.jpg": None, "a.txt": labels, "classes.txt": "cat\ndog"})
-    assert "counted from 1" in warned(found, "guessed-class-names")
+def test_ids_that_seem_to_count_from_one_are_refused(tmp_path):
+    labels = "1 .5 .4 .2 .4\n2 .5 .4 .2 .4"
+    with pytest.raises(DataError, match="put `background` before"):
+        read(tmp_path, {"a.jpg": None, "a.txt": labels, "classes.txt": "cat\ndog"})
+    found = read(tmp_path, {"classes.txt": "background\ncat\ndog"})
+    assert stated(found) == {"a.jpg": [CAT, DOG]}

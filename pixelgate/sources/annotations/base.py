@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from pixelgate.core.errors import Finding
 from pixelgate.schemas.task_names import TaskName
-from pixelgate.sources.options import STORED, ConvertOptions
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.targets.annotation import Annotation
 from pixelgate.sources.targets.legend import Legend
@@ -25,7 +25,6 @@ class Annotations:
     split_origins: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By split.
     # By image, why it cannot be used, such as a damaged annotation. Completes "The file ...".
     problems: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    usual_view: str = STORED  # What this format's tools draw on, where nothing else tells.
     warnings: Sequence[Finding] = ()
 
 

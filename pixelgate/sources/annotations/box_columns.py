@@ -135,9 +135,11 @@ def doubts(
         yield Finding(Code.UNUSED_COLUMNS, message, fix, len(others), origin)
     stated = set(table.column(columns["split"])) if "split" in columns else set()
     if unknown := sorted(cell for cell in stated if not splits.named_by(cell)):
-        message = f"Its column {table.heading(columns['split'])!r} holds {listed(unknown)}, "
-        fix = "write train, val or test."
-        yield Finding(Code.UNUSED_TABLE, f"{message}which name no split.", fix, file=origin)
+        heading = table.heading(columns["split"])
+        message = f"The column {heading!r} of {origin} holds {listed(unknown)}, which name no split"
+        if len(unknown) < len(stated) or heading.lower() == "split":
+            raise DataError(f"{message}; write train, val or test, or rename the column.")
+        yield Finding(Code.UNUSED_TABLE, f"{message}.", "write train, val or test.")
 
 
 def _is_news(table: Table, column: int, classes: int | None) -> bool:

@@ -18,6 +18,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.text import decode, tidy
 
+MAX_DEPTH = 100  # Of JSON and XML. COCO's own has five levels.
 _MAX_MB_FOR_ONE_IMAGE = 16  # Some 50,000 of VOC's objects.
 _SAMPLES = 4
 _MAX_FRACTION = 1.5  # A box whose centre was given for its corner reaches this far.

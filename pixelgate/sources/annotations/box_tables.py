@@ -38,6 +38,7 @@ from pixelgate.sources.text import tidy
 
 _MOST_AMISS = 0.1  # The share of boxes that may be reversed or stick out, if read rightly.
 _PACKED = re.compile(r"[\[(]? *" + r"(?:, *| +)".join([r"(-?[\d.]+)"] * 4) + r" *[\])]?")
+_NOTHING = re.compile(r"(|nan|n/?a|null|none|-|\[ *\]|\( *\))", re.IGNORECASE)
 _SEVERAL = re.compile(r"\[ *[\[({]")  # A list of boxes.
 _IN_WORDS: dict[Form, str] = {
     CORNERS: "two corners",
@@ -52,6 +53,15 @@ class _Record(NamedTuple):
 
     def cell(self, role: str) -> str:
         return self.row.cell(self.columns[role]) if role in self.columns else ""
+
+    @property
+    def name(self) -> str:
+        return tidy(self.cell("class")) if "class" in self.columns else ONLY_CLASS
+
+    def is_blank(self, form: Form) -> bool:
+        """A width and a height may be the image's, so they do not count."""
+        roles = (role for role in form if role not in ("down", "across"))
+        return all(_NOTHING.fullmatch(self.cell(role)) for role in roles)
 
     def is_set(self, role: str) -> bool:
         return self.cell(role).lower() in ("1", "1.0", "true")
@@ -140,15 +150,24 @@ def _add_table(gathering: Gathering, table: Table, name: str, options: ConvertOp
     by_image = collections.defaultdict(list)
     for record in records:
         by_image[tuple(find(record.cell("file")).images) or record.cell("file")].append(record)
+    with_boxes = [each for each in records if not each.is_blank(reading.form)]
+    for each in with_boxes:
+        if not each.cell("file"):  # Any image might then keep an unlabelled object.
+            raise DataError(
+                f"{origin} line {each.row.line} has a box but no image; name its image."
+            )
+    classes = {each.name for each in with_boxes} if "class" in columns else set()
     members: dict[str, list[str]] = collections.defaultdict(list)
     for some in by_image.values():
         reference = some[0].cell("file")
         found = find(reference)
-        gathering.add(found, _boxes(some, reading, origin), f"{reference!r} in {origin}")
+        gathering.add(found, _boxes(some, reading, classes, origin), f"{reference!r} in {origin}")
         for cell in {each.cell("split") for each in some}:
             members[cell] += found.images
     for cell, images in members.items():
-        gathering.add_split(splits.named_by(cell) or box_files.split_of(name, images), images, name)
+        gathering.splits.add(
+            splits.named_by(cell) or box_files.split_of(name, images), images, name
+        )
 
 
 def _reading(records: Sequence[_Record], form: Form) -> _Reading:
@@ -183,19 +202,22 @@ def _guesses(reading: _Reading, origin: str) -> Iterator[Finding]:
         yield box_files.relative_boxes(origin)
 
 
-def _boxes(records: Sequence[_Record], reading: _Reading, origin: str) -> Boxes:
+def _boxes(records: Sequence[_Record], reading: _Reading, classes: set[str], origin: str) -> Boxes:
+    """A blank row is that of an image with no box, unless it has one of the boxes' `classes`."""
     boxes, unreadable = [], []
     for each in records:
-        name = tidy(each.cell("class")) if "class" in each.columns else ONLY_CLASS
-        if not any(map(each.cell, reading.form[:2])):
-            continue  # The row of an image with no box.
-        if name:
-            top, left, bottom, right = reading.corners(each)
-            flags = each.is_set("crowd"), each.is_set("difficult")
-            boxes.append(Box(name, top, left, bottom, right, *flags))
-        else:
+        top, left, bottom, right = reading.corners(each)
+        flags = each.is_set("crowd"), each.is_set("difficult")
+        box = Box(each.name, top, left, bottom, right, *flags)
+        if each.is_blank(reading.form):
+            if box.name and box.name in classes:
+                unreadable.append(f"Line {each.row.line} of {origin} has a class but no box.")
+        elif box.name:
+            boxes.append(box)
+        elif not box.is_point:
             unreadable.append(f"Line {each.row.line} of {origin} has no class.")
-    return Boxes(boxes, origin, reading.in_pixels, _image_size(records[0], reading), unreadable)
+    size, is_guessed = _image_size(records[0], reading), reading.form != reading.meaning
+    return Boxes(boxes, origin, reading.in_pixels, size, unreadable, is_guessed)
 
 
 def _image_size(record: _Record, reading: _Reading) -> Size | None:

@@ -16,6 +16,7 @@ from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files, drawn_masks
 from pixelgate.sources.annotations.base import Annotations, Offer
 from pixelgate.sources.annotations.coco_files import (
+    Category,
     CocoFile,
     Holds,
     Image,
@@ -24,7 +25,7 @@ from pixelgate.sources.annotations.coco_files import (
 )
 from pixelgate.sources.annotations.drawn_masks import DrawnMask, Region
 from pixelgate.sources.annotations.gathering import Gathering, Said
-from pixelgate.sources.options import STORED, ConvertOptions
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import tidy
@@ -95,6 +96,7 @@ class _Content(NamedTuple):
     instances: dict[str, list[Instance]]  # By the id of their image.
     names: dict[str, str]  # Of the categories, by id.
     in_pixels: bool
+    stray_ids: list[str]  # The image_id of each annotation whose image is not listed.
 
 
 def _read(
@@ -118,14 +120,19 @@ def _read(
             said: Said
             if uses[image.id] > 1:
                 said = f"shares its id {image.id} with another image in {content.origin}"
+            elif content.stray_ids and image.id not in content.instances:
+                said = (
+                    f"has no annotation in {content.origin}, but may be meant by one whose "
+                    f"image_id no image has, such as {content.stray_ids[0]!r}"
+                )
             elif with_masks:
-                said = _mask(content, image, numbers, survey.path("".join(found.images[:1])))
+                said = _mask(content, image, numbers)
             else:
                 said = _boxes(content, image)
             gathering.add(found, said, f"{tidy(image.reference)!r} in {content.origin}")
             members[image.split] += found.images
         for split, images in members.items():
-            gathering.add_split(split or box_files.split_of(file.name, images), images, file.name)
+            gathering.splits.add(split or box_files.split_of(file.name, images), images, file.name)
     if with_masks:
         return gathering.annotations(legend=legend)
     return gathering.annotations(classes=classes)
@@ -143,12 +150,16 @@ def _content(file: CocoFile, with_masks: bool, warnings: list[Finding]) -> _Cont
         raise DataError(f'{tidy(file.name)} has no "images" with a "file_name"; add them.')
     instances = collections.defaultdict(list)
     for instance in file.instances(with_masks):
+        if not instance.image_id:  # Any image might then keep an unlabelled object.
+            raise DataError(f'Annotation {instance.id} of {tidy(file.name)} needs an "image_id".')
         instances[instance.image_id].append(instance)
     everything = [instance for some in instances.values() for instance in some]
     names = _class_names(file, {instance.category_id for instance in everything}, warnings)
     corners = (value for each in everything for value in each.corners or ())
     in_pixels = not box_files.are_fractions(corners)
-    content = _Content(tidy(file.name), images, dict(instances), names, in_pixels)
+    known = {image.id for image in images}
+    strays = [each.image_id for each in everything if each.image_id not in known]
+    content = _Content(tidy(file.name), images, dict(instances), names, in_pixels, strays)
     warnings += _doubts(content, everything, with_masks)
     return content
 
@@ -171,11 +182,23 @@ def _class_names(file: CocoFile, used: set[str], warnings: list[Finding]) -> dic
                 f"{origin} gives the id {each.id} to the categories {names[each.id]!r} and "
                 f"{each.name!r}; give each its own."
             )
+    _require_one_parent([each for each in categories if each.id in used], origin)
     if twins := [name for name, count in collections.Counter(names.values()).items() if count > 1]:
         message = f"Categories that share a name were made one class: {listed(twins)}."
         fix = "if they are different things, rename them."
         warnings.append(Finding(Code.MERGED_LABELS, message, fix, len(twins), origin))
     return names
+
+
+def _require_one_parent(categories: Sequence[Category], origin: str) -> None:
+    """Categories of one name become one class, which a mouse and a computer's mouse are not."""
+    parent_of: dict[str, str] = {}
+    for _, name, parent in categories:
+        if parent not in ("", "none", name) and parent_of.setdefault(name, parent) != parent:
+            raise DataError(
+                f"{origin} has a category {name!r} under both {parent_of[name]!r} and {parent!r}; "
+                "give them different names, or the same supercategory."
+            )
 
 
 def _boxes(content: _Content, image: Image) -> Boxes:
@@ -190,7 +213,7 @@ def _boxes(content: _Content, image: Image) -> Boxes:
     return Boxes(boxes, content.origin, content.in_pixels, image.size, unreadable)
 
 
-def _mask(content: _Content, image: Image, numbers: Mapping[str, int], path: str) -> Said:
+def _mask(content: _Content, image: Image, numbers: Mapping[str, int]) -> Said:
     regions = []
     for each in content.instances.get(image.id, ()):
         if each.shape:
@@ -199,13 +222,11 @@ def _mask(content: _Content, image: Image, numbers: Mapping[str, int], path: str
             regions.append(Region(None, drawn_masks.rectangle(*each.corners)))
         else:
             return f"has the annotation {each.id} in {content.origin}, with no shape and no box"
-    canvas = image.size or path
-    return DrawnMask(regions, numbers, content.origin, content.in_pixels, canvas, STORED)
+    return DrawnMask(regions, numbers, content.origin, content.in_pixels, image.size)
 
 
 def _doubts(content: _Content, instances: list[Instance], with_masks: bool) -> Iterator[Finding]:
-    known = {image.id for image in content.images}
-    if strays := [each.image_id for each in instances if each.image_id not in known]:
+    if strays := content.stray_ids:
         message = (
             f"{len(strays):,} annotations are of images that the file does not list, and were not "
             f"used: those with the image_id {listed(dict.fromkeys(strays))}."

@@ -111,12 +111,13 @@ class CocoFile:
     def instances(self, with_shapes: bool) -> Iterator[Instance]:
         for place, each in enumerate(self._objects("annotations"), 1):
             corners = _corners(each.get("bbox"))
-            shape = _shape(each.get("segmentation")) if with_shapes or not corners else None
+            is_bare = not corners or corners[:2] == corners[2:]  # Some tools leave four zeros.
+            shape = _shape(each.get("segmentation")) if with_shapes or is_bare else None
             yield Instance(
                 _as_id(each.get("id")) or f"number {place}",
                 _as_id(each.get("image_id")),
                 _as_id(each.get("category_id")),
-                corners or _extent(shape),
+                _extent(shape) if is_bare and shape else corners,
                 each.get("iscrowd") in (1, "1", "true"),
                 shape if with_shapes else None,
             )
@@ -126,6 +127,8 @@ class CocoFile:
         for each in json_stream.items(self.root, self.name, key, self.options.encoding):
             if isinstance(each, dict):
                 yield each
+            elif each and key == "annotations":
+                yield {}  # It is of no image, which is a fault.
 
 
 def _as_text(value: object) -> str:
@@ -167,7 +170,7 @@ def _shape(segmentation: object) -> Polygons | Runs | None:
     return Polygons(outlines) if is_sound else None
 
 
-def _extent(shape: Polygons | Runs | None) -> Corners | None:
+def _extent(shape: Polygons | Runs) -> Corners | None:
     if not isinstance(shape, Polygons):
         return None
     values = [value for outline in shape.outlines for value in outline]

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.fields.mask import IGNORE, MAX_MASK_CLASSES
-from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources.annotations.box_files import is_background
-from pixelgate.sources.options import UPRIGHT, ConvertOptions
-from pixelgate.sources.pictures.appearance import turn_of
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.targets.legend import Legend
-from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue
+from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue, require_size
 
 coco = lazy_module("pycocotools.mask")
 
 _MAX_OUTLINE = 2_000_000  # In pixels. pycocotools takes some 100 bytes for each.
+_MAX_REACH = 10  # In sides of the image. A tile's polygons may go on over its neighbours.
 _MAX_COUNT_BITS = 35
 
 
@@ -66,13 +64,15 @@ class DrawnMask(Mask):
     numbers: Mapping[str, int]  # By class. All masks share one.
     origin: str
     in_pixels: bool  # Otherwise polygons are in fractions of the picture's sides.
-    canvas: Size | str  # The picture's size, or its path where the source states none.
-    usual_view: str
+    size: Size | None = None  # Of the picture, as the source states it.
 
-    def pixels(self, options: ConvertOptions) -> MaskPixels:
-        height, width = size = self._size(options)
-        if height * width > options.max_pixels:
-            raise self._damaged(f"{width:,} by {height:,} pixels, more than --max-pixels allows")
+    @property
+    def states_size(self) -> bool:
+        return self.size is not None
+
+    def pixels(self, options: ConvertOptions, sizes: Sequence[Size] = ()) -> MaskPixels:
+        size = self.size or sizes[0]
+        require_size(size, sizes)
         drawn = [(name, self._encoded(shape, size)) for name, shape in self.regions]
         # What is to be ignored lies lowest, and a cup lies on its table, whichever came first.
         drawn.sort(key=lambda each: (each[0] is not None, -int(coco.area(each[1]))))
@@ -83,28 +83,24 @@ class DrawnMask(Mask):
         found = np.flatnonzero(np.bincount(indices.ravel("K"))).tolist()
         return MaskPixels(np.ascontiguousarray(indices), {each: MaskValue(each) for each in found})
 
-    def _size(self, options: ConvertOptions) -> Size:
-        if not isinstance(self.canvas, str):
-            return self.canvas
-        with encoded.opened(files.read(self.canvas)) as image:
-            stored, turn = (image.height, image.width), turn_of(image)
-        is_upright = (options.annotated_on or self.usual_view) == UPRIGHT
-        return turn.of_size(stored) if is_upright else stored
-
     def _encoded(self, shape: Polygons | Runs, size: Size) -> Any:
         """pycocotools trusts its input, and overruns its buffers where that is wrong."""
         if isinstance(shape, Runs):
             return coco.frPyObjects({"size": size, "counts": self._counts(shape, size)}, *size)
-        return coco.merge(coco.frPyObjects([*self._points(shape, size)], *size))
+        return coco.merge(coco.frPyObjects(self._points(shape, size), *size))
 
-    def _points(self, polygons: Polygons, size: Size) -> Iterator[list[float]]:
-        for outline in polygons.outlines:
-            points = np.array(outline).reshape(-1, 2) * (1 if self.in_pixels else size[::-1])
-            if not np.abs(points).max() < _MAX_OUTLINE:
-                raise self._damaged("a point that is no number, or lies far outside the image")
-            if np.abs(points - np.roll(points, 1, axis=0)).max(axis=1).sum() > _MAX_OUTLINE:
-                raise self._damaged(f"a polygon that is more than {_MAX_OUTLINE:,} pixels long")
-            yield points.ravel().tolist()
+    def _points(self, polygons: Polygons, size: Size) -> list[list[float]]:
+        scale = 1 if self.in_pixels else size[::-1]
+        outlines = [np.array(each).reshape(-1, 2) * scale for each in polygons.outlines]
+        points = np.concatenate(outlines)
+        if not np.abs(points).max() <= _MAX_REACH * max(size):
+            raise self._damaged("a point that is no number, or lies far outside the image")
+        if (points.min(axis=0) > size[::-1]).any() or (points.max(axis=0) < 0).any():
+            raise self._damaged("a shape that lies outside the image")
+        steps = (np.abs(each - np.roll(each, 1, axis=0)).max(axis=1) for each in outlines)
+        if sum(each.sum() for each in steps) > _MAX_OUTLINE:
+            raise self._damaged(f"an outline that is more than {_MAX_OUTLINE:,} pixels long")
+        return [each.ravel().tolist() for each in outlines]
 
     def _counts(self, runs: Runs, size: Size) -> list[int]:
         if runs.size != list(size):

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-import posixpath
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import Any
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.sources import splits
 from pixelgate.sources.annotations.base import Annotations
 from pixelgate.sources.annotations.box_files import origin_of
 from pixelgate.sources.annotations.drawn_masks import DrawnMask
 from pixelgate.sources.annotations.image_lookup import Found, ImageLookup
+from pixelgate.sources.annotations.stated_splits import StatedSplits
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.targets.boxes import Boxes
 from pixelgate.sources.text import tidy
@@ -41,9 +39,8 @@ class Gathering:
         self.warnings: list[Finding] = []
         self._claims: dict[str, _Claim] = {}
         self._strays: list[str] = []
-        self._members: dict[str, set[str]] = collections.defaultdict(set)  # By split.
-        self._train_or_eval: set[str] = set()  # As in trainval.txt.
-        self._split_origins: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        self.splits = StatedSplits()
+        self._lists: dict[str, set[str]] = {}  # The images of each file that lists some.
 
     @property
     def images(self) -> Collection[str]:
@@ -78,16 +75,8 @@ class Gathering:
         self._strays.append(namesake.by)
         return winner
 
-    def add_split(self, split: str | None, images: Iterable[str], origin: str) -> None:
-        """`origin` is the file or folder that states it."""
-        if split and (members := set(images)):
-            is_union = splits.all_mentioned_in(posixpath.basename(origin)) == {"train", "eval"}
-            is_train_or_eval = is_union and split == "train"
-            (self._train_or_eval if is_train_or_eval else self._members[split]).update(members)
-            self._split_origins[split][origin] = None
-
-    def listed_in(self, text: str, file: str, context: str) -> set[str]:
-        """The images of a list with one on each line. `context` is the path that they lie near."""
+    def add_list(self, split: str, text: str, file: str, context: str) -> None:
+        """Takes a list with an image on each line. `context` is the path that they lie near."""
         images, missing = set(), []
         for line in filter(None, map(str.strip, text.splitlines())):
             # A name may hold spaces, or be followed by something else.
@@ -103,57 +92,34 @@ class Gathering:
             self.warnings.append(
                 Finding(Code.MISSING_FILES, message, fix, len(missing), tidy(file))
             )
-        return images
+        self.splits.add(split, images, file)
+        self._lists[file] = images
 
-    def stated_split(self, image: str) -> str | None:
-        return next((split for split, some in self._members.items() if image in some), None)
+    def unannotated(self) -> dict[str, str]:
+        """Problems, by image. A list with no annotation at all is of an unlabelled split."""
+        return {
+            image: f"is listed in {tidy(file)}, but its file of annotations is missing"
+            for file, images in self._lists.items()
+            if not images.isdisjoint(self.images)
+            for image in images.difference(self.images)
+        }
 
     def annotations(self, **facts: Any) -> Annotations:
         """`facts` are the other fields of the result."""
         if not self._claims:
             raise DataError("No annotation is of an image in the source.", [*self._missing()])
         said = {image: claim.said for image, claim in self._claims.items()}
-        split_of, overlaps = self._splits()
+        said |= self.unannotated()
+        split_of, origins, overlaps = self.splits.settled()
         return Annotations(
             targets={image: each for image, each in said.items() if not isinstance(each, str)},
             problems={image: each for image, each in said.items() if isinstance(each, str)},
             used=self.used,
             splits=split_of,
-            split_origins={split: self._origin(split) for split in set(split_of.values())},
+            split_origins=origins,
             warnings=[*self.warnings, *self._missing(), *overlaps],
             **facts,
         )
-
-    def _splits(self) -> tuple[dict[str, str], list[Finding]]:
-        """An image of two splits is held out, unless that would leave nothing to train on."""
-        split_of: dict[str, str] = {}
-        overlaps = []
-        train = self._members["train"]
-        train |= self._train_or_eval - self._members["eval"]
-        for split in ("eval", "test", "train"):
-            members = self._members[split]
-            if split != "train" and train and train <= members:
-                overlaps.append(self._overlap(train, split, "train"))
-                split_of |= dict.fromkeys(members - train - split_of.keys(), split)
-                continue
-            shared = members & split_of.keys()
-            for other in sorted({split_of[image] for image in shared}):
-                both = [image for image in shared if split_of[image] == other]
-                overlaps.append(self._overlap(both, split, other))
-            split_of |= dict.fromkeys(members - shared, split)
-        return split_of, overlaps
-
-    def _overlap(self, images: Collection[str], lost: str, kept: str) -> Finding:
-        return Finding(
-            Code.DUPLICATE_ACROSS_SPLITS,
-            f"{len(images):,} images are in both {lost} ({self._origin(lost)}) and {kept} "
-            f"({self._origin(kept)}), such as {tidy(min(images))!r}. They were left out of {lost}.",
-            "put each image in one split.",
-            len(images),
-        )
-
-    def _origin(self, split: str) -> str:
-        return origin_of(self._split_origins[split])
 
     def _missing(self) -> Iterator[Finding]:
         if self._strays:

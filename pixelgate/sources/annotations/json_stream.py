@@ -9,14 +9,18 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
+import numpy as np
+
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
+from pixelgate.sources.annotations.box_files import MAX_DEPTH
 from pixelgate.sources.text import tidy
 
 ijson = lazy_module("ijson")
 
 _CHUNK = 1 << 16
+_NO_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _LONG_ID = re.compile(r":\s*\d{19}")
 _STRING_OR_ODD_NUMBER = re.compile(
@@ -39,6 +43,11 @@ def items(root: str, name: str, key: str, encoding: str | None) -> Iterator[Any]
             f"{tidy(name)} is not {encoding.removesuffix('-sig')} text; save it as UTF-8, or give "
             "its real encoding with --encoding."
         ) from None
+    except RecursionError:
+        raise DataError(
+            f"{tidy(name)} is JSON that is nested more than {MAX_DEPTH} levels deep; mend the "
+            "file or remove it."
+        ) from None
     except ijson.JSONError as error:
         reason = " ".join(str(error).splitlines()[:1]).rstrip(".")
         raise DataError(
@@ -47,29 +56,42 @@ def items(root: str, name: str, key: str, encoding: str | None) -> Iterator[Any]
 
 
 class _StrictJson:
-    """Quotes the numbers that Python writes but ijson refuses: NaN, Infinity and very long ids."""
+    """Quotes the numbers that Python writes but ijson refuses: NaN, Infinity and very long ids.
+
+    Raises RecursionError for deep nesting, on which ijson's memory grows with the depth squared.
+    """
 
     def __init__(self, text: IO[str]) -> None:
         self._text = text
         self._rest = ""
         self._is_in_string = False
+        self._depth = 0
 
     def read(self, size: int) -> bytes:
-        chunk = self._up_to_a_comma() if size else ""
+        chunk = self._whole_tokens() if size else ""
         opening = '"' * self._is_in_string
-        self._is_in_string ^= _ESCAPE.sub("", chunk).count('"') % 2 == 1
+        parts = _ESCAPE.sub("", opening + chunk).split('"')
+        self._is_in_string = len(parts) % 2 == 0
+        self._follow_brackets("".join(parts[::2]))
         if "NaN" in chunk or "Infinity" in chunk or _LONG_ID.search(chunk):
             chunk = _STRING_OR_ODD_NUMBER.sub(_quoted, opening + chunk).removeprefix(opening)
         return chunk.encode()
 
-    def _up_to_a_comma(self) -> str:
-        """No number or escape is cut in two there."""
+    def _follow_brackets(self, unquoted: str) -> None:
+        brackets = np.frombuffer(unquoted.encode().translate(None, _NO_BRACKET), np.uint8)
+        if brackets.size:
+            depths = self._depth + np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum()
+            if depths.max() > MAX_DEPTH:
+                raise RecursionError
+            self._depth = int(depths[-1])
+
+    def _whole_tokens(self) -> str:
+        """Up to a comma or a bracket, where no number or escape is cut in two."""
         pieces, self._rest = [self._rest], ""
         while piece := self._text.read(_CHUNK):
-            start, comma, rest = piece.rpartition(",")
-            if comma:
-                self._rest = rest
-                return "".join([*pieces, start, comma])
+            if end := max(map(piece.rfind, ",[{")) + 1:
+                self._rest = piece[end:]
+                return "".join([*pieces, piece[:end]])
             pieces.append(piece)
         return "".join(pieces)
 

@@ -79,26 +79,35 @@ def _read(
         raise _no_pairs(pairing)
     chosen = _choose(pairing.sets)
     masks_of = {image: masks for name in chosen for image, masks in pairing.sets[name].items()}
+    for name in pairing.sets.keys() - chosen:
+        if not mask_words.is_sideline(str(name)):  # Left unread, its objects would be background.
+            for image in masks_of.keys() & pairing.sets[name].keys():
+                masks_of[image] = [*masks_of[image], *pairing.sets[name][image]]
+    if not options.masks:
+        _require_one_meaning(pairing.sets, chosen)
     targets = {image: masks[0] for image, masks in masks_of.items() if len(masks) == 1}
     problems = {
         image: f"may not be the image of {tidy(mask.name)}, whose name fits another as well"
         for image, mask in pairing.contested.items()
         if image not in masks_of
     } | {
-        image: f"has several masks: {listed(tidy(mask.name) for mask in masks)}"
+        image: f"has several masks, {listed(tidy(mask.name) for mask in masks)}; merge them"
         for image, masks in masks_of.items()
         if len(masks) > 1
     }
     listing = find_legend(survey, {folder_of(mask.name) for mask in targets.values()}, options)
+    legend = listing.legend
+    if mask_words.names_instances(str(chosen[0])) and not options.masks:
+        legend = dataclasses.replace(legend, instances=_flags(chosen, pairing.sets)[0])
     splits, origins = _splits_of_masks(targets)
     annotations = Annotations(
         targets=targets,
         used={*all_masks, *listing.files},
-        legend=listing.legend,
+        legend=legend,
         splits=splits,
         split_origins=origins,
         problems=problems,
-        warnings=[*_left_over(pairing, chosen), *_doubts(pairing.sets, chosen), *listing.warnings],
+        warnings=[*_left_over(pairing, chosen), *listing.warnings],
     )
     return voc_masks.completed(annotations, targets, survey, options)
 
@@ -183,21 +192,15 @@ def _left_over(pairing: Pairing, chosen: Collection[SetName]) -> Iterator[Findin
         )
 
 
-def _doubts(sets: _Sets, chosen: Sequence[SetName]) -> Iterator[Finding]:
-    if mask_words.names_instances(str(chosen[0])):
-        yield Finding(
-            Code.GUESSED_MASK_VALUES,
-            f"The masks in {tidy(str(chosen[0]))} may number objects, but were read as classes.",
-            "if there are masks of classes, name them with --masks.",
-        )
+def _require_one_meaning(sets: _Sets, chosen: Sequence[SetName]) -> None:
+    """One folder of images with masks/cat/ and masks/dog/ may have a class for each folder."""
     feeders = collections.defaultdict(set)
     for name in chosen:
         for image in sets[name]:
             feeders[folder_of(image)].add(tidy(name.folder))
     if len(merged := max(feeders.values(), key=len)) > 1:
-        yield Finding(
-            Code.GUESSED_MASK_VALUES,
-            f"The masks in {listed(sorted(merged))} were read as one set, in which a value means "
-            "the same in every folder.",
-            "if each folder is a class, give its masks a value of their own.",
+        raise DataError(
+            f"The masks lie in {listed(sorted(merged))}, and each folder may be a class. If so, "
+            "give each class a value of its own. Once a value means the same in all of them, put "
+            "them in one folder, or give the folder above them with --masks."
         )

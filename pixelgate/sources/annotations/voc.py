@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import io
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -113,8 +114,7 @@ def _read_document(survey: Survey, options: ConvertOptions, entry: Entry) -> _Do
         return _Document(entry.name, f"has its boxes in {origin}, which {error}")
     boxes, unreadable = [], []
     # A <part>, such as a person's hand, has a box too, but lies inside its object.
-    objects = root.findall("object") + root.findall("objects/object")
-    for number, element in enumerate(objects, 1):
+    for number, element in enumerate(root.iter("object"), 1):
         try:
             boxes += _boxes(element)
         except ValueError as error:
@@ -136,18 +136,28 @@ def _parse(content: bytes, name: str, options: ConvertOptions) -> tuple[Element,
         text = decode(content, name, encoding)
         # Only a DOCTYPE can declare entities, and the parser that guards against them is slow.
         parser = safe_xml if "<!DOCTYPE" in text.content else ElementTree
-        root = parser.fromstring(text.content.strip())
+        root = _root_of(parser.iterparse(io.StringIO(text.content.strip()), ("start", "end")))
     except DataError:
         raise BadFileError(f"is not {encoding} text; give its encoding with --encoding") from None
     except xml_errors.DefusedXmlException:
         raise BadFileError("declares XML entities; these are never expanded") from None
     except (ElementTree.ParseError, safe_xml.ParseError) as error:
         raise BadFileError(f"is not well-formed XML ({error})") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
         raise BadFileError(f"starts with <{root.tag}>, and not with VOC's <annotation>")
     return root, [] if declared else text.warnings
+
+
+def _root_of(events: Iterable[tuple[str, Element]]) -> Element:
+    """Its tags are in lower case, and have no namespace."""
+    depth = 0
+    for event, element in events:
+        depth += 1 if event == "start" else -1
+        if depth > box_files.MAX_DEPTH:
+            raise BadFileError(f"is nested more than {box_files.MAX_DEPTH} levels deep")
+        if event == "end":
+            element.tag = element.tag.rpartition("}")[2].lower()
+    return element
 
 
 def _boxes(element: Element) -> list[Box]:
@@ -186,7 +196,7 @@ def _add_splits(gathering: Gathering, survey: Survey, options: ConvertOptions) -
         else:
             continue
         text = box_files.read_list(survey, entry, options)
-        gathering.add_split(split, gathering.listed_in(text, entry.name, context), entry.name)
+        gathering.add_list(split, text, entry.name, context)
     for entry in survey.others():
         if (place := _IN_IMAGE_SETS.fullmatch(entry.name)) and place["root"] in roots:
             gathering.used.add(entry.name)

@@ -9,13 +9,13 @@ import re
 from collections.abc import Mapping
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.sources import splits
 from pixelgate.sources.annotations.base import Annotations
 from pixelgate.sources.annotations.mask_search import spread
 from pixelgate.sources.annotations.mask_words import folder_of, stem_of
+from pixelgate.sources.annotations.stated_splits import StatedSplits
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.targets.legend import Legend
@@ -67,35 +67,25 @@ def _with_splits(annotations: Annotations, survey: Survey, options: ConvertOptio
     lists = [match for match in matches if match]
     if not lists:
         return annotations
-    split_of = dict(annotations.splits)
-    origins = dict(annotations.split_origins)
-    roots = {match["root"] for match in lists}
-    for root in sorted(roots):
-        listed_in = _lists_by_stem(
-            [each[0] for each in lists if each["root"] == root], survey, options
-        )
-        for image in (*annotations.targets, *annotations.problems):
-            if image.startswith(root) and (name := listed_in.get(tidy(stem_of(image)))):
-                split = split_of[image] = splits.mentioned_in(name) or "train"
-                origins.setdefault(split, tidy(name))
+    stated = StatedSplits()
+    for match in lists:
+        name = match[0]
+        if split := splits.mentioned_in(posixpath.basename(name)):
+            text = decode(files.read(survey.path(name)), name, options.encoding).content
+            stems = {tidy(posixpath.basename(_FIRST_FILE.sub("", x))) for x in text.splitlines()}
+            images = (
+                image
+                for image in (*annotations.targets, *annotations.problems)
+                if image.startswith(match["root"]) and tidy(stem_of(image)) in stems
+            )
+            stated.add(split, images, name)
+    split_of, origins, overlaps = stated.settled()
     image_sets = tuple(folder_of(folder_of(match[0])) + "/" for match in lists)
     read = (each.name for each in survey.others() if each.name.startswith(image_sets))
-    used = {*annotations.used, *read}
-    return dataclasses.replace(annotations, used=used, splits=split_of, split_origins=origins)
-
-
-def _lists_by_stem(names: list[str], survey: Survey, options: ConvertOptions) -> dict[str, str]:
-    """A list such as trainval.txt has only the images that no list of one split has."""
-    single: dict[str, str] = {}
-    joint: dict[str, str] = {}
-    for name in names:
-        mentioned = splits.all_mentioned_in(posixpath.basename(name))
-        text = decode(files.read(survey.path(name)), name, options.encoding).content
-        for line in filter(str.strip, text.splitlines() if mentioned else ()):
-            stem = tidy(posixpath.basename(_FIRST_FILE.sub("", line)))
-            first = (single if len(mentioned) == 1 else joint).setdefault(stem, name)
-            if first != name and splits.mentioned_in(first) != splits.mentioned_in(name):
-                raise DataError(
-                    f"{stem!r} is in both {tidy(first)} and {tidy(name)}; list it in one split."
-                )
-    return joint | single
+    return dataclasses.replace(
+        annotations,
+        used={*annotations.used, *read},
+        splits={**annotations.splits, **split_of},
+        split_origins={**origins, **annotations.split_origins},
+        warnings=[*annotations.warnings, *overlaps],
+    )

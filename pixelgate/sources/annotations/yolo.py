@@ -23,7 +23,7 @@ from pixelgate.sources.annotations.gathering import Gathering, Said
 from pixelgate.sources.annotations.image_lookup import Found, ImageLookup
 from pixelgate.sources.annotations.yolo_lines import Form, Line
 from pixelgate.sources.class_names import ClassNames
-from pixelgate.sources.options import UPRIGHT, ConvertOptions
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry, Survey
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import decode, tidy
@@ -89,6 +89,9 @@ def find_yolo(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
             origin=box_files.origin_of(f"{folder or '.'}/*.txt" for folder in sorted(with_labels)),
             read=functools.partial(read, task),
             mask_folders=run_folders,
+            outranks_folders=any(
+                posixpath.basename(each.name) == "data.yaml" for each in survey.others(".yaml")
+            ),
             warnings=[_skipped_runs(of_runs)] if of_runs else (),
         )
 
@@ -142,20 +145,19 @@ class _Reader:
         )
 
         def target(file: _Labels, by_id: Mapping[int, str]) -> Said:
-            if not self._with_masks:
-                return file.problem or _boxes(file, by_id, are_poses)
-            path = survey.path("".join(file.found.images[:1]))
-            return file.problem or _mask(file, by_id, are_poses, numbers, path)
+            if self._with_masks:
+                return file.problem or _mask(file, by_id, are_poses, numbers)
+            return file.problem or _boxes(file, by_id, are_poses)
 
         for file in labels:
             gathering.add(file.found, target(file, names[file.folder]), tidy(file.name))
-        for image in self._backgrounds():
-            empty = _Labels(image, Found([image]))
+        for image, problem in self._without_labels(labels).items():
+            empty = _Labels(image, Found([image]), problem=problem)
             gathering.add(empty.found, target(empty, {}), tidy(image))
         gathering.warnings += _unusual_lines(labels, are_poses, self._with_masks)
         if self._with_masks:
-            return gathering.annotations(legend=legend, usual_view=UPRIGHT)
-        return gathering.annotations(classes=classes, usual_view=UPRIGHT)
+            return gathering.annotations(legend=legend)
+        return gathering.annotations(classes=classes)
 
     def _read_file(self, entry: Entry) -> _Labels:
         found, origin = self._gathering.lookup.beside(entry.name), tidy(entry.name)
@@ -190,12 +192,12 @@ class _Reader:
         names = {}
         warnings: list[Finding] = []
         for folder in folders:
-            best, *others = yolo_settings.lists_for(folder, lists)
+            best, *others = yolo_settings.lists_for(folder, lists, ids)
             names[folder] = yolo_settings.ids_from_zero(best, ids)
             gathering.used.update(each.file for each in (best, *others))
             warnings += best.warnings
-            if ids == {id_ + 1 for id_ in names[folder]}:
-                warnings.append(_counted_from_one(best))
+            if ids - names[folder].keys() and ids <= {id_ + 1 for id_ in names[folder]}:
+                raise _counted_from_one(best)
             warnings += [
                 _other_names(best, each)
                 for each in others
@@ -204,19 +206,22 @@ class _Reader:
         gathering.warnings += dict.fromkeys(warnings)
         return names
 
-    def _backgrounds(self) -> list[str]:
-        """An image with no file has no box, if it lies among images that have files."""
+    def _without_labels(self, labels: Sequence[_Labels]) -> dict[str, str | None]:
+        """The images with no file among images that have files, each with any problem.
+
+        In Ultralytics' format they show no object, which holds unless there is cause for doubt.
+        """
         gathering = self._gathering
         in_lists = yolo_settings.plain_lists(gathering.lookup, self._survey, self._options)
 
         def company(image: str) -> tuple[str | None, str]:
             folder = posixpath.dirname(image)
             above, images, _ = f"/{folder.lower()}/".rpartition("/images/")
-            if stated := gathering.stated_split(image) or in_lists.get(image):
+            if stated := gathering.splits.of(image) or in_lists.get(image):
                 return stated, ""
             return splits.mentioned_in(folder), above if images else folder
 
-        labelled = set(map(company, gathering.images))
+        labelled = collections.Counter(map(company, gathering.images))
         unread = {entry.name[:-4] for entry in self._survey.others(".txt")}
         absent = [
             name
@@ -226,14 +231,36 @@ class _Reader:
             and posixpath.splitext(name)[0] not in unread
             and company(name) in labelled
         ]
-        if absent:
+        unlabelled = collections.Counter(map(company, absent))
+        in_yaml_lists = gathering.unannotated()
+        orphans = {each.folder: tidy(each.name) for each in labels if not each.found.images}
+        orphan_near = {
+            company(image): orphans[each.folder]
+            for each in labels
+            if each.folder in orphans
+            for image in each.found.images
+        }
+
+        def problem(image: str) -> str | None:
+            if image in in_lists or image in in_yaml_lists:
+                doubt = "although a list names it"
+            elif orphan := orphan_near.get(own := company(image)):
+                doubt = f"while {orphan} has no image"
+            elif unlabelled[own] >= labelled[own]:
+                doubt = "like half or more of the images round it"
+            else:
+                return None
+            return f"has no file of labels, {doubt}; if it shows no object, give it an empty .txt"
+
+        problems = {image: problem(image) for image in absent}
+        if empty := [image for image in absent if not problems[image]]:
             message = (
-                f"{len(absent):,} images have no file of labels, and were taken to show no object: "
-                f"{listed(map(tidy, absent), 3)}."
+                f"{len(empty):,} images have no file of labels, and were taken to show no object: "
+                f"{listed(map(tidy, empty), 3)}."
             )
             fix = "if they were never annotated, remove them; otherwise give each an empty .txt."
-            gathering.warnings.append(Finding(Code.ASSUMED_BACKGROUND, message, fix, len(absent)))
-        return absent
+            gathering.warnings.append(Finding(Code.ASSUMED_BACKGROUND, message, fix, len(empty)))
+        return problems
 
 
 def _meaning(line: Line, names: Mapping[int, str], are_poses: bool) -> tuple[str, Form]:
@@ -260,7 +287,7 @@ def _boxes(file: _Labels, names: Mapping[int, str], are_poses: bool) -> Boxes:
 
 
 def _mask(
-    file: _Labels, names: Mapping[int, str], are_poses: bool, numbers: Mapping[str, int], path: str
+    file: _Labels, names: Mapping[int, str], are_poses: bool, numbers: Mapping[str, int]
 ) -> Said:
     origin, regions = tidy(file.name), []
     for line in file.lines:
@@ -272,7 +299,7 @@ def _mask(
             regions.append(Region(name, Polygons([line.values])))
         else:
             regions.append(Region(None, drawn_masks.rectangle(*line.corners(form))))
-    return DrawnMask(regions, numbers, origin, in_pixels=False, canvas=path, usual_view=UPRIGHT)
+    return DrawnMask(regions, numbers, origin, in_pixels=False)
 
 
 def _unusual_lines(
@@ -311,11 +338,9 @@ def _other_names(taken: ClassNames, other: ClassNames) -> Finding:
     )
 
 
-def _counted_from_one(names: ClassNames) -> Finding:
-    return Finding(
-        Code.GUESSED_CLASS_NAMES,
-        "The labels' ids would fit its names if they counted from 1, but were read from 0, as "
-        "YOLO's are.",
-        "if they count from 1, put `background` before its first name.",
-        file=tidy(names.file),
+def _counted_from_one(names: ClassNames) -> DataError:
+    return DataError(
+        f"The labels' ids fit the names in {tidy(names.file)} only if they count from 1, but "
+        "YOLO's count from 0. If they count from 1, put `background` before the first name; "
+        "otherwise add the missing name."
     )

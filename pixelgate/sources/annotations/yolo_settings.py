@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
-from pixelgate.core.lazy import lazy_module
 from pixelgate.sources import splits
 from pixelgate.sources.annotations import box_files
 from pixelgate.sources.annotations.gathering import Gathering
 from pixelgate.sources.annotations.image_lookup import ImageLookup
+from pixelgate.sources.annotations.yaml_text import load_yaml
 from pixelgate.sources.class_names import ClassNames, read_class_names
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.text import decode, tidy
-
-yaml = lazy_module("yaml")
 
 _MAX_BYTES = 1 << 20
 _KEY = re.compile(r"""^\W*(names|train)["']?\s*:""", re.MULTILINE)
@@ -43,10 +41,9 @@ def read_settings(survey: Survey, options: ConvertOptions) -> list[Settings]:
             content = files.read(survey.path(entry.name), _MAX_BYTES)
             text = decode(content, entry.name, options.encoding).content
             try:
-                values = yaml.load(text, yaml.BaseLoader)  # It makes only strings.
-            except (yaml.YAMLError, RecursionError) as error:
-                reason = " ".join(str(error).split())
-                raise DataError(f"{tidy(entry.name)} is not YAML ({reason}); mend it.") from None
+                values = load_yaml(text)
+            except ValueError as error:
+                raise DataError(f"{tidy(entry.name)} is not YAML ({error}); mend it.") from None
             if isinstance(values, dict):
                 found.append(Settings(entry.name, values))
     return found
@@ -62,15 +59,26 @@ def class_lists(
     return list({each.file: each for each in found}.values())
 
 
-def lists_for(folder: str, lists: Sequence[ClassNames]) -> list[ClassNames]:
-    """Those that may name the classes of a folder of labels, the likeliest first."""
+def lists_for(folder: str, lists: Sequence[ClassNames], used: Collection[int]) -> list[ClassNames]:
+    """Those that may name the classes of a folder of labels, the likeliest first.
+
+    Raises DataError if two are as likely, and give one of the `used` ids different names.
+    """
 
     def merit(names: ClassNames) -> tuple[bool, int, bool]:
         is_usual = posixpath.basename(names.file) in _USUAL_NAMES
         return names.file.endswith((".yaml", ".yml")), names.file.count("/"), is_usual
 
     above = [each for each in lists if _lies_in(folder, posixpath.dirname(each.file))]
-    return sorted(above or lists, key=merit, reverse=True)
+    best, *others = sorted(above or lists, key=merit, reverse=True)
+    for other in others:
+        first, second = (ids_from_zero(each, used) for each in (best, other))
+        if merit(other) == merit(best) and any(first.get(id_) != second.get(id_) for id_ in used):
+            raise DataError(
+                f"{tidy(best.file)} and {tidy(other.file)} name the classes differently; keep only "
+                "the one that describes these labels."
+            )
+    return [best, *others]
 
 
 def add_splits(
@@ -86,11 +94,11 @@ def add_splits(
             for place in _places(path, settings):
                 if place in lists:
                     text = box_files.read_list(survey, lists[place], options)
-                    gathering.add_split(split, gathering.listed_in(text, place, place), place)
+                    gathering.add_list(split, text, place, place)
                     break
                 if inside := [each for each in folders if _lies_in(each, place)]:
                     images = (entry.name for each in inside for entry in survey.images(each))
-                    gathering.add_split(split, images, f"{place or '.'}/")
+                    gathering.splits.add(split, images, f"{place or '.'}/")
                     break
             else:
                 message = f"Its {key} images are not in the source: {path!r}."

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.pixels.turns import NO_TURN, Size
-from pixelgate.sources.options import UPRIGHT, VIEWS, ConvertOptions
+from pixelgate.sources.options import STORED, UPRIGHT, VIEWS, ConvertOptions
 from pixelgate.sources.pictures.frame import Frame
+
+
+class MisfitError(DamagedImageError):
+    """An annotation is for a picture of another size."""
+
+    @classmethod
+    def of(cls, size: Size, own: str) -> MisfitError:
+        return cls(f"is {size[1]:,} pixels wide and {size[0]:,} high, but {own}")
 
 
 class Annotation(abc.ABC):
     @abc.abstractmethod
-    def verified(self, options: ConvertOptions) -> Verified:
-        """Raises DamagedImageError, whose message completes "The image ..."."""
+    def verified(self, options: ConvertOptions, sizes: Sequence[Size]) -> Verified:
+        """Raises DamagedImageError, whose message completes "The image ...".
+
+        `sizes` are those that its picture may have had when it was drawn.
+        """
 
 
 class Verified(abc.ABC):
@@ -28,6 +40,20 @@ class Verified(abc.ABC):
     @abc.abstractmethod
     def misfit(self) -> str:
         """Its own size, completing "The image is 4 pixels wide and 3 high, but ..."."""
+
+    def loss(self, frame: Frame) -> str | None:
+        """Completes "The image ...", if one of its objects would go unlabelled in this frame."""
+        return None
+
+    @property
+    @abc.abstractmethod
+    def is_blank(self) -> bool:
+        """Whether it marks no place, so that no rotation can move it."""
+
+    @property
+    @abc.abstractmethod
+    def states_size(self) -> bool:
+        """Whether its size is the source's word, and was not taken from its picture."""
 
     @property
     def nbytes(self) -> int:
@@ -49,26 +75,30 @@ class Placed(Generic[_Kind]):
 
     annotation: _Kind
     frame: Frame
-    view: str | None  # What it was drawn on, where the picture is turned and the sizes tell.
+    view: str | None  # What it was drawn on. None where only the other photos can tell.
+    is_evidence: bool = False  # Whether its size told the view.
 
-    @property
-    def is_undecided(self) -> bool:
-        return self.view is None and self.frame.turn != NO_TURN
+    def allows(self, view: str) -> bool:
+        frame = self.frame.seen(view)
+        return self.annotation.fits(frame.stored) and not self.annotation.loss(frame)
 
     def seen(self, assumed_view: str) -> Frame:
         return self.frame.seen(self.view or assumed_view)
 
 
 def place(annotation: Annotation, frame: Frame, options: ConvertOptions) -> Placed[Verified]:
-    """Raises DamagedImageError if the annotation is damaged, or is of another picture's size."""
-    verified = annotation.verified(options)
-    asked = UPRIGHT if verified.is_upright else options.annotated_on
-    possible = [asked] if asked else VIEWS
+    """Raises DamagedImageError if the annotation is damaged, or does not fit its picture."""
+    known = STORED if frame.turn == NO_TURN else options.annotated_on
+    possible: Sequence[str] = [known] if known else VIEWS
+    verified = annotation.verified(options, [frame.seen(view).stored for view in possible])
+    if verified.is_upright:
+        possible = [UPRIGHT]
     views = [view for view in possible if verified.fits(frame.seen(view).stored)]
     if not views:
-        height, width = frame.seen(possible[-1]).stored
-        raise DamagedImageError(
-            f"is {width:,} pixels wide and {height:,} high, but {verified.misfit()}"
-        )
-    is_told = len(views) == 1 and frame.turn != NO_TURN
-    return Placed(verified, frame, views[0] if is_told else None)
+        raise MisfitError.of(frame.seen(possible[-1]).stored, verified.misfit())
+    losses = [verified.loss(frame.seen(view)) for view in views]
+    if all(losses):
+        raise DamagedImageError(losses[0])
+    is_evidence = len(views) < len(possible) and verified.states_size
+    is_settled = is_evidence or len(possible) == 1 or verified.is_blank
+    return Placed(verified, frame, views[0] if is_settled else None, is_evidence)

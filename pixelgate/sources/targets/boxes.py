@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pixelgate.schemas.fields.boxes import SURELY_PIXELS
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.frame import Frame
@@ -27,25 +28,39 @@ class Box(NamedTuple):
     def corners(self) -> tuple[float, float, float, float]:
         return self.top, self.left, self.bottom, self.right
 
+    @property
+    def is_point(self) -> bool:
+        """A stray click, or a placeholder such as four zeros. It marks no object."""
+        return self.top == self.bottom and self.left == self.right and math.isfinite(self.top)
+
 
 class Fitted(NamedTuple):
     boxes: list[Box]  # As fractions of the sides of the picture in the record.
-    left_out: list[str]  # A sentence for each.
-    clipped: int  # How many stuck out of the picture by more than a pixel.
+    lost: list[str]  # A sentence for each object that has no box there.
+    cuts: list[float]  # For each box that stuck out by more than a pixel, the share that was cut.
 
 
 @dataclasses.dataclass(frozen=True)
 class Boxes(Annotation, Verified):
-    """A source need not test its boxes: bad ones are left out and reported for it."""
+    """A source need not test its boxes: a bad one rejects its image."""
 
     boxes: Sequence[Box]
     origin: str  # The file that states them.
     in_pixels: bool  # Otherwise they are fractions of the picture's sides.
     size: Size | None = None  # Of the picture, as the source states it.
     unreadable: Sequence[str] = ()  # A sentence for each box that could not even be read.
+    is_guessed: bool = False  # Whether the source leaves open what its four numbers are.
 
-    def verified(self, options: ConvertOptions) -> Boxes:
+    def verified(self, options: ConvertOptions, sizes: Sequence[Size]) -> Boxes:
         return self
+
+    @property
+    def is_blank(self) -> bool:
+        return all(box.is_point for box in self.boxes)
+
+    @property
+    def states_size(self) -> bool:
+        return self.size is not None
 
     def fits(self, size: Size) -> bool:
         """A picture that was resized since is fine, if it kept its shape to within a pixel."""
@@ -58,34 +73,58 @@ class Boxes(Annotation, Verified):
         height, width = self.size or (0, 0)
         return f"{self.origin} gives boxes for one that is {width:,} wide and {height:,} high"
 
+    def loss(self, frame: Frame) -> str | None:
+        if lost := self.fitted(frame).lost:
+            count = f"{len(lost):,} boxes" if len(lost) > 1 else "a box"
+            return f"would lose {count}. {lost[0].removesuffix('.')}"
+        return None
+
     def fitted(self, frame: Frame) -> Fitted:
         height, width = (self.size or frame.stored) if self.in_pixels else (1, 1)
         one_pixel = 1 / min(frame.stored)
-        boxes, left_out, clipped = [], list(self.unreadable), 0
+        boxes, lost, cuts = [], list(self.unreadable), []
         for box in self.boxes:
+            if box.is_point:
+                continue
             stated = box.top / height, box.left / width, box.bottom / height, box.right / width
             inside = [0.0 if each < 0 else 1.0 if each > 1 else each for each in stated]
             # Rounded as the record will be, in which a sliver may have no area left.
             top, left, bottom, right = array.array("f", frame.turn.of_box(*inside))
-            if fault := _fault(box, has_area_inside=top < bottom and left < right):
-                left_out.append(self._sentence(box, fault))
+            if fault := self._fault(box, frame.stored, top < bottom and left < right):
+                lost.append(self.sentence(box, fault))
                 continue
-            clipped += min(stated) < -one_pixel or max(stated) > 1 + one_pixel
+            if min(stated) < -one_pixel or max(stated) > 1 + one_pixel:
+                cuts.append(1 - _area(*inside) / _area(*stated))
             boxes.append(Box(box.name, top, left, bottom, right, box.is_crowd, box.difficult))
-        return Fitted(boxes, left_out, clipped)
+        return Fitted(boxes, lost, cuts)
 
-    def _sentence(self, box: Box, fault: str) -> str:
+    def sentence(self, box: Box, fault: str) -> str:
         return (
             f"The {box.name!r} box of {self.origin} with x from {box.left:g} to {box.right:g} and "
             f"y from {box.top:g} to {box.bottom:g} {fault}."
         )
 
+    def _fault(self, box: Box, picture: Size, has_area_inside: bool) -> str | None:
+        if not all(map(math.isfinite, box.corners)):
+            return "has a corner that is no number"
+        if box.top > box.bottom or box.left > box.right:
+            return "is reversed, as when a width and a height stand under xmax and ymax"
+        if box.top == box.bottom or box.left == box.right:
+            return "has no width or no height"
+        end = max(box.corners)
+        if not self.in_pixels and end >= SURELY_PIXELS:
+            return "seems to be in pixels, where fractions of the image's sides are due"
+        if self.in_pixels and end <= 1 and any(each % 1 for each in box.corners):
+            return "seems to be in fractions, where pixels are due"
+        if not has_area_inside:
+            return "lies outside the image, as when x and y are swapped or the image was resized"
+        if self.in_pixels and self.size and end <= max(picture):
+            # It would fit the picture unscaled, so nothing else shows that the size is true.
+            side = max(box.bottom - box.top, box.right - box.left)
+            if side * max(picture) / max(self.size) < 1 <= side:
+                return f"shrinks to less than a pixel, since {self.misfit()}"
+        return None
 
-def _fault(box: Box, has_area_inside: bool) -> str | None:
-    if not all(map(math.isfinite, box.corners)):
-        return "has a corner that is no number"
-    if box.top > box.bottom or box.left > box.right:
-        return "is reversed"
-    if box.top == box.bottom or box.left == box.right:
-        return "is empty"
-    return None if has_area_inside else "has no area inside the image"
+
+def _area(top: float, left: float, bottom: float, right: float) -> float:
+    return (bottom - top) * (right - left)

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.targets import mask_marks
@@ -19,6 +20,7 @@ from pixelgate.sources.targets.masks import MaskValue
 VOC_IDS = range(21)
 _NO_CLASS = re.compile(r"_*(void|ignored?|unlabell?ed|unknown|border|boundary)_*", re.IGNORECASE)
 _MOST_STRAY_SHARE = 0.01  # Of the masks. A colour that is in more of them is a class.
+_SCHEMA = "the schema"
 _HOW_TO_NAME = "put a class list or a colour table beside the masks (docs/masks.md)"
 
 
@@ -47,12 +49,13 @@ class Legend:
     names: Mapping[int, str] = dataclasses.field(default_factory=dict)  # By number.
     colours: Mapping[Colour, int] = dataclasses.field(default_factory=dict)  # To their numbers.
     origin: str = "the class list"  # For messages.
+    instances: str = ""  # What --masks takes for them, if their names say that they number objects.
 
     def or_else(self, classes: Sequence[str]) -> Legend:
         """Where the source names no class, a curated schema's classes say what each value is."""
         if self.names or not classes:
             return self
-        names, origin = dict(enumerate(classes)), "the schema"
+        names, origin = dict(enumerate(classes)), _SCHEMA
         if all(re.fullmatch(r"-?\d+", name) for name in classes):
             return Legend({int(name): name for name in classes}, origin=origin)
         if all(re.fullmatch("#[0-9a-f]{6}", name) for name in classes):
@@ -66,6 +69,12 @@ class Legend:
         is_listed = all(mark in self.names or mark in self.colours for mark in marks.values())
         if not is_listed or any(value.is_lossy for value in found):
             marks, warnings = mask_marks.without_blends(marks, found)
+        if self.instances and not self.names and len(set(marks.values()) - {IGNORE}) > 2:
+            raise DataError(
+                f"The masks in {self.instances} seem to number objects, and not classes. Give each "
+                "object its class's value or, if the values are classes, give "
+                f"{shell_flag('--masks', self.instances)}."
+            )
         legend, numbers = self, cast(Mapping[MaskValue, int], marks)
         if colours := {value: mark for value, mark in marks.items() if isinstance(mark, tuple)}:
             legend = self._for_colours(set(colours.values()), warnings)
@@ -145,8 +154,8 @@ class Legend:
             return dict(zip((0, IGNORE), names.values(), strict=True))
         lacking = sorted(seen.keys() - names.keys() - {IGNORE})
         if not lacking:
-            if IGNORE not in names and not self.colours:
-                warnings += _doubts_about_255(seen)
+            if IGNORE not in names and not self.colours and self.origin != _SCHEMA:
+                _require_plain_255(seen)
             return names
         darkest = min(seen.keys() - {0}, default=0)
         if len(seen) == len(names) and darkest > LARGEST_SMALL_ID + len(names):  # Grey levels.
@@ -160,34 +169,41 @@ class Legend:
         )
 
 
-def _numerals(seen: Collection[int], warnings: list[Finding]) -> dict[int, str]:
+def _numerals(seen: Mapping[int, Sighting], warnings: list[Finding]) -> dict[int, str]:
     """Names for the numbers in masks that have no class list."""
     if set(seen) - {0} == {IGNORE}:
         return {0: "0", IGNORE: "1"}
     ids = set(seen) - {IGNORE}
     count = max(ids, default=-1) + 1
     is_dense = count <= max(LARGEST_SMALL_ID + 1, min(3 * len(ids), IGNORE))
-    if is_dense and min(ids, default=0) >= 0:
-        warnings += _doubts_about_255(seen)
+    if (lowest := min(ids, default=0)) < 0:
+        raise DataError(
+            f"The masks hold {lowest}, first in that of {seen[lowest].first!r}. If it marks pixels "
+            f"of no class, give {shell_flag('--ignore-label', str(lowest))}; otherwise number the "
+            "classes from 0."
+        )
+    if is_dense:
+        _require_plain_255(seen)
         return {number: str(number) for number in range(count)}
     warnings.append(_renumbered(seen, f"the ids 0 to {len(seen) - 1}"))
     return {number: str(number) for number in seen}
 
 
-def _doubts_about_255(seen: Collection[int]) -> list[Finding]:
-    if IGNORE not in seen or not set(seen) <= {0, 1, IGNORE}:
-        return []
-    message = f'The masks hold only {listed(sorted(seen))}, and 255 was taken as "ignore".'
-    fix = "if it marks a class, write that class's id instead; if not, give --ignore-label 255."
-    return [Finding(Code.GUESSED_MASK_VALUES, message, fix)]
+def _require_plain_255(seen: Mapping[int, Sighting]) -> None:
+    """255 is "ignore" only if a mask has it beside the classes, and not just in place of one."""
+    if IGNORE in seen and set(seen) <= {0, 1, IGNORE} and seen[IGNORE].most_values < 3:
+        raise DataError(
+            f"The masks hold only {listed(sorted(seen))}, and 255 may mark a class, as in that of "
+            f"{seen[IGNORE].first!r}. If so, write that class's id in its place; if it marks "
+            "pixels of no class, give --ignore-label 255."
+        )
 
 
 def _renumbered(seen: Collection[int], result: str) -> Finding:
     message = f"The masks' values, {listed(sorted(seen), 8)}, were renumbered in order as {result}."
     if IGNORE in seen:
         message += ' Among such levels 255 was taken as a class, and not as "ignore".'
-    example = min(seen) if min(seen) < 0 else max(seen)
-    fix = f"if one marks pixels of no class, name it, as in --ignore-label {example}."
+    fix = f"if one marks pixels of no class, name it, as in --ignore-label {max(seen)}."
     return Finding(Code.GUESSED_MASK_VALUES, message, fix)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -12,11 +13,12 @@ from pixelgate.schemas.fields.mask import MAX_MASK_CLASSES
 from pixelgate.schemas.formats import encoded, png
 from pixelgate.schemas.formats.encoded import DamagedImageError
 from pixelgate.schemas.formats.samples import deep_samples, has_deep_colour
-from pixelgate.schemas.pixels.turns import NO_TURN
+from pixelgate.schemas.pixels.turns import NO_TURN, Size
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import image_files
 from pixelgate.sources.pictures.appearance import turn_of
-from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue
+from pixelgate.sources.targets.annotation import MisfitError
+from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue, require_size
 from pixelgate.sources.text import tidy
 
 _MOST_VALUES = MAX_MASK_CLASSES + 1  # One more means "ignore".
@@ -34,7 +36,7 @@ class MaskArray(Mask):
 
     array: np.ndarray
 
-    def pixels(self, options: ConvertOptions) -> MaskPixels:
+    def pixels(self, options: ConvertOptions, sizes: Sequence[Size] = ()) -> MaskPixels:
         try:
             return _with_thin_values_marked(_of_numbers(self.array))
         except DamagedImageError as error:
@@ -47,9 +49,9 @@ class MaskContent(Mask):
 
     content: bytes
 
-    def pixels(self, options: ConvertOptions) -> MaskPixels:
+    def pixels(self, options: ConvertOptions, sizes: Sequence[Size] = ()) -> MaskPixels:
         try:
-            return _of_content(self.content, options)
+            return _of_content(self.content, options, sizes)
         except DamagedImageError as error:
             raise _fault(error) from None
 
@@ -60,9 +62,9 @@ class MaskFile(Mask):
     size: int
     name: str  # What messages call it.
 
-    def pixels(self, options: ConvertOptions) -> MaskPixels:
+    def pixels(self, options: ConvertOptions, sizes: Sequence[Size] = ()) -> MaskPixels:
         try:
-            return _of_content(image_files.read_file(self.path, self.size, options), options)
+            return _of_content(image_files.read_file(self.path, self.size, options), options, sizes)
         except DamagedImageError as error:
             raise _fault(error, self.name) from None
 
@@ -75,6 +77,8 @@ def _is_lossy(content: bytes) -> bool:
 
 
 def _fault(error: DamagedImageError, name: str = "") -> Exception:
+    if isinstance(error, MisfitError):
+        return error
     if isinstance(error, _TooManyValuesError):
         return DataError(
             f"{f'The mask {tidy(name)}' if name else 'A mask'} has more than {_MOST_VALUES} "
@@ -85,10 +89,11 @@ def _fault(error: DamagedImageError, name: str = "") -> Exception:
     return DamagedImageError(f"has a mask{f', {tidy(name)},' if name else ''} that {error}")
 
 
-def _of_content(content: bytes, options: ConvertOptions) -> MaskPixels:
+def _of_content(content: bytes, options: ConvertOptions, sizes: Sequence[Size]) -> MaskPixels:
     image_files.require_image_content(content, options)
     header = encoded.read_header(content)
     encoded.require_within(*header.shape[:2], options.max_pixels)
+    require_size(header.shape[:2], sizes)
     encoded.is_proven_sound(content, header)
     with encoded.opened(content) as image:
         if has_deep_colour(image, content):

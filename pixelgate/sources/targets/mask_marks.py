@@ -24,6 +24,7 @@ _LEAST_SOLID_SHARE = 0.02  # Of the masks that hold a mark. A blend fills a patc
 class Sighting(NamedTuple):
     masks: int  # How many hold the value.
     first: str  # The name of the first such mask's image.
+    most_values: int  # In any one of them.
 
 
 def marks_of(values: Collection[MaskValue], listed: Collection[Colour]) -> dict[MaskValue, Mark]:

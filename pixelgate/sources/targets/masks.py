@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.pixels.turns import NO_TURN, Size
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.frame import Frame
-from pixelgate.sources.targets.annotation import Annotation, Verified
+from pixelgate.sources.targets.annotation import Annotation, MisfitError, Verified
 
 
 class MaskValue(NamedTuple):
@@ -38,13 +38,31 @@ class Mask(Annotation):
     """Which class each value stands for is settled once all masks are seen, by a `Legend`."""
 
     @abc.abstractmethod
-    def pixels(self, options: ConvertOptions) -> MaskPixels:
-        """Raises DamagedImageError, whose message completes "The image ..."."""
+    def pixels(self, options: ConvertOptions, sizes: Sequence[Size] = ()) -> MaskPixels:
+        """Raises DamagedImageError, whose message completes "The image ...".
 
-    def verified(self, options: ConvertOptions) -> VerifiedMask:
-        indices, values, is_upright, png = self.pixels(options)
+        Given its picture's `sizes`, it takes no memory for any other that the source states.
+        """
+
+    @property
+    def states_size(self) -> bool:
+        return True
+
+    def verified(self, options: ConvertOptions, sizes: Sequence[Size]) -> VerifiedMask:
+        indices, values, is_upright, png = self.pixels(options, sizes)
         height, width = indices.shape
-        return VerifiedMask(png or _as_png(indices), (height, width), values, is_upright)
+        content = png or _as_png(indices)
+        return VerifiedMask(content, (height, width), values, is_upright, self.states_size)
+
+
+def require_size(stated: Size, sizes: Sequence[Size]) -> None:
+    """Either way round, since it is called before any rotation is settled."""
+    if sizes and sorted(stated) != sorted(sizes[-1]):
+        raise MisfitError.of(sizes[-1], _in_words(stated))
+
+
+def _in_words(size: Size) -> str:
+    return f"its mask is {size[1]:,} wide and {size[0]:,} high"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +71,7 @@ class VerifiedMask(Verified):
     size: Size
     values: Mapping[int, MaskValue]
     was_turned: bool
+    has_own_size: bool
 
     @property
     def nbytes(self) -> int:
@@ -62,11 +81,19 @@ class VerifiedMask(Verified):
     def is_upright(self) -> bool:
         return self.was_turned
 
+    @property
+    def is_blank(self) -> bool:
+        return len(self.values) == 1
+
+    @property
+    def states_size(self) -> bool:
+        return self.has_own_size
+
     def fits(self, size: Size) -> bool:
         return size == self.size
 
     def misfit(self) -> str:
-        return f"its mask is {self.size[1]:,} wide and {self.size[0]:,} high"
+        return _in_words(self.size)
 
     def fitted(self, frame: Frame, ids: Mapping[MaskValue, int]) -> bytes:
         """A grey PNG of class ids. Each pixel is one of the source's, and never a blend."""

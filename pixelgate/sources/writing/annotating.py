@@ -3,77 +3,138 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.core.escaping import one_line
-from pixelgate.sources.options import STORED, UPRIGHT
+from pixelgate.core.escaping import one_line, shell_flag
+from pixelgate.sources.options import STORED, VIEWS
 from pixelgate.sources.targets.annotation import Placed
+from pixelgate.sources.targets.boxes import Boxes, Fitted
 from pixelgate.sources.targets.mask_marks import Sighting
 from pixelgate.sources.targets.masks import MaskValue
 from pixelgate.sources.text import tidy
 from pixelgate.sources.writing.catalog import Catalog
 
 _BOXES_LISTED = 5
+_HEAVY_CUT = 0.2  # Of a box's area. A hand that overshoots the edge loses less.
+_FEWEST_MISREAD = 3  # Fewer bad boxes show no pattern.
+_MOST_CUT_IF_GUESSED = 0.02  # Of the boxes. Read wrongly, small ones stick out only at the edges.
 
 
-def assumed_view(catalog: Catalog, usual: str) -> tuple[str, list[Finding]]:
-    """What was drawn on, for the turned photos whose sizes do not tell. The others may."""
-    told, undecided = set(), []
+def assumed_view(catalog: Catalog) -> str:
+    """What was drawn on, for the rotated photos whose sizes do not tell, if the others all do.
+
+    No format settles it: of the tools that write each, some apply a photo's rotation and some not.
+    """
+    told: set[str | None] = set()
+    undecided, allowed = [], set(VIEWS)
     for name, placed in _placed(catalog):
-        if placed.is_undecided:
-            undecided.append(tidy(name))
-        elif placed.view:
+        if placed.is_evidence:
             told.add(placed.view)
-    if len(told) == 1:
-        return told.pop(), []
-    other = UPRIGHT if usual == STORED else STORED
-    warning = Finding(
-        Code.ASSUMED_ROTATION,
-        f"{len(undecided):,} photos have an EXIF rotation, such as {listed(undecided, 2)}. Their "
-        f"sizes do not tell how they were annotated, so the {usual} photo was assumed.",
-        f"look at them with `pixelgate inspect --html`, and give --annotated-on {other} if they "
-        "are out of place.",
-        len(undecided),
+        elif not placed.view:
+            undecided.append(tidy(name))
+            allowed = set(filter(placed.allows, allowed))
+    if not undecided:
+        return STORED
+    if len(told) == 1 and told <= allowed:
+        return (allowed & told).pop()
+    stored, upright = (shell_flag("--annotated-on", view) for view in VIEWS)
+    raise DataError(
+        f"{len(undecided):,} photos have an EXIF rotation, such as {listed(undecided, 2)}, and "
+        "nothing tells whether they were annotated before or after it. Give "
+        f"{upright} if your tool showed them as a photo viewer does, or {stored} if it showed "
+        "their pixels unturned. `pixelgate inspect --html` then draws the result."
     )
-    return usual, [warning] if undecided else []
 
 
 def mask_values(catalog: Catalog) -> dict[MaskValue, Sighting]:
     counts: collections.Counter[MaskValue] = collections.Counter()
+    most: collections.Counter[MaskValue] = collections.Counter()
     first: dict[MaskValue, str] = {}
     for name, placed in _placed(catalog):
-        for value in set(placed.annotation.values.values()):
+        values = set(placed.annotation.values.values())
+        for value in values:
+            most[value] = max(most[value], len(values))
             counts[value] += 1
             first.setdefault(value, tidy(name))
-    return {value: Sighting(count, first[value]) for value, count in counts.items()}
+    return {value: Sighting(count, first[value], most[value]) for value, count in counts.items()}
 
 
 class BoxReview(NamedTuple):
     classes: set[str]
-    left_out: list[dict[str, str]]  # Each has a path and a reason.
+    left_out: list[dict[str, str]]  # The points. Each has a path and a reason.
     warnings: list[Finding]
 
 
+@dataclasses.dataclass
+class _Tally:
+    """Counts the signs that some boxes are not in the format that they were read in."""
+
+    images: int = 0
+    boxes: int = 0
+    clicks: int = 0
+    heavily_cut: int = 0
+    cut_and_guessed: int = 0
+
+    def add(self, boxes: Boxes, fitted: Fitted) -> None:
+        self.images += 1
+        self.boxes += len(fitted.boxes)
+        self.clicks += sum(box.is_point and max(box.corners) > 0 for box in boxes.boxes)
+        self.heavily_cut += sum(cut > _HEAVY_CUT for cut in fitted.cuts)
+        self.cut_and_guessed += len(fitted.cuts) * boxes.is_guessed
+
+    def require_plausible(self, origin: str) -> None:
+        def refuse(count: int, allowed: float, problem: str) -> None:
+            if count > allowed and count >= _FEWEST_MISREAD:
+                total = self.boxes + self.clicks
+                raise DataError(f"{count:,} of the {total:,} boxes of {origin} {problem}")
+
+        refuse(self.clicks, self.boxes, "are points; give each a width and a height.")
+        refuse(
+            self.cut_and_guessed,
+            _MOST_CUT_IF_GUESSED * self.boxes,
+            "stick out of their images, so its numbers may have been misread. Give them columns "
+            "that say what they are: xmin, ymin, xmax, ymax, x_center, y_center, width or height.",
+        )
+        refuse(
+            self.heavily_cut,
+            self.boxes / 2,
+            "stick far out of their images, as when a far corner stands for a size, a centre for "
+            "a corner, or the images were resized or rotated since. Write the boxes as "
+            "docs/boxes.md says or, if they are meant so, cut them at the images' edges.",
+        )
+
+
 def review_boxes(catalog: Catalog, view: str) -> BoxReview:
+    """Raises DataError if the boxes of the source, or of one of its files, were misread."""
     classes: set[str] = set()
     left_out, clipped, rescaled = [], [], []
+    whole, by_file = _Tally(), collections.defaultdict[str, _Tally](_Tally)
     for name, target in catalog.annotations():
         if not isinstance(target, Placed):  # In a dry run.
-            classes.update(box.name for box in target.boxes)
+            classes.update(box.name for box in target.boxes if not box.is_point)
             continue
-        frame = target.seen(view)
-        fitted = target.annotation.fitted(frame)
+        frame, boxes = target.seen(view), target.annotation
+        fitted = boxes.fitted(frame)
+        whole.add(boxes, fitted)
+        by_file[boxes.origin].add(boxes, fitted)
         classes.update(box.name for box in fitted.boxes)
-        left_out += [{"path": tidy(name), "reason": reason} for reason in fitted.left_out]
-        clipped += [tidy(name)] * fitted.clipped
-        if fitted.boxes and target.annotation.in_pixels:
-            rescaled += [tidy(name)] * (target.annotation.size not in (None, frame.stored))
+        points = (boxes.sentence(box, "is a point") for box in boxes.boxes if box.is_point)
+        left_out += [{"path": tidy(name), "reason": reason} for reason in points]
+        clipped += [tidy(name)] * len(fitted.cuts)
+        if fitted.boxes and boxes.in_pixels:
+            rescaled += [tidy(name)] * (boxes.size not in (None, frame.stored))
+    for origin, tally in by_file.items():
+        if tally.images > 1:
+            tally.require_plausible(origin)
+    whole.require_plausible("the source")
     warnings = [*_left_out(left_out), *_clipped(clipped), *_rescaled(rescaled)]
     if not classes:
-        raise DataError("No image has a sound box.", warnings)
+        first = "".join(f" {tidy(name)}: {why}" for name, why in catalog.rejected()[:1])
+        raise DataError(f"No image has a sound box.{first}", warnings)
     return BoxReview(classes, left_out, warnings)
 
 
@@ -87,8 +148,8 @@ def _left_out(boxes: Sequence[dict[str, str]]) -> Iterator[Finding]:
         lines = [one_line(f"{each['path']}: {each['reason']}") for each in boxes[:_BOXES_LISTED]]
         yield Finding(
             Code.BAD_BOXES,
-            "\n".join([f"{len(boxes):,} boxes were left out, and their images kept.", *lines]),
-            "mend or remove them; dataset.json lists them all.",
+            "\n".join([f"{len(boxes):,} boxes are points, and were left out.", *lines]),
+            "if one marks an object, draw its box; dataset.json lists them all.",
             len(boxes),
         )
 
@@ -99,7 +160,7 @@ def _clipped(names: Sequence[str]) -> Iterator[Finding]:
             Code.CLIPPED_BOXES,
             f"{len(names):,} boxes stick out of their images, and were cut at the edge: in "
             f"{listed(dict.fromkeys(names), 3)}.",
-            "if many do, check that the boxes are in the format that was read.",
+            "none is needed if their objects go on past the edge.",
             len(names),
         )
 

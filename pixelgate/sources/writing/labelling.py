@@ -120,7 +120,7 @@ def _values(catalog: Catalog, outline: Outline, job: Job) -> Plan:
 
 
 def _masks(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    view, warnings = annotating.assumed_view(catalog, outline.usual_view)
+    view = annotating.assumed_view(catalog)
     curated = job.curated.classes if job.curated and not outline.curated_describes_source else ()
     meanings = outline.legend.or_else(curated).settle(annotating.mask_values(catalog), job.options)
     classes = _in_order((), dataclasses.replace(outline, classes=meanings.classes), job)
@@ -130,15 +130,15 @@ def _masks(catalog: Catalog, outline: Outline, job: Job) -> Plan:
             f"{MAX_MASK_CLASSES}; merge or drop some."
         )
     encoder = MaskEncoder(classes=classes, class_of=meanings.class_of, assumed_view=view)
-    return outline.warned(*warnings, *meanings.warnings), encoder
+    return outline.warned(*meanings.warnings), encoder
 
 
 def _boxes(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    view, warnings = annotating.assumed_view(catalog, outline.usual_view)
+    view = annotating.assumed_view(catalog)
     review = annotating.review_boxes(catalog, view)
     outline = dataclasses.replace(outline, left_out_boxes=review.left_out)
     encoder = BoxesEncoder(classes=_in_order(review.classes, outline, job), assumed_view=view)
-    return outline.warned(*warnings, *review.warnings), encoder
+    return outline.warned(*review.warnings), encoder
 
 
 _SETTLERS = {

@@ -14,6 +14,7 @@ from pixelgate.sources.layouts.folders.targets import Targets
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.text import tidy
 
 _WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
 _NEEDED = {
@@ -52,6 +53,7 @@ class Offers:
         self.mask_folders = {folder for each in offers for folder in each.mask_folders}
         self.used: set[str] = set()  # By any offer, so that no mask becomes an example.
         self._found: Annotations | DataError | None = None  # The best offer's.
+        self._others: list[tuple[Offer, Annotations]] = []
         # The boxes and masks of one origin use the same files, so one of them is read.
         for offer in {each.origin: each for each in reversed(self._all)}.values():
             found = _read(offer)
@@ -59,6 +61,8 @@ class Offers:
                 self._found = found
             if isinstance(found, Annotations):
                 self.used.update(found.used)
+                if offer is not self._best and fits(offer):
+                    self._others.append((offer, found))
 
     def _none_fits(self, task: TaskName, options: ConvertOptions) -> DataError:
         flag = f"--masks {options.masks}" if options.masks else f"--task {task}"
@@ -93,6 +97,13 @@ class Offers:
         if isinstance(found, DataError):
             raise found
         assert offer and found
+        for other, more in self._others:
+            if other.task == offer.task and (lost := _images_beyond(found, more)):
+                raise DataError(
+                    f"The {other.layout} ({other.origin}) cover {len(lost):,} images that the "
+                    f"{offer.layout} ({offer.origin}) do not, such as {listed(lost, 2)}. Only one "
+                    "format is read, so take one of them out of the source."
+                )
         return found, Targets(
             layout=offer.layout,
             of=lambda image: found.targets.get(image.name),
@@ -123,6 +134,17 @@ def _read(offer: Offer) -> Annotations | DataError:
         return offer.read()
     except DataError as error:
         return error
+
+
+def _images_beyond(taken: Annotations, other: Annotations) -> list[str]:
+    """Those that only `other` annotates."""
+    return [
+        tidy(image)
+        for image, target in other.targets.items()
+        if image not in taken.targets
+        and image not in taken.problems
+        and not (isinstance(target, Boxes) and target.is_blank)
+    ]
 
 
 def _asked_task(options: ConvertOptions) -> TaskName | None:
