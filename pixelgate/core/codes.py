@@ -113,7 +113,6 @@ class Code(str, enum.Enum):
     RESCALED_BOXES = "rescaled-boxes"
     RELATIVE_BOXES = "relative-boxes"
     ASSUMED_BACKGROUND = "assumed-background"
-    ASSUMED_ROTATION = "assumed-rotation"
     ASSUMED_SHAPE = "assumed-shape"
 
     # The data is sound, but will mislead training or scoring.

@@ -456,15 +456,15 @@ def test_the_flat_boxes_of_tfds(tmp_path):
 
 @pytest.mark.parametrize("has_schema", [False, True])
 @pytest.mark.parametrize("xmax", [0.25, 0.1, 15.0, np.nan])
-def test_a_bad_box_is_left_out_and_its_image_kept(tmp_path, xmax, has_schema):
+def test_a_bad_box_rejects_its_image(tmp_path, xmax, has_schema):
     spoilt = {EDGES[3]: [xmax, 0.875]}
     path = records(
         tmp_path / "in", lambda n: boxes(n) | (spoilt if n == 2 else {}) if n % 3 else {}
     )
     infer_schema(path).save(tmp_path / "schema")
-    out, manifest = converted(path, tmp_path / "schema" if has_schema else None)
-    assert [each["path"] for each in manifest.left_out_boxes] == ["2.png"]
-    assert written(out, EDGES[3])[2] == [0.875]
+    out, manifest = converted(path, tmp_path / "schema" if has_schema else None, max_rejected=1)
+    assert [each["path"] for each in manifest.rejected] == ["2.png"]
+    assert 2 not in written(out, EDGES[3])
 
 
 def test_boxes_in_pixels_become_fractions(tmp_path):

@@ -13,7 +13,6 @@ from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import PayloadType
-from pixelgate.sources.options import STORED
 from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.writing.encoders import Encoder
 
@@ -29,7 +28,6 @@ class Outline:
     task: TaskName | None = None  # Where the source says so. --task outranks it.
     classes: Sequence[str] = ()  # In the order of their ids, where the source has one.
     legend: Legend = dataclasses.field(default_factory=Legend)
-    usual_view: str = STORED  # What annotations were drawn on, where nothing else tells.
     source_range: ValueRange | None = None  # What deep images are, or once were, scaled from.
     curated_describes_source: bool = False  # Otherwise a curated schema describes the result.
     kept_schema: ImageSchema | None = None  # Of records that are copied as they are.

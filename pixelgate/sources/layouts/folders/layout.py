@@ -58,7 +58,7 @@ class ImageFolder(Layout):
             unused_files=verdict.unused_files,
         )
         if found := verdict.annotations:
-            return dataclasses.replace(outline, legend=found.legend, usual_view=found.usual_view)
+            return dataclasses.replace(outline, legend=found.legend)
         return outline
 
 

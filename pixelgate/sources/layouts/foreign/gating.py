@@ -30,7 +30,7 @@ def pass_gate(series: Sequence[Series], workers: Workers) -> list[Finding]:
 
 
 def _mended(schema: ImageSchema) -> set[Code]:
-    """What conversion mends or leaves out: a format that TensorFlow cannot read, and bad boxes."""
+    """What conversion mends or rejects: a format that TensorFlow cannot read, and bad boxes."""
     codes = {Code.UNSUPPORTED_FORMAT, *_BAD_BOXES}
     is_only_of_boxes = schema.task == TaskName.DETECT and not schema.dtype.startswith("float")
     return codes | {Code.NOT_FINITE} if is_only_of_boxes else codes

@@ -88,11 +88,12 @@ class TargetReader:
 
     def _fault(self, box: Box) -> str | None:
         """What planning could not tell, and would mend in a wrong way."""
+        if box.is_point:  # Lists are padded with such.
+            return None
         if not box.name:
             return "has no class"
-        if self.boxes_in_pixels:
-            return "is in fractions, unlike most" if 0 < max(box.corners) <= 1 else None
-        return "is in pixels, unlike most" if max(box.corners) >= SURELY_PIXELS else None
+        is_tiny = self.boxes_in_pixels and 0 < max(box.corners) <= 1
+        return "is in fractions, unlike most" if is_tiny else None
 
 
 def are_in_pixels(field: TargetField, sample: Sequence[Features]) -> bool:

@@ -10,11 +10,9 @@ from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
-from pixelgate.core.lazy import lazy_module
 from pixelgate.sources import splits
+from pixelgate.sources.annotations.yaml_text import load_yaml
 from pixelgate.sources.layouts.columnar.labels import distinct_names
-
-yaml = lazy_module("yaml")
 
 README = "README.md"
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
@@ -29,19 +27,24 @@ Card = dict[str, Any]  # The YAML at the top of a README.
 def names_in_file(metadata: dict[bytes, bytes] | None) -> ClassNamesByPath:
     try:
         features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+        return dict(_class_labels(features, ()))
     except (KeyError, TypeError, ValueError):
         return {}
-    return dict(_class_labels(features, ()))
+    except RecursionError:
+        raise DataError(
+            "A Parquet file's `huggingface` metadata is nested too deeply; write it again."
+        ) from None
 
 
 def read_card(path: str) -> Card:
     text = files.read(path, _MOST_README_BYTES).decode("utf-8-sig", errors="replace")
     front = _FRONT_MATTER.match(text)
     try:
-        # This loader makes nothing but strings, so that a class called "no" keeps its name.
-        card = yaml.load(front[1], yaml.BaseLoader) if front else None
-    except (yaml.YAMLError, RecursionError):
-        raise DataError(f"The YAML at the top of {path} cannot be read; mend it.") from None
+        card = load_yaml(front[1]) if front else None
+    except ValueError as error:
+        raise DataError(
+            f"The YAML at the top of {path} cannot be read ({error}); mend it."
+        ) from None
     return card if isinstance(card, dict) else {}
 
 

@@ -41,6 +41,9 @@ def as_boxes(cell: Any, class_names: Sequence[str], origin: str) -> Boxes:
         left, top, width, height = each["bbox"]
         id_ = _class_of(each)
         is_named = isinstance(id_, int) and 0 <= id_ < len(class_names)
+        if class_names and isinstance(id_, int) and not is_named:
+            unreadable.append(f"A box of {origin} has the class {id_}, which has no name.")
+            continue
         name = class_names[id_] if is_named else str(id_)
         is_crowd = bool(each.get("iscrowd") or each.get("is_crowd"))
         boxes.append(Box(name, top, left, top + height, left + width, is_crowd))
@@ -53,7 +56,7 @@ def _objects(cell: Any) -> Iterator[_Object]:
         yield from (each or {} for each in cell)
         return
     lists = {key: values for key, values in cell.items() if isinstance(values, list)}
-    for at in range(len(lists.get("bbox", ()))):
+    for at in range(max(len(lists.get(key, ())) for key in ("bbox", *CLASS_FIELDS))):
         yield {key: values[at] for key, values in lists.items() if at < len(values)}
 
 
