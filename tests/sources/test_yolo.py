@@ -143,7 +143,7 @@ def test_a_listed_split_with_no_labels_is_not_background(tmp_path):
         ({}, None),
         ({"4.jpg": None}, "half or more"),
         ({"3 .txt.txt": f"0 {BOX}"}, "has no image"),
-        ({"data.yaml": "train: all.txt", "all.txt": "1.jpg\n2.jpg\n3.jpg"}, "a list names it"),
+        ({"data.yaml": "train: all.txt", "all.txt": "1.jpg\n2.jpg\n3.jpg"}, None),
     ],
 )
 def test_an_image_with_no_file_is_background_unless_there_is_doubt(tmp_path, more, doubt):

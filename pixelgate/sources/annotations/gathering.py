@@ -95,7 +95,7 @@ class Gathering:
         self.splits.add(split, images, file)
         self._lists[file] = images
 
-    def unannotated(self) -> dict[str, str]:
+    def _unannotated(self) -> dict[str, str]:
         """Problems, by image. A list with no annotation at all is of an unlabelled split."""
         return {
             image: f"is listed in {tidy(file)}, but its file of annotations is missing"
@@ -109,7 +109,7 @@ class Gathering:
         if not self._claims:
             raise DataError("No annotation is of an image in the source.", [*self._missing()])
         said = {image: claim.said for image, claim in self._claims.items()}
-        said |= self.unannotated()
+        said |= self._unannotated()
         split_of, origins, overlaps = self.splits.settled()
         return Annotations(
             targets={image: each for image, each in said.items() if not isinstance(each, str)},

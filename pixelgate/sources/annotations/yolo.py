@@ -232,7 +232,6 @@ class _Reader:
             and company(name) in labelled
         ]
         unlabelled = collections.Counter(map(company, absent))
-        in_yaml_lists = gathering.unannotated()
         orphans = {each.folder: tidy(each.name) for each in labels if not each.found.images}
         orphan_near = {
             company(image): orphans[each.folder]
@@ -242,9 +241,7 @@ class _Reader:
         }
 
         def problem(image: str) -> str | None:
-            if image in in_lists or image in in_yaml_lists:
-                doubt = "although a list names it"
-            elif orphan := orphan_near.get(own := company(image)):
+            if orphan := orphan_near.get(own := company(image)):
                 doubt = f"while {orphan} has no image"
             elif unlabelled[own] >= labelled[own]:
                 doubt = "like half or more of the images round it"
