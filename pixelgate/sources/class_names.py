@@ -41,6 +41,8 @@ _NUMBERED_LINES = [
     re.compile(r"(?P<name>.*[^:,;=\s]) *(?P<mark>[:,;=\t ])\s*(?P<id>\d{1,9})"),
 ]
 IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|p[bgp]m)\b", re.IGNORECASE)
+# LabelMe's __ignore__ has the id -1. A first "name" or "label" may be a class.
+_HEADING = re.compile(r"class(es)?|(class|label)[ _]?names?|labels|.*\w:|__ignore__", re.IGNORECASE)
 _MACHINE_ID = re.compile(r"/[mg]/\w+|n\d{8}|\d*")  # Of Freebase or WordNet, or a bare number.
 _PLACEHOLDERS = ("???", "N/A")  # These hold the place of an id that is not in use.
 _LIST_KEYS = ("names", "id2label", "label2id", "class_names", "classes", "labels", "categories")
@@ -68,6 +70,17 @@ class ClassNames:
     by_id: dict[int, str]  # In the order of the ids. No two names are alike.
     is_numbered: bool  # Whether the file states the ids. If not, they are places from 0.
     warnings: Sequence[Finding] = ()  # Due only if the names are put to use.
+
+    def naming(self, ids: set[int]) -> dict[int, str]:
+        """The names by id, or nothing unless they fit `ids` without doubt.
+
+        With N names and no ids, the ids run from 0 if a label is 0, and from 1 if a label is N.
+        """
+        by_id = self.by_id
+        if not self.is_numbered and 0 not in ids:
+            is_from_one = max(ids, default=0) == max(by_id) + 1
+            by_id = {id_ + 1: name for id_, name in by_id.items()} if is_from_one else {}
+        return by_id if ids <= by_id.keys() else {}
 
 
 def is_class_list(name: str) -> bool:
@@ -99,7 +112,14 @@ def _entries(text: str, name: str) -> _Entries:
             return _in_label_map(text)
     except (ValueError, RecursionError, text_format.ParseError, yaml.YAMLError):
         return []
-    return _in_lines([line for line in map(str.strip, text.splitlines()) if line])
+    return _in_lines(_without_remarks([line for line in map(str.strip, text.splitlines()) if line]))
+
+
+def _without_remarks(lines: Sequence[str]) -> Sequence[str]:
+    """A comment or a heading would shift every id. Where all names start with #, they are tags."""
+    lines = [line for line in lines if not line.startswith(("# ", "##", "//"))]
+    lines = [line for line in lines if line == "#" or line[0] != "#"] or lines
+    return lines[1:] if lines and _HEADING.fullmatch(lines[0]) else lines
 
 
 def _by_id(entries: _Entries) -> dict[int, str]:

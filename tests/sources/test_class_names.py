@@ -23,6 +23,12 @@ def read(folder, name, text):
     ("name", "text", "by_id", "is_numbered"),
     [
         ("labels.txt", "\ufeffcat\r\nsea lion\r\n\r\n", FROM_0, False),
+        ("classes.txt", "# my classes\ncat\n#old\nsea lion\n", FROM_0, False),
+        ("classes.txt", "Classes:\ncat\nsea lion\n", FROM_0, False),
+        ("labels.txt", "__ignore__\ncat\nsea lion\n", FROM_0, False),
+        ("classes.txt", "// id name\n1 cat\n2 sea lion\n", FROM_1, True),
+        ("classes.txt", "#cat\n#dog\n", {0: "#cat", 1: "#dog"}, False),
+        ("classes.txt", "name\n#\n", {0: "name", 1: "#"}, False),
         ("labels.txt", "0:cat\n1:sea lion\n", FROM_0, True),
         ("classes.txt", "1 cat\n2 sea lion\n", FROM_1, True),
         ("class_names.txt", "cat,0\nsea lion,1\n", FROM_0, True),

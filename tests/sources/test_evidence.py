@@ -110,10 +110,9 @@ def test_classes_that_look_like_something_else(tmp_path, classes, wrapper):
     [
         ("batch1/0.png batch2/0.png", "doubtful-classes"),
         ("UTKFace/0.png", "doubtful-classes"),
-        ("box_train/0.png box_test/0.png query/0.png", "split-taken-as-class"),
         ("000/0.png 001/0.png", "doubtful-classes"),
-        ("cat/0.png dog/0.png thumbnails/0.png", "doubtful-classes"),
-        ("cat/0.png dog/0.png test1/0.png", "split-taken-as-class"),
+        ("masks/0.png no_masks/0.png", "doubtful-classes"),
+        ("valid/0.png invalid/0.png", "split-taken-as-class"),
         ("dev/0.png prod/0.png", "split-taken-as-class"),
         ("animal/cat/0.png animal/dog/0.png plant/0.png", "merged-folders"),
     ],
@@ -122,6 +121,42 @@ def test_doubtful_folders_stay_classes_with_a_word(tmp_path, images, code):
     read = Read(tmp_path, images)
     assert read.labels == {name: name.split("/")[0] for name in images.split()}
     assert read.codes == [code]
+
+
+@pytest.mark.parametrize("stray", ["thumbnails", "test1", "val", "train/x"])
+@pytest.mark.parametrize("top", ["", "photos/"])
+def test_a_stray_folder_among_classes_is_refused(tmp_path, top, stray):
+    sound = {f"{top}{name}/2020/0.png": name for name in ("cat", "dog (big)")}
+    strays = [f"{top}{stray}/0.png", f"{top}{stray.replace('x', 'y')}/1.png"]
+    with pytest.raises(DataError, match="--task classify") as refusal:
+        Read(tmp_path, [*sound, *strays])
+    pattern = offered(refusal.value.message, "--label-pattern")
+    assert Read(tmp_path, [], label_pattern=pattern).labels == sound
+    classes = dict.fromkeys(strays, stray.partition("/")[0])
+    assert Read(tmp_path, [], task="classify").labels == sound | classes
+
+
+def test_a_split_of_the_classes_beside_it(tmp_path):
+    read = Read(tmp_path, ["a/0.png", "b/0.png", *in_classes("val")])
+    held_out = {name: ("eval", name.split("/")[1]) for name in in_classes("val")}
+    assert read.placed == {"a/0.png": ("train", "a"), "b/0.png": ("train", "b"), **held_out}
+
+
+@pytest.mark.parametrize("outer", ["8863 8864 8865", "batch1 batch2", "patient1 patient2"])
+def test_parts_round_the_same_folders_are_refused(tmp_path, outer):
+    images = in_classes(*outer.split(), classes="01")
+    with pytest.raises(DataError, match="--task classify") as refusal:
+        Read(tmp_path, images)
+    inner = Read(tmp_path, [], label_pattern=offered(refusal.value.message, "--label-pattern"))
+    assert inner.labels == {name: name.split("/")[1] for name in images}
+    assert set(Read(tmp_path, [], task="classify").labels.values()) == set(outer.split())
+
+
+def test_many_listed_images_that_are_missing(tmp_path):
+    rows = [(f"i{n}.png", "ab"[n % 2]) for n in range(40)]
+    with pytest.raises(DataError, match=r"15 listed images are missing.*--max-rejected 15"):
+        Read(tmp_path, dict(rows[:25]), {"t.csv": table("file label", rows)})
+    assert Read(tmp_path, [], max_rejected=15).labels == dict(rows[:25])
 
 
 def test_the_pattern_offered_for_deeper_folders(tmp_path):
@@ -158,8 +193,7 @@ def test_splits_in_file_names(tmp_path):
     flat = {"train.csv": "id,label\nTrain_1,a\n", "test.csv": "id,label\nTest_1,b\n"}
     read = Read(tmp_path / ".flat", "Test_1.png Train_1.png", flat)
     assert list(read.placed.values()) == [("test", "b"), ("train", "a")]
-    partly = Read(tmp_path, ["b/4.png"])
-    assert (set(partly.splits.values()), partly.codes) == ({"train"}, ["unused-file-names"])
+    assert Read(tmp_path, ["b/4.png"]).splits == {**expected, "b/4.png": "train"}
 
 
 @pytest.mark.parametrize(
@@ -258,7 +292,10 @@ def test_a_table_that_renames_the_folders_labels_a_flat_split(tmp_path, names):
 
 def test_a_table_that_contradicts_the_folders_labels_no_flat_split(tmp_path):
     images = ["train/0/a.png", "train/1/b.png", "test/c.png"]
-    read = Read(tmp_path, images, {"t.csv": table("file label", zip(images, "101", strict=True))})
+    with pytest.raises(DataError, match=r"--label-column label;.*--task classify"):
+        Read(tmp_path, images, {"t.csv": table("file label", zip(images, "101", strict=True))})
+    assert Read(tmp_path, [], label_column="label").labels == dict(zip(images, "101", strict=True))
+    read = Read(tmp_path, [], task="classify")
     assert (list(read.labels.values()), read.codes[-1]) == (["0", "1"], "unused-table")
 
 

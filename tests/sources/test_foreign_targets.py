@@ -209,7 +209,7 @@ PBTXT = "".join(f"item {{ id: {3 * n + 1} name: '{x}' }}" for n, x in enumerate(
         ("labels.txt", "2:fox\n1:dog\n0:cat", (1, 2), ("dog", "fox"), set()),
         ("classes.txt", "cat\ndog\nfox", (1, 2, 3), ANIMALS, {"renumbered-classes"}),
         ("labels.txt", "background\ncat\ndog", (1, 2), ("cat", "dog"), {"renumbered-classes"}),
-        ("labels.txt", "cat\ndog\nfox", (1, 2), ("dog", "fox"), {"guessed-class-names"}),
+        ("labels.txt", "cat\ndog\nfox", (1, 2), ("1", "2"), {"renumbered-classes", "unused-files"}),
         ("labels.txt", "cat\ndog\nfox", (0, 1), ("cat", "dog"), {"guessed-class-names"}),
         ("labels.txt", "cat\ndog", (0, 1, 2), ("0", "1", "2"), {"unused-files"}),
         ("label_map.pbtxt", PBTXT, (1, 4, 7), ANIMALS, {"renumbered-classes"}),
@@ -320,7 +320,7 @@ def with_columns(n):
 
 
 def test_what_is_left_out_or_chosen_is_named(tmp_path):
-    _, manifest = converted(records(tmp_path / "in", with_columns))
+    _, manifest = converted(records(tmp_path / "in", with_columns), group_column="")
     left_out = "left out: 'age', 'coarse_label', 'fold', 'patient', 'points'."
     assert left_out in warning(manifest, "unused-features")
     assert "--label-column coarse_label" in warning(manifest, "guessed-column")

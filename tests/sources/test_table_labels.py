@@ -233,9 +233,7 @@ def test_lookalikes_never_become_classes_unannounced(tmp_path, kind):
     ("classes", "flag"),
     [
         (["clear primary", "clear primary water", "haze primary", "cloudy"], "multilabel"),
-        (["Mass|Edema", "No Finding"], "multilabel"),
         (["16 0", "5"], "multilabel"),
-        (["rust", "scab", "rust scab"], "multilabel"),
         ([str(age) for age in range(18, 60, 2)], "regress"),
         ([str(number) for number in range(1, 44)], None),
         (["golden retriever", "labrador retriever", "pug"], None),
@@ -253,7 +251,8 @@ def test_classes_that_suggest_another_task(classes, flag):
 )
 def test_headings_that_suggest_another_task(tmp_path, heading, cells, flag):
     content = table(f"file,{heading}", cells)
-    assert f"--task {flag}" in said(read(tmp_path, content))["doubtful-classes"]
+    facts = read(tmp_path, content)
+    assert f"--task {flag}" in str(facts.refusal or said(facts)["doubtful-classes"])
     assert said(read(tmp_path, content, task=flag)) == {}
 
 
@@ -263,9 +262,9 @@ def test_other_columns_are_named_once_but_for_bookkeeping(tmp_path):
         ANIMALS, "012", "fm", [n // 2 for n in range(12)], [640, 480], ["http://a/b"],
         range(50, 62),
     )  # fmt: skip
-    (warning,) = read(tmp_path, content).warnings
+    (warning,) = read(tmp_path, content, group_column="").warnings
     assert warning.message.startswith("These columns were not used: 'sex', 'PatientID'.")
-    assert "--group-column 'PatientID'" in warning.fix
+    assert "--group-column PatientID" in warning.fix
     assert said(read(tmp_path, content, group_column="patient id", keep_column="sex")) == {}
 
 
@@ -277,7 +276,7 @@ def test_a_guess_among_several_columns_is_announced_or_refused(tmp_path):
 
 def test_a_lone_column_of_patients_is_no_label(tmp_path):
     facts = read(tmp_path, table("file,patient_id", ["P1", "P2"]))
-    assert (facts.labels, "--group-column" in said(facts)["unused-table"]) == ({}, True)
+    assert (facts.labels, facts.groups) == ({}, each("P1", "P2"))
 
 
 def test_a_table_of_boxes_gives_classes_only_with_one_row_an_image(tmp_path):

@@ -1,6 +1,7 @@
 """Splits, groups and kept columns from tables and lists."""
 
 import json
+import re
 
 import pytest
 
@@ -49,10 +50,25 @@ def test_json_with_a_list_for_each_split(tmp_path, as_row):
     assert read(tmp_path, {"t.json": json.dumps(parts)}).splits == THIRDS
 
 
-def test_an_image_in_two_splits_is_refused(tmp_path):
-    tables = {"train.txt": lines(*STEMS[:7]), "val.txt": lines(*STEMS[6:])}
-    with pytest.raises(DataError, match=r"'p6.jpg' is in two splits: train by train.txt.*val.txt"):
+@pytest.mark.parametrize(("other", "split"), [("val", "eval"), ("test", "test")])
+@pytest.mark.parametrize("train", ["train", "z/train"])
+def test_an_image_in_two_splits_is_not_trained_on(tmp_path, train, other, split):
+    tables = {f"{train}.txt": lines(*STEMS[:7]), f"{other}.txt": lines(*STEMS[6:])}
+    facts = read(tmp_path, dict(sorted(tables.items())))
+    assert facts.splits == each(*["train"] * 6, *[split] * 6)
+    assert "'p6.jpg'" in said(facts)["duplicate-across-splits"]
+
+
+def test_an_image_in_eval_and_test_is_refused(tmp_path):
+    tables = {"val.txt": lines(*STEMS[:7]), "test.txt": lines(*STEMS[6:])}
+    with pytest.raises(DataError, match=r"'p6.jpg' is in two splits: eval by val.txt.*test.txt"):
         read(tmp_path, tables)
+
+
+def test_the_test_list_of_rival_folds_is_kept(tmp_path):
+    one, two, test = (lines(*STEMS[at::3]) for at in range(3))
+    tables = {"train1.txt": one, "val1.txt": two, "train2.txt": two, "test.txt": test}
+    assert read(tmp_path, tables).splits == dict.fromkeys(pictures()[2::3], "test")
 
 
 def test_rival_folds_are_named_and_not_used(tmp_path):
@@ -96,18 +112,33 @@ def test_a_split_column_is_never_the_label_column(tmp_path, headings, columns, e
 @pytest.mark.parametrize(
     ("name", "header", "columns"),
     [
-        ("t.csv", "file,split", ["012"]),
+        ("t.csv", "file,fold", ["012"]),
         ("t.csv", "file,kfold", ["01234"]),
         ("t.csv", "file,is_valid", ["110"]),
-        ("t.csv", "file,a,b", [["train", "test"], ["test", "train"]]),
-        ("eval_partition.csv", "file,partition", ["012"]),
-        ("list_eval_partition.txt", None, ["012"]),
     ],
 )
 def test_codes_are_never_guessed(tmp_path, name, header, columns):
     facts = read(tmp_path, {name: table(header, *columns)})
     assert (set(facts.splits.values()), facts.labels) == (set(), {})
     assert "--split-column" in said(facts)["unused-splits"]
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "columns"),
+    [
+        ("t.csv", "file,split", ["012"]),
+        ("t.csv", "file,a,b", [["train", "val", "test"], ["test", "train"]]),
+        ("eval_partition.csv", "file,partition", ["012"]),
+        ("list_eval_partition.txt", None, ["012"]),
+    ],
+)
+def test_unclear_splits_are_refused_with_a_flag_for_each_choice(tmp_path, name, header, columns):
+    tables = {name: table(header, *columns)}
+    with pytest.raises(DataError) as refusal:
+        read(tmp_path, tables)
+    used, *_, kept = re.findall(r"-column ([\w:]+)", refusal.value.message)
+    assert read(tmp_path, tables, split_column=used).splits == THIRDS
+    assert read(tmp_path, tables, keep_column=kept).splits == {}
 
 
 def test_the_flag_for_a_split_column(tmp_path):

@@ -25,7 +25,7 @@ _MEASURE = re.compile(r"\d[\d.,:/x× TZ+-]*([KMG]i?B?|B|bytes|px)?", re.IGNORECA
 _CORNER = re.compile(r"(roi|b?box)?([xy](min|max|[0-4]|center)|(min|max)[xy])|b?box[xywh]")
 _GROUP = re.compile(
     "(patient|subject|participant|lesion|case|study|series|exam|slide|video|clip|sequence|session"
-    "|user)(id|uid|no|number)?|(group|product)id"
+    "|recording|user)(id|uid|no|number)?|(group|product)id"
 )
 _CAPTION = re.compile(r"(caption|text|prompt|description|sentence|comment|note|question)s?\d*")
 
@@ -150,7 +150,8 @@ def _are_fractions(cells: Mapping[str, int]) -> bool:
 
 def _are_numbers(cells: Mapping[str, int]) -> bool:
     """Mostly, since the few others are rejected by name."""
-    return sum(map(labels.is_number, _plainly(cells))) >= len(cells) / 2
+    numbers = (labels.is_number(x) or labels.THOUSANDS.fullmatch(x) for x in _plainly(cells))
+    return sum(map(bool, numbers)) >= len(cells) / 2
 
 
 def _plainly(cells: Mapping[str, int]) -> Iterator[str]:

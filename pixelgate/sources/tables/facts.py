@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import posixpath
 import re
@@ -11,7 +12,8 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
-from pixelgate.sources.tables import joins, kept_columns, leftovers
+from pixelgate.sources.tables import groups, joins, kept_columns, leftovers
+from pixelgate.sources.tables.columns import Holds
 from pixelgate.sources.tables.image_index import Image, ImageIndex
 from pixelgate.sources.tables.label_columns import label_candidates
 from pixelgate.sources.tables.labelling import Labelling
@@ -89,8 +91,12 @@ def read_facts(
     _add_kept_columns(facts, listings, index, options)
     facts.splits, facts.split_origins = read_splits(listings, options, facts.warnings)
     facts.warnings += leftovers.of_use([listing for listing in listings if listing.is_used])
-    if wants_labels:
-        _add_labels(facts, listings, unmatched, index, options, classes)
+    read = wants_labels and _add_labels(facts, listings, unmatched, index, options, classes)
+    _add_default_groups(facts, listings, index, options)
+    if read:
+        unused = list(_unused(read, unmatched, has_labels=bool(facts.labels or classes)))
+        facts.warnings += leftovers.unused_tables(unused)
+        facts.used.update((listing.name for listing in listings), (name for name, _ in unused))
     used = [listing for listing in listings if listing.is_used]
     facts.warnings += leftovers.unused_columns(used, wants_labels)
     broken = {each.name: each.error.message for each in unmatched if each.error}
@@ -109,6 +115,30 @@ def _add_kept_columns(
         facts.warnings += kept_columns.ungrouped(index.images, facts.groups)
 
 
+def _add_default_groups(
+    facts: Facts, listings: Sequence[Listing], index: ImageIndex, options: ConvertOptions
+) -> None:
+    """Of the columns that give no labels. One that only restates them would leave no eval split."""
+    columns = {
+        column.title: (listing, column)
+        for listing in listings
+        for column in listing.columns
+        if column.holds is not Holds.BOOKKEEPING and column.distinct > 1
+        if column.title not in (facts.label_column, *facts.classes)
+    }
+
+    def cells(title: str) -> list[str]:
+        listing, column = columns[title]
+        return listing.table.column(column.number)
+
+    group = groups.default_group(columns, cells, options)
+    if group and not leftovers.restates(*columns[group]):
+        with contextlib.suppress(DataError):  # Such as several values for one image.
+            facts.groups = kept_columns.read_groups(listings, group)
+            facts.warnings += groups.announce(group, options)
+            facts.warnings += kept_columns.ungrouped(index.images, facts.groups)
+
+
 def _add_labels(
     facts: Facts,
     listings: Sequence[Listing],
@@ -116,7 +146,7 @@ def _add_labels(
     index: ImageIndex,
     options: ConvertOptions,
     classes: Collection[str],
-) -> None:
+) -> Labelling | None:
     choices = (column.title for listing in listings for column in label_candidates(listing))
     facts.choices = list(dict.fromkeys(choices))
     labelling = Labelling(index, options)
@@ -129,7 +159,7 @@ def _add_labels(
         facts.refusal = error
         for listing in listings:  # So that a warning names their columns.
             listing.is_used = not listing.fault
-        return
+        return None
     used = [choice.listing for choice in labelling.used]
     facts.labels, facts.task, facts.classes = labelling.labels, labelling.task, labelling.classes
     facts.label_files = list(dict.fromkeys(listing.name for listing in used))
@@ -139,9 +169,7 @@ def _add_labels(
     for choice in labelling.used:
         choice.listing.take(*choice.columns)
         choice.listing.label_column = choice.columns[0]
-    unused = list(_unused(labelling, unmatched, has_labels=bool(facts.labels or classes)))
-    facts.warnings += leftovers.unused_tables(unused)
-    facts.used.update((listing.name for listing in listings), (name for name, _ in unused))
+    return labelling
 
 
 def _require_labels(

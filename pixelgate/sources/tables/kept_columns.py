@@ -31,7 +31,7 @@ def ungrouped(images: Iterable[Image], groups: Mapping[int, str]) -> list[Findin
     finding = Finding(
         Code.UNGROUPED_IMAGES,
         f"{len(names):,} images have no group, and each stands alone: {listed(names, 3)}.",
-        "fill in their cells of the --group-column.",
+        "fill in their cells in the column of groups.",
         len(names),
     )
     return [finding] if names else []
@@ -73,7 +73,6 @@ def _cells(columns: Mapping[Listing, int]) -> dict[int, str]:
     cells: dict[int, str] = {}
     as_cell = functools.lru_cache(maxsize=4096)(Cell)
     for listing, column in columns.items():
-        listing.take(column)
         for image, row in listing.rows():
             if not (cell := row.cell(column)):
                 continue
@@ -85,4 +84,6 @@ def _cells(columns: Mapping[Listing, int]) -> dict[int, str]:
                     f"{listing.table.title(column)!r}, but it already has {earlier!r}; a group or "
                     "a kept column has one value for each image."
                 )
+    for listing, column in columns.items():
+        listing.take(column)
     return cells

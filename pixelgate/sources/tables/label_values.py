@@ -7,21 +7,18 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, listed
+from pixelgate.core.errors import Finding
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables.spelling import as_plain_numbers, respell
 from pixelgate.sources.targets import labels as kinds
-from pixelgate.sources.targets.labels import Label
+from pixelgate.sources.targets.labels import Label, names_in
 
 _QUANTITIES = {"age", "count", "price", "score", "weight", "year", "years", "months"}
 _PLURALS = {"labels", "tags", "classes", "categories", "genres", "attributes", "ids"}
+_KINDS = {"class", "category", "diagnosis", "code"}
 _MANY_IMAGES = 10
-
-
-def names_in(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label
 
 
 def drop_placeholders(labels: dict[int, Label], tests: Sequence[int]) -> None:
@@ -54,8 +51,10 @@ def standardise(
 ) -> tuple[tuple[str, ...], list[Finding]]:
     """Respells `labels` in place. Gives the classes of the one-hot `headings`, and warnings."""
     names = {name for label in labels.values() for name in names_in(label)}.union(headings)
-    names -= _gaps(names).difference(headings, known)
-    points, warnings = _decimal_points(names, options.task)
+    # Elsewhere, planning rejects an empty cell such as "NaN", and says why.
+    are_lists = TaskName.MULTILABEL in (options.task, kinds.task_of(set(labels.values())))
+    names -= _gaps(names, are_lists or bool(known)).difference(headings, known)
+    points = _decimal_points(names, options.task)
     spellings, merged = respell({points.get(name, name) for name in names}, known)
     final = {name: spellings[points.get(name, name)] for name in names}
     for key, label in list(labels.items()):
@@ -68,47 +67,53 @@ def standardise(
         else:
             del labels[key]
     classes = tuple(dict.fromkeys(final[name] for name in headings if name in final))
-    return classes, warnings if options.task == TaskName.REGRESS else [*warnings, *merged]
+    return classes, [] if options.task == TaskName.REGRESS else merged
 
 
-def _gaps(names: set[str]) -> set[str]:
-    """Among numbers, "NaN" stands for no label. Among words, "none" may be a class."""
+def _gaps(names: set[str], drops_empty_cells: bool) -> set[str]:
+    """Among numbers, "none" stands for no label. Among words it may be a class."""
     gaps = set(filter(kinds.means_missing, names))
-    are_numbers = gaps and all(map(kinds.is_number, names - gaps - as_plain_numbers(names).keys()))
-    return gaps if are_numbers else set()
+    if gaps and all(map(kinds.is_number, names - gaps - as_plain_numbers(names).keys())):
+        return gaps
+    return set(filter(kinds.is_empty_cell, names)) if drops_empty_cells else set()
 
 
-def _decimal_points(names: set[str], task: str | None) -> tuple[dict[str, str], list[Finding]]:
+def _decimal_points(names: set[str], task: str | None) -> dict[str, str]:
     """A label such as "1,2" is a fraction, unless 1 and 2 are labels too, as all such parts are."""
     points = as_plain_numbers(names) if task in (None, TaskName.REGRESS) else {}
     pairs = [name.split(",") for name in points if re.fullmatch(r"\d+,\d*[1-9]\d*", name)]
+    are_whole = points and all(map(str.isdecimal, points.values()))
+    if are_whole and not task and all(map(kinds.THOUSANDS.fullmatch, points)):
+        raise kinds.unclear(sorted(points), "numbers", TaskName.REGRESS)
     if task or not pairs:
-        return points, []
+        return points
     if all(part in names for pair in pairs for part in pair):
-        return {}, []
+        return {}
     parts = {part for pair in pairs for part in pair}
     are_ids = all(re.fullmatch(r"0|[1-9]\d{0,8}", part) for part in parts)
-    may_be_lists = are_ids and all(int(first) < int(second) for first, second in pairs)
-    warning = Finding(
-        Code.GUESSED_COLUMN,
-        f"Labels such as {listed(sorted(map(','.join, pairs)), 3)} were read as fractions.",
-        "if they are lists, give --task multilabel. If they are fractions, give --task regress.",
-    )
-    return points, [warning] if may_be_lists else []
+    are_halves = {second for _, second in pairs} == {"5"}
+    if are_ids and not are_halves and all(int(first) < int(second) for first, second in pairs):
+        examples = sorted(map(",".join, pairs))
+        raise kinds.unclear(examples, "lists", TaskName.MULTILABEL, TaskName.REGRESS)
+    return points
 
 
 def doubts_from_heading(heading: str, labels: dict[int, Label]) -> Iterator[Finding]:
-    """What a heading such as "age" or "tags" tells, where the labels alone raise no doubt."""
-    words = set(splits.words_of(heading))
-    if not words & (_QUANTITIES | _PLURALS):
+    """What a heading such as "age" or "tags" tells. Raises DataError if the task is unclear."""
+    words = set(splits.words_of(heading)) or {heading}
+    if not words & (_QUANTITIES | _PLURALS) and not words <= _KINDS:
         return
     texts = collections.Counter(label for label in labels.values() if isinstance(label, str))
-    if not texts or kinds.task_of(texts) != TaskName.CLASSIFY or any(kinds.doubts(texts)):
+    task = kinds.task_of(texts)
+    if task == TaskName.REGRESS and words <= _KINDS:
+        raise kinds.unclear(sorted(texts), "numbers", task)
+    if not texts or task != TaskName.CLASSIFY:
         return
-    if words & _QUANTITIES and len(texts) > 2 and all(map(kinds.is_number, texts)):
+    are_numbers = len(texts) > 2 and all(map(kinds.is_number, texts))
+    if words & _QUANTITIES and are_numbers and not any(kinds.doubts(texts)):
         yield kinds.doubt(texts, "quantities", "give --task regress")
     separator = kinds.separator_in(texts)
     parts = {text: kinds.as_tuple(text, separator) for text in texts}
     lists = [text for text, each in parts.items() if len(each) > 1 and texts.keys() & each]
     if words & _PLURALS and lists:
-        yield kinds.doubt(lists, "lists", "give --task multilabel")
+        raise kinds.unclear(lists, "lists", TaskName.MULTILABEL)

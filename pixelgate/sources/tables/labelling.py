@@ -19,7 +19,7 @@ from pixelgate.sources.tables.listings import Listing
 from pixelgate.sources.tables.lists import as_lists, truth_of
 from pixelgate.sources.tables.rows import Row
 from pixelgate.sources.tables.spelling import class_key, meaning
-from pixelgate.sources.targets.labels import Label
+from pixelgate.sources.targets.labels import Label, names_in
 
 _VERDICT = re.compile("confidence|(is)?present|presence")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -159,7 +159,7 @@ class Labelling:
         for image, row in rows():
             own = names.get(image.key) or [label_of(row)]
             if has_row_for_each:
-                parts = (name for each in own if each for name in label_values.names_in(each))
+                parts = (name for each in own if each for name in names_in(each))
                 yield image, row, tuple(sorted(set(parts)))
             elif (label := next(iter(own))) is not None:
                 yield image, row, label
@@ -218,7 +218,7 @@ def _verdict_column(choice: Choice) -> int | None:
 def _are_alike(one: Label | None, other: Label) -> bool:
     if one is None:
         return False
-    first, second = ({*map(meaning, label_values.names_in(each))} for each in (one, other))
+    first, second = ({*map(meaning, names_in(each))} for each in (one, other))
     return first == second
 
 

@@ -46,7 +46,7 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
     for listing in listings:
         is_annotation = has_corners(listing.table) or not listing.table.header
         for column in notable_columns(listing):
-            is_news = column.distinct > 1 and not _restates(listing, column)
+            is_news = column.distinct > 1 and not restates(listing, column)
             if is_news and (wants_labels or not is_annotation or column.holds in _GROUPS):
                 found.setdefault(column.title, (column, listing))
     if not found:
@@ -72,7 +72,7 @@ def unused_columns(listings: Iterable[Listing], wants_labels: bool) -> Iterator[
     )
 
 
-def _restates(listing: Listing, column: Column) -> bool:
+def restates(listing: Listing, column: Column) -> bool:
     """Whether a column is the labels in other words, as a class's id is beside its name."""
     label = listing.label_column
     if label is None or column.distinct == len(listing.table.rows):

@@ -23,14 +23,20 @@ _ZERO_FRACTION = re.compile(r"[.,]0*$")
 
 
 def meaning(label: str) -> Decimal | str:
-    """What two labels of one class have in common."""
+    """What two spellings of one value have in common."""
     return Decimal(label.replace(",", ".")) if _NUMBER.fullmatch(label) else label
+
+
+def _as_class(label: str) -> Decimal | str:
+    """Only whole numbers have several spellings: 1.1 and 1.10 may be codes for different things."""
+    number = meaning(label)
+    return number if isinstance(number, Decimal) and number == int(number) else label
 
 
 @functools.lru_cache(maxsize=4096)
 def class_key(name: str) -> Decimal | str:
     """What a label has in common with the folder of its class."""
-    return meaning(name.casefold())
+    return _as_class(name.casefold())
 
 
 def as_plain_numbers(labels: Collection[str]) -> dict[str, str]:
@@ -39,10 +45,18 @@ def as_plain_numbers(labels: Collection[str]) -> dict[str, str]:
         numbers = list(filter(pattern.fullmatch, labels))
         others = [each for each in set(labels).difference(numbers) if not means_missing(each)]
         is_proven = any(mark in each and not _MAY_BE_THOUSANDS.fullmatch(each) for each in numbers)
+        is_proven = is_proven or (mark == "." and _have_thousands(numbers))
         if is_proven and len(others) <= len(numbers) / 4 and "," not in "".join(others):
             plain = (re.sub(rf"[^-+\d{mark}]", "", each).replace(",", ".") for each in numbers)
             return {each: new for each, new in zip(numbers, plain, strict=True) if new != each}
     return {}
+
+
+def _have_thousands(numbers: Collection[str]) -> bool:
+    """Whatever pads 1.2 to "1,200" would not write "950" beside it."""
+    is_padded = any("," in each and each.endswith("0") for each in numbers)
+    has_hundreds = any(len(each) == 3 and each.isdecimal() for each in numbers)
+    return (is_padded and has_hundreds) or any(each.count(",") > 1 for each in numbers)
 
 
 def respell(
@@ -51,7 +65,7 @@ def respell(
     """The class of each label. The `known` classes, of folders or a schema, keep their spelling."""
     has_lists = any(re.fullmatch(r"\d+(,\d+)+", each) and meaning(each) == each for each in labels)
     groups, known_groups = _by_meaning(labels, has_lists), _by_meaning(known, has_lists)
-    are_whole = all(number == int(number) for number in groups if isinstance(number, Decimal))
+    are_whole = all(meaning(each) == _as_class(each) for each in labels)
     in_other_case = _in_other_case(labels, known)
     classes, warnings = {}, []
     for number, spellings in groups.items():
@@ -63,7 +77,7 @@ def respell(
         if are_whole and not names:
             name = str(int(number)) if "e" in name.lower() else _ZERO_FRACTION.sub("", name)
         classes.update(dict.fromkeys(spellings, name))
-        # Programs write 1 as 1.0 all the time, but 1.1 and 1.10 may be codes for different things.
+        # Programs write 1 as 1.0 all the time.
         if len({re.sub(r"\.0?$", "", label) for label in spellings}) > 1:
             warnings.append(
                 Finding(
@@ -87,5 +101,5 @@ def _by_meaning(labels: Collection[str], has_lists: bool) -> dict[Decimal | str,
     """Among lists such as "1,2", the label "1,0" is no number."""
     groups = collections.defaultdict(list)
     for label in sorted(set(labels)):
-        groups[label if has_lists and "," in label else meaning(label)].append(label)
+        groups[label if has_lists and "," in label else _as_class(label)].append(label)
     return groups

@@ -11,7 +11,7 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.tables.columns import Holds
+from pixelgate.sources.tables.columns import Holds, has_corners
 from pixelgate.sources.tables.header import SPLIT_HEADINGS, find_column, plain
 from pixelgate.sources.tables.listings import Listing, flagged_columns
 from pixelgate.sources.tables.lists import truth_of
@@ -41,8 +41,15 @@ def find_split_columns(
         for listing in listings:
             listing.taken.update(_naming_splits(listing, _unflagged(listing, options)))
         return found
-    guesses = (_guessed(each, options, warnings) for each in listings if not each.fault)
+    are_divided = any(map(_holds_out, listings))
+    guesses = (_guessed(x, options, warnings, are_divided) for x in listings if not x.fault)
     return list(filter(None, guesses))
+
+
+def _holds_out(listing: Listing) -> bool:
+    """Whether its name or its images' folders give eval or test. "eval_partition" gives neither."""
+    named = () if _ABOUT_SPLITS.search(listing.base_name) else listing.splits
+    return not {"eval", "test"}.isdisjoint({*named, *(image.split for image, _ in listing.rows())})
 
 
 def _flagged(listing: Listing, column: int, warnings: list[Finding]) -> SplitColumn:
@@ -72,7 +79,7 @@ def _flagged(listing: Listing, column: int, warnings: list[Finding]) -> SplitCol
 
 
 def _guessed(
-    listing: Listing, options: ConvertOptions, warnings: list[Finding]
+    listing: Listing, options: ConvertOptions, warnings: list[Finding], are_divided: bool
 ) -> SplitColumn | None:
     table, free = listing.table, _unflagged(listing, options)
     named = list(_naming_splits(listing, free))
@@ -83,9 +90,8 @@ def _guessed(
         listing.splits = frozenset()
     named = prefer(named, lambda column: plain(table.heading(column)) in SPLIT_HEADINGS)
     if len({tuple(map(splits.named_by, table.column(column))) for column in named}) > 1:
-        titles = listed(map(table.title, named))
-        problem = f"The columns {titles} each name splits, and disagree, so none was used."
-        warnings.append(_unused(listing, problem, "choose one with --split-column."))
+        problem = f"The columns {listed(map(table.title, named))} each name splits, and disagree."
+        warnings.append(_unless_needed(listing, named, problem, options, are_divided))
     elif named:
         listing.take(named[0])
         if others := sorted(c for c in set(table.column(named[0])) if not splits.named_by(c)):
@@ -95,6 +101,11 @@ def _guessed(
     elif marks and not _mostly_marks_valid(listing, marks):
         listing.is_used = True
         return _by_marks(listing, marks)
+    elif codes := [each for each in coded if _may_code_splits(listing, each)]:
+        problem = (
+            f"In the column {table.title(codes[0])!r}, 0, 1 and 2 may mean train, eval and test."
+        )
+        warnings.append(_unless_needed(listing, codes, problem, options, are_divided))
     elif unclear := [*marks.values(), *coded]:
         problem = (
             f"The column {table.title(unclear[0])!r} may give splits, but was not used: it is not "
@@ -190,6 +201,39 @@ def _by_marks(listing: Listing, marks: dict[str, int]) -> SplitColumn:
         return next((split for split, column in ordered if truth_of(row.cell(column))), unmarked)
 
     return SplitColumn(listing, ", ".join(map(listing.table.title, marks.values())), split_of)
+
+
+def _may_code_splits(listing: Listing, column: int) -> bool:
+    is_fold = "fold" in (listing.table.heading(column) or listing.base_name).casefold()
+    return set(listing.table.column(column)) == _CODES.keys() and not is_fold
+
+
+def _unless_needed(
+    listing: Listing,
+    columns: Sequence[int],
+    problem: str,
+    options: ConvertOptions,
+    are_divided: bool,
+) -> Finding:
+    """Refuses where a fresh draw would train on images that a column may mean for testing."""
+    names = list(map(listing.flag_for, columns))
+    flags = " or ".join(shell_flag("--split-column", each) for each in names)
+    # The reader of a table of boxes settles its splits.
+    if are_divided or has_corners(listing.table) or set(names) & set(options.keep_column):
+        return _unused(listing, f"{problem} No such column was used.", f"to use one, give {flags}.")
+    raise DataError(
+        f"{listing.title} leaves its splits unclear. {problem} To go by a column, give {flags}; "
+        f"to hold images out afresh, give {shell_flag('--keep-column', names[0])}."
+    )
+
+
+def conflict(file: str, column: str) -> DataError:
+    """For a data file whose rows state another split than its name."""
+    return DataError(
+        f"The name of {file} says one split, but its column {column!r} says another. To go by the "
+        f"column, give {shell_flag('--split-column', column)}; to go by the names, give "
+        f"{shell_flag('--keep-column', column)}."
+    )
 
 
 def _unused(listing: Listing, problem: str, fix: str) -> Finding:

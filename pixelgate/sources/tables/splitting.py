@@ -35,7 +35,8 @@ def read_splits(
 ) -> tuple[dict[int, str], dict[str, str]]:
     """The split of each image, by its key, and where each split came from.
 
-    Raises DataError for an image in two splits, unless the lists are rival folds.
+    An image that is listed for training and for another split is not trained on. Raises DataError
+    for one in both eval and test.
     """
     columns = find_split_columns(listings, options, warnings)
     with_column = {column.listing for column in columns}
@@ -47,14 +48,14 @@ def read_splits(
     families = _families(lists)
     yielding = set(lists if options.split_column else _mere_training_sets(families, bool(columns)))
     firm = [each for each in lists if each not in yielding]
-    try:
-        claims = _combined([*map(_column_claims, columns), *map(_list_claims, firm)])
-    except _TwoSplitsError:
-        folds = _families(firm)
-        if not _are_rival_folds(folds):
-            raise
+    if _are_rival_folds(folds := _families(firm)):
         warnings.append(_rival_folds(folds))
-        claims = _combined(map(_column_claims, columns))
+        tests = (each for each in firm if each.splits == {"test"})  # All folds may share one.
+        firm = [each for each in tests if all(_is_consistent([each, other]) for other in firm)]
+    repeated: set[str] = set()
+    claims = _combined([*map(_column_claims, columns), *map(_list_claims, firm)], repeated)
+    if repeated:
+        warnings.append(_repeated(repeated))
     for listing in lists:
         if listing in yielding:
             for image, claim in _list_claims(listing):
@@ -100,21 +101,28 @@ def _list_claims(listing: Listing) -> Iterator[tuple[Image, _Claim]]:
             yield image, claim
 
 
-def _combined(sources: Iterable[Iterable[tuple[Image, _Claim]]]) -> dict[int, _Claim]:
+def _combined(
+    sources: Iterable[Iterable[tuple[Image, _Claim]]], repeated: set[str]
+) -> dict[int, _Claim]:
+    """Adds to `repeated` the images whose claim for training gave way to another."""
     claims: dict[int, _Claim] = {}
     for source in sources:
         for image, claim in source:
             earlier = claims.setdefault(image.key, claim)
             if earlier.allowed <= claim.allowed:
                 continue
-            if not (allowed := earlier.allowed & claim.allowed):
+            if allowed := earlier.allowed & claim.allowed:
+                claims[image.key] = _Claim(allowed, claim.origin)
+            elif "train" in earlier.allowed | claim.allowed:
+                claims[image.key] = claim if "train" in earlier.allowed else earlier
+                repeated.add(image.name)
+            else:
                 raise _TwoSplitsError(
                     f"{image.name!r} is in two splits: {' or '.join(sorted(earlier.allowed))} by "
                     f"{earlier.origin}, and {' or '.join(sorted(claim.allowed))} by "
                     f"{claim.origin}. Take it out of one, or name the column that decides with "
                     "--split-column."
                 )
-            claims[image.key] = _Claim(allowed, claim.origin)
     return claims
 
 
@@ -127,18 +135,29 @@ def _are_rival_folds(families: list[list[Listing]]) -> bool:
 
 
 def _is_consistent(lists: Iterable[Listing]) -> bool:
+    repeated: set[str] = set()
     try:
-        _combined(map(_list_claims, lists))
+        _combined(map(_list_claims, lists), repeated)
     except _TwoSplitsError:
         return False
-    return True
+    return not repeated
+
+
+def _repeated(names: set[str]) -> Finding:
+    return Finding(
+        Code.DUPLICATE_ACROSS_SPLITS,
+        f"{len(names):,} images are listed both for training and for another split, and were left "
+        f"out of train: {listed(sorted(names), 3)}.",
+        "list each image once.",
+        len(names),
+    )
 
 
 def _rival_folds(families: list[list[Listing]]) -> Finding:
     choices = (" + ".join(listing.title for listing in family) for family in families)
     return Finding(
         Code.UNUSED_SPLITS,
-        f"The lists divide the images in several ways, so none was used: {listed(choices, 4)}.",
+        f"The lists divide the images in several ways, so no fold was used: {listed(choices, 4)}.",
         "keep the lists of one of these in the source, and move the others out.",
         len(families),
         families[0][0].title,

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import re
 import reprlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, listed
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.text import as_name, tidy
 
@@ -22,6 +23,13 @@ Label = str | tuple[str, ...]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SEPARATORS = ("|", ";", ",", " ")  # A list's own separator outranks those inside its names.
 _MISSING = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "nil", "-", "?"}
+# Among words, only as programs write an empty cell: "none" and "na" may be classes.
+_EMPTY_CELLS = {"", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL"}
+# Joiners shape some scripts and emoji, and so count within a word.
+_INVISIBLE = re.compile(
+    r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]|(?<!\S)[\u200c\u200d]+|[\u200c\u200d]+(?!\S)"
+)
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _FRACTIONS_PER_WORD = 3  # With this many, the words are slips in a column of numbers.
 _FEW_IMAGES = 10  # So few may well have a class each.
 _MANY_NUMBERS = 16
@@ -33,7 +41,7 @@ _LOOKALIKES = {
     "dates": re.compile(
         r"(\d{4}([-/.:])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d)([ T]\d.*)?"
     ),
-    "numbers with separators of thousands": re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
+    "numbers with separators of thousands": THOUSANDS,
     "boxes, points or run lengths": re.compile(
         r"[\[(]*-?[\d.]+([][(),;\s]+-?[\d.]+){3,}[\])\s]*|\[?\{.*:.*\}\]?|\[\[.*\]\]"
     ),
@@ -65,6 +73,10 @@ def _as_text(value: Any) -> str | None:
     raise ValueError(f"{reprlib.repr(value)} is not a name or a number")
 
 
+def names_in(label: Label) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label
+
+
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
@@ -72,6 +84,35 @@ def is_number(text: str) -> bool:
 def means_missing(text: str) -> bool:
     """Whether a text stands for no value, if it is found among numbers."""
     return text.casefold() in _MISSING
+
+
+def is_empty_cell(text: str) -> bool:
+    """Whether a text stands for no value even among words."""
+    return _visible(text) in _EMPTY_CELLS
+
+
+def _visible(text: str) -> str:
+    return " ".join(_INVISIBLE.sub("", tidy(text)).split())
+
+
+def one_spelling(labels: Iterable[Label], known: Collection[str]) -> Callable[[Label], Label]:
+    """Gives the names that differ only invisibly one spelling. The `known` classes keep theirs."""
+    alike = collections.defaultdict(set)
+    for label in itertools.chain(labels, known):
+        for name in names_in(label):
+            alike[_visible(name)].add(name)
+    new = {
+        name: min(names.intersection(known), default=visible)
+        for visible, names in alike.items()
+        for name in (names.difference(known) if len(names) > 1 else ())
+    }
+
+    def respelled(label: Label) -> Label:
+        if isinstance(label, str):
+            return new.get(label, label)
+        return tuple(sorted({new.get(name, name) for name in label}))
+
+    return respelled
 
 
 def task_of(labels: Iterable[Label]) -> TaskName:
@@ -97,11 +138,42 @@ def as_class(label: Label) -> str:
     return label[0]
 
 
+def as_unlisted_class(label: Label) -> str:
+    """For a source that does not say which classes it has."""
+    if is_empty_cell(text := as_class(label)):
+        raise ValueError(
+            f"has {text!r} in place of a label; if that is a class, give --task classify"
+        )
+    return text
+
+
 def as_number(label: Label) -> float:
     text = as_class(label)
+    if THOUSANDS.fullmatch(text):
+        raise ValueError(f"has the label {text!r}, whose comma may mark thousands or decimals")
     if not is_number(text) or abs(float(text)) > _LARGEST_TARGET:
         raise ValueError(f"has the label {text!r}, which is no number that float32 holds")
     return float(text)
+
+
+def refuse_codes(counts: Mapping[Label, int]) -> None:
+    """Raises DataError for labels that recur, and that only as text are distinct: 1.1 and 1.10."""
+    if len(counts) > sum(counts.values()) / 2:
+        return
+    first: dict[float, str] = {}
+    for text in (each for each in counts if isinstance(each, str) and is_number(each)):
+        if float(text) % 1 and first.setdefault(float(text), text) != text:
+            raise unclear([first[float(text)], text], "numbers", TaskName.REGRESS)
+
+
+def unclear(
+    names: Iterable[str], kind: str, task: TaskName, other: TaskName = TaskName.CLASSIFY
+) -> DataError:
+    """For labels that suit two tasks. As those of `task` they are `kind`, such as "lists"."""
+    return DataError(
+        f"Labels such as {listed(names, 3)} may be {kind}. If they are, give --task {task}; if "
+        f"not, give --task {other}."
+    )
 
 
 def separator_in(labels: Iterable[Label]) -> str | None:
@@ -133,19 +205,21 @@ def are_unique(texts: Mapping[str, int]) -> bool:
 
 
 def doubts(classes: Mapping[str, int]) -> Iterator[Finding]:
-    """Warns of classes that may be something else. `classes` holds the images of each."""
+    """Warns of classes that may be something else, and refuses likely lists. Takes their counts."""
     other_column = "name another --label-column, and keep this one with --keep-column"
     names: Collection[str] = classes
     if kind := lookalike(classes):
         fix = f"{other_column}. Plain numbers suit --task regress, and lists --task multilabel"
     elif joined := _joined_lists(classes):
+        separator = separator_in(classes)
+        of_classes = [x for x in joined if set(as_tuple(x, separator)) <= classes.keys()]
+        if separator == "|" or len(of_classes) > sum(str(separator) in x for x in classes) / 2:
+            raise unclear(joined, "lists", TaskName.MULTILABEL)
         kind, fix, names = "lists", "give --task multilabel", joined
     elif _are_quantities(classes):
         kind, fix = "quantities", "give --task regress"
     elif are_unique(classes):
         kind, fix = "ids", other_column
-    elif missing := [name for name in classes if name in ("NaN", "nan", "N/A", "#N/A", "null")]:
-        kind, fix, names = "missing values", "empty those cells", missing
     else:
         return
     yield doubt(names, kind, fix)

@@ -167,20 +167,18 @@ def _own_names(column: str, class_names: Sequence[str], ids: set[str]) -> dict[s
 def _fitting_list(
     class_lists: Iterable[ClassNames], ids: set[str]
 ) -> tuple[ClassNames, dict[str, str]] | None:
-    """The shortest that names every label. One that states no ids may count from 1."""
+    """The shortest that names every label. One without ids counts as those beside tables do."""
+    numbers = {int(each) for each in ids if each.isdecimal()}
     for each in sorted(class_lists, key=lambda each: len(each.by_id)):
-        readings = [
-            {str(id_ + first): name for id_, name in each.by_id.items()}
-            for first in ([0] if each.is_numbered else [0, 1])
-        ]
-        for names in [*readings, {name: name for name in each.by_id.values()}]:
+        by_id = {str(id_): name for id_, name in each.naming(numbers).items()}
+        for names in [by_id, {name: name for name in each.by_id.values()}]:
             if ids and ids <= names.keys():
                 return each, names
     return None
 
 
 def _spare_names(file: str, names: Mapping[str, str], ids: set[str]) -> Iterable[Finding]:
-    """Where some names have no image, the list may count from elsewhere, or be another's."""
+    """Where some names have no image, the list may be another's."""
     first = next(iter(names))
     if len(ids) < len(names) and names[first] != first:
         yield Finding(

@@ -13,8 +13,9 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.columnar.sheets import Column, Kind, Sheet, all_columns, all_values
 from pixelgate.sources.options import ConvertOptions, flag
-from pixelgate.sources.tables import header
+from pixelgate.sources.tables import groups, header
 from pixelgate.sources.tables.matching import prefer
+from pixelgate.sources.tables.split_columns import conflict
 from pixelgate.sources.targets.labels import as_label
 
 TARGET_WORDS = frozenset({
@@ -60,16 +61,23 @@ def choose(
     split = options.split_column and asked("split_column", options.split_column)
     roles = Roles(
         target=options.label_column and asked("label_column", options.label_column, _TARGET_KINDS),
-        split=split or _evident_split(sheets, columns),
+        split=split or _evident_split(sheets, columns, options),
         group=options.group_column and asked("group_column", options.group_column),
         kept=[asked("keep_column", each) for each in options.keep_column],
     )
-    warnings = []
+
+    def spare() -> dict[str, Column]:
+        return {name: each for name, each in columns.items() if name not in roles.columns}
+
     if not (roles.target or options.label_pattern):
-        spare = {name: each for name, each in columns.items() if name not in roles.columns}
-        target = _evident_target(sheets, columns, spare, options, source)
-        if not target and (target := _only_candidate(sheets, spare)):
-            warnings.append(_guessed(target))
+        target = _evident_target(sheets, columns, spare(), options, source)
+        roles = dataclasses.replace(roles, target=target)
+    values = (x for x, each in columns.items() if each.kind is Kind.VALUE and x != roles.target)
+    group = groups.default_group(values, lambda name: all_values(sheets, name), options)
+    roles = dataclasses.replace(roles, group=roles.group or group)
+    warnings = list(groups.announce(group, options))
+    if not (roles.target or options.label_pattern) and (target := _only_candidate(sheets, spare())):
+        warnings.append(_guessed(target))
         roles = dataclasses.replace(roles, target=target)
     return roles, [*warnings, *_unused(columns, roles, bool(roles.target or options.label_pattern))]
 
@@ -84,15 +92,21 @@ def _named(names: Sequence[str], wanted: str, option: str, source: str) -> str:
     return names[found]
 
 
-def _evident_split(sheets: Sequence[Sheet], columns: Mapping[str, Column]) -> str | None:
-    """Files that are named for several splits outrank a column."""
-    if len({sheet.split for sheet in sheets}) > 1:
-        return None
+def _evident_split(
+    sheets: Sequence[Sheet], columns: Mapping[str, Column], options: ConvertOptions
+) -> str | None:
+    """Files that are named for several splits outrank a column, unless it holds more out."""
+    are_named = len({sheet.split for sheet in sheets}) > 1
+    trained = [sheet for sheet in sheets if sheet.split == "train" or not are_named]
     for name, column in columns.items():
         if column.kind is Kind.VALUE and header.plain(name) in header.SPLIT_HEADINGS:
-            cells = column.class_names or set(map(as_label, all_values(sheets, name)))
-            if any(splits.named_by(str(cell)) for cell in cells):
+            cells = set(all_values(trained, name))
+            names = dict(enumerate(column.class_names))
+            found = {splits.named_by(str(as_label(names.get(cell, cell)))) for cell in cells}
+            if not are_named and any(found):
                 return name
+            if found & {"eval", "test"} and name not in options.keep_column:
+                raise conflict(trained[0].name, name)
     return None
 
 

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import collections
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Set
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, listed
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.layouts.folders.tree import Branch, Tree
+from pixelgate.sources.tables.spelling import class_key
 
+_ALSO_ADJECTIVES = ("valid", "dev")  # As beside "invalid" and "prod".
 _IF_NO_CLASSES = (
     "if that is meant, say so with --task classify. If not, add a table of labels, or give "
     "--label-pattern for labels in the paths, or --masks for a folder of masks."
@@ -65,8 +69,30 @@ class ClassFolders:
 
     def warnings(self, are_confirmed: bool) -> list[Finding]:
         """`are_confirmed` says that --task or a table bears out that the folders are the labels."""
-        doubts = () if are_confirmed else self._doubtful_names()
-        return [*self._tree.class_warnings, *doubts, *self._deeper_folders()]
+        doubts = () if are_confirmed else (*self._strays(), *self._doubtful_names())
+        return [*self._tree.class_warnings, *doubts, *self._deeper_folders(are_confirmed)]
+
+    def _strays(self) -> Iterator[Finding]:
+        """Refuses a folder among the classes that seems to hold images of any class."""
+        like_splits = self._tree.like_splits
+        strays = [name for name in like_splits if name.lower() not in _ALSO_ADJECTIVES]
+        strays += sorted(filter(names.is_by_product, self.names))
+        if strays and (classes := sorted(self.names.difference(strays))):
+            bad, good = ("|".join(map(re.escape, each)) for each in (strays, classes))
+            others = f"^(?!(?:.*/)?(?:{bad})/)(?:.*?/)??({good})/"
+            raise DataError(
+                f"{names.shown(strays)} would become classes, but may hold images of any class. "
+                "If they are classes, give --task classify; to leave them out, give "
+                f"{shell_flag('--label-pattern', others)}; or name the folder that holds the "
+                "classes as the source."
+            )
+        if like_splits:
+            yield Finding(
+                Code.SPLIT_TAKEN_AS_CLASS,
+                f"{listed(like_splits)} is taken as a class, because the folders beside it do not "
+                "look like splits.",
+                "if it is a class, say so with --task classify.",
+            )
 
     def _doubtful_names(self) -> Iterator[Finding]:
         is_bare_serial = (
@@ -90,7 +116,14 @@ class ClassFolders:
                 len(doubtful),
             )
 
-    def _deeper_folders(self) -> Iterator[Finding]:
+    def _may_only_wrap(self, classes_with: Mapping[str, Set[str]]) -> bool:
+        """Whether the classes are parts or patients that hold the same folders, as 8863/0/ does."""
+        shared = {inner for inner, outer in classes_with.items() if len(outer) > 1}
+        are_numbers = all(map(str.isdecimal, self.names | shared)) and len(shared) < len(self.names)
+        are_parts = self.are_containers or all(map(names.is_recording, self.names))
+        return len(shared) > 1 and (are_parts or are_numbers)
+
+    def _deeper_folders(self, are_confirmed: bool) -> Iterator[Finding]:
         """Of animal/cat/, and of 8863/0/ beside 8864/0/, but not of cat/2019/ and cat/2020/."""
         classes_with = collections.defaultdict(set)
         for folder, name in self.by_folder.items():
@@ -101,9 +134,14 @@ class ClassFolders:
             is_numbered = any(character.isdigit() for character in last)
             is_part = names.is_container(last) or names.are_serial([last])
             may_be_class = not is_numbered or (len(classes_with[last]) > 1 and not is_part)
-            if names.class_key(last) != names.class_key(name) and may_be_class:
+            if class_key(last) != class_key(name) and may_be_class:
                 inside[self._tree.branch_of[folder], name].append(folder)
         merged = [folder for own in inside.values() if len(own) > 1 for folder in own]
+        if merged and not are_confirmed and self._may_only_wrap(classes_with):
+            raise DataError(
+                f"In folders such as {names.shown(merged, 3)}, either level may be the classes. "
+                f"For the outer give --task classify, and for the inner {names.INNERMOST_FOLDER}."
+            )
         if merged:
             yield Finding(
                 Code.MERGED_FOLDERS,

@@ -77,18 +77,9 @@ class ClassLists:
         if not (ids and all(id_.isascii() and id_.isdecimal() and len(id_) < 10 for id_ in ids)):
             return []
         numbers = set(map(int, ids))
-        fitting = [(each, by_id) for each in self.lists if (by_id := _numbering(each, numbers))]
+        fitting = [(each, by_id) for each in self.lists if (by_id := each.naming(numbers))]
         return fitting if all(by_id == fitting[0][1] for _, by_id in fitting) else []
 
 
 def _names_in(found: Collection[Label]) -> set[str]:
     return {name for label in found for name in labels.as_tuple(label, None)}
-
-
-def _numbering(names: ClassNames, ids: set[int]) -> dict[int, str]:
-    """A plain list counts from 0 if an image has that id, and from 1 if one has its length."""
-    by_id = names.by_id
-    if not names.is_numbered and 0 not in ids:
-        is_from_one = max(ids) == max(by_id) + 1
-        by_id = {id_ + 1: name for id_, name in by_id.items()} if is_from_one else {}
-    return by_id if ids <= by_id.keys() else {}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Mapping
 
-from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.layouts.folders.class_folders import ClassFolders
 from pixelgate.sources.layouts.folders.class_lists import ClassLists
 from pixelgate.sources.layouts.folders.images import Images
 from pixelgate.sources.layouts.folders.tree import Branch, Tree
+from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.targets.labels import Label
 
 
@@ -47,13 +47,13 @@ class Comparison:
         if self.mostly_differs and not self.renames:
             return {}
         renamed = {label: name for name, label in self._pairs} if self.renames else {}
-        spelling = {names.class_key(name): name for name in sorted(self._classes)}
+        spelling = {class_key(name): name for name in sorted(self._classes)}
         listed_as = class_lists.by_id(self.labels_outside)
 
         def as_class(label: Label) -> Label:
             if label in renamed or label in self._classes or not isinstance(label, str):
                 return renamed.get(label, label)
-            keys = map(names.class_key, (label, listed_as.get(label, label)))
+            keys = map(class_key, (label, listed_as.get(label, label)))
             return next((spelling[key] for key in keys if key in spelling), label)
 
         classes = {label: as_class(label) for label in self.labels_outside}
@@ -62,4 +62,4 @@ class Comparison:
 
 def _is_same(name: str, label: Label) -> bool:
     only = label if isinstance(label, str) else label[0] if len(label) == 1 else ""
-    return names.class_key(name) == names.class_key(only)
+    return class_key(name) == class_key(only)

@@ -20,6 +20,8 @@ from pixelgate.sources.layouts.folders.tree import Tree
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Entry
 from pixelgate.sources.tables.facts import Facts
+from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import tidy
 
@@ -70,15 +72,13 @@ class Labelling:
         facts = self.facts
         named = self.class_lists.name(facts, self.options)
         labels = named.labels if named else facts.labels
-        spelling = {
-            names.class_key(each): each for each in set(labels.values()) if isinstance(each, str)
-        }
+        spelling = {class_key(each): each for each in set(labels.values()) if isinstance(each, str)}
         # A split that the table leaves out keeps its folders, if they are the table's classes.
         own = {
-            folder: spelling.get(names.class_key(name), name)
+            folder: spelling.get(class_key(name), name)
             for branch in self.tree.branches
             if branch not in compared.branches
-            and any(names.class_key(name) in spelling for name in branch.class_names)
+            and any(class_key(name) in spelling for name in branch.class_names)
             for folder, name in branch.classes.items()
             if name is not None
         }
@@ -141,6 +141,12 @@ class Labelling:
 
     def _table_lost(self, compared: Comparison) -> Finding:
         column = shell_flag("--label-column", self.facts.label_column or "NUMBER")
+        is_headed = plain(self.facts.label_column or "") in ("label", "labels", "class", "target")
+        if is_headed and compared.mostly_differs and not (compared.renames or self.options.task):
+            raise DataError(
+                f"{self._table()} and the folders disagree on {compared.differing:,} images. To "
+                f"follow the table, give {column}; to follow the folders, give --task classify."
+            )
         how = f"labels {compared.differing:,} images otherwise than their folders"
         return Finding(
             Code.UNUSED_TABLE,

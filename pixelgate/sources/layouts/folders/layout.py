@@ -6,7 +6,9 @@ import contextlib
 import dataclasses
 import itertools
 
+from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError
+from pixelgate.core.escaping import shell_flag
 from pixelgate.sources.job import Job
 from pixelgate.sources.layouts.base import Contents, Layout, Reading, in_parts
 from pixelgate.sources.layouts.folders.evidence import Verdict, weigh
@@ -15,6 +17,7 @@ from pixelgate.sources.survey import Survey
 from pixelgate.sources.writing.outline import Outline, Written
 
 _TASK_FILES = 2000
+_FEW_MISSING, _MISSING_SHARE = 10, 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +41,7 @@ class ImageFolder(Layout):
             survey = on_error.enter_context(contextlib.closing(Survey(self.path)))
             verdict = weigh(survey, job)
             selection = Selection(verdict)
+            _require_listed_images(verdict, selection.count, job.options.max_rejected or 0)
             outline = self._outline(verdict, selection, _count_files(survey, verdict))
             on_error.pop_all()
         parts = in_parts(selection.examples(), selection.count, _TASK_FILES)
@@ -60,6 +64,19 @@ class ImageFolder(Layout):
         if found := verdict.annotations:
             return dataclasses.replace(outline, legend=found.legend, usual_view=found.usual_view)
         return outline
+
+
+def _require_listed_images(verdict: Verdict, found: int, allowed: int) -> None:
+    """Many rows without an image mean a broken download, or paths that were misread."""
+    of_tables = {*verdict.facts.warnings, *verdict.facts.label_warnings}
+    due = [x for x in verdict.warnings if x.code == Code.MISSING_FILES and x in of_tables]
+    missing = sum(each.count for each in due)
+    if missing > max(_FEW_MISSING, _MISSING_SHARE * (found + missing), allowed):
+        raise DataError(
+            f"{missing:,} listed images are missing, and {found:,} are there. To go without them, "
+            f"give {shell_flag('--max-rejected', missing)}.",
+            due,
+        )
 
 
 def _count_files(survey: Survey, verdict: Verdict) -> int:

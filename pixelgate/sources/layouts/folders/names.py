@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from pixelgate.core.errors import listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
-from pixelgate.sources.tables.spelling import meaning
 from pixelgate.sources.text import tidy
 
 INNERMOST_FOLDER = shell_flag("--label-pattern", "([^/]+)/[^/]+$")
@@ -21,6 +20,7 @@ _ROLE = re.compile(
     r"|ground(truth)?|thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?|meta(data)?"
     r"|samples?|examples|docs|figures|assets"
 )
+_BY_PRODUCT = re.compile(r"thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?")
 # These may go with a role, as in "seg_pred" and "raw_images". Alone, each may be a class.
 _QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|[a-z]|\d+")
 _PART = re.compile(
@@ -45,6 +45,11 @@ def is_role(name: str) -> bool:
     return bool(others) and all(map(_ROLE.fullmatch, others))
 
 
+def is_by_product(name: str) -> bool:
+    """Whether a folder holds copies of other images, or images of any class."""
+    return bool(_BY_PRODUCT.fullmatch(name.lower()))
+
+
 def is_container(name: str) -> bool:
     """A role, or a numbered part such as "batch1"."""
     return is_role(name) or bool(_PART.search(" ".join(splits.words_of(name))))
@@ -62,11 +67,6 @@ def are_serial(names: Iterable[str]) -> bool:
     return (
         any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(_RECORDING.fullmatch, found))
     )
-
-
-def class_key(name: str) -> object:
-    """What the spellings of one class have in common, such as "Cat" and "cat", or "1" and "01"."""
-    return meaning(name.casefold())
 
 
 def shown(folders: Iterable[str], most: int = 5) -> str:

@@ -20,7 +20,7 @@ _ORIGINS_SHOWN = 4
 
 
 class PathSplits:
-    """The splits that folders state or, where there are none, that all the files' names do."""
+    """The splits that folders state or, where there are none, that most of the files' names do."""
 
     def __init__(self, images: Images, tree: Tree) -> None:
         self._tree = tree
@@ -35,7 +35,7 @@ class PathSplits:
         named = {split for split in counts if split}
         if "train" not in named or len(named) < 2 or counts[None] > counts.total() / 2:
             return
-        if counts[None] or self.present:
+        if self.present:
             self.warnings.append(_unused_names(counts.total() - counts[None]))
         else:
             self.present, self.is_by_name = named, True
@@ -47,7 +47,7 @@ class PathSplits:
 
     def origin(self, image: Entry) -> str:
         if self.is_by_name:
-            return f"the files with {self.of(image)} in their names"
+            return f"the files with {self.of(image) or 'no split'} in their names"
         return self._tree.branch_of[image.folder].origin
 
 
@@ -176,8 +176,8 @@ def _joined(origins: list[str]) -> str:
 def _unused_names(count: int) -> Finding:
     return Finding(
         Code.UNUSED_FILE_NAMES,
-        f"{count:,} images have a split in their names, which was not used, since others have "
-        "none or all lie in one split's folder.",
+        f"{count:,} images have a split in their names, which was not used, since all lie in "
+        "one split's folder.",
         f"sort the images into folders named {listed(splits.IN_ORDER)}, or give each a split in a "
         "table and name its column with --split-column.",
         count,

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, listed
+from pixelgate.core.errors import Finding
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.folders import names
 from pixelgate.sources.layouts.folders.split_folders import like_splits, splits_among
+from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.text import tidy
 
 # For each image folder, the part of its path that is yet to be explained.
@@ -37,6 +38,7 @@ class Tree:
 
     branches: list[Branch]
     class_warnings: Sequence[Finding] = ()  # Due only if the folders are taken as classes.
+    like_splits: Sequence[str] = ()  # The classes that are named as splits are.
 
     def __post_init__(self) -> None:
         _align_spelling(self.branches)
@@ -163,17 +165,16 @@ def _as_classes(paths: _Paths) -> Tree:
         has_classes = len(_subfolders(inner)) > 1
         if split == "test" and names.is_plain_split(name) and not has_classes:
             tests.append(Branch(split, f"{tidy(name)}/", dict.fromkeys(inner)))
-            classes = {folder: each for folder, each in classes.items() if folder not in inner}
+        elif split != "train" and has_classes and _subfolders(inner) <= below.keys():
+            tests.append(Branch(split, f"{tidy(name)}/", _classes(inner)))
         # Only a train without classes is as likely a class as any other word.
         elif split != "train" or has_classes:
             doubtful.append(name)
-    warning = Finding(
-        Code.SPLIT_TAKEN_AS_CLASS,
-        f"{listed(map(tidy, doubtful))} is taken as a class, because the folders beside it do "
-        "not look like splits.",
-        "if it is a split, move the other folders out of the source.",
+    held_out = {folder for branch in tests for folder in branch.classes}
+    classes = {folder: name for folder, name in classes.items() if folder not in held_out}
+    return Tree(
+        [Branch(None, "the images", classes), *tests], like_splits=list(map(tidy, doubtful))
     )
-    return Tree([Branch(None, "the images", classes), *tests], [warning] if doubtful else [])
 
 
 def _by_first_name(paths: _Paths) -> dict[str, _Paths]:
@@ -212,11 +213,11 @@ def _align_spelling(branches: Sequence[Branch]) -> None:
     first_spellings: dict[object, str] = {}
     told_apart = set()
     for branch in sorted(branches, key=lambda branch: branch.split != "train"):
-        counts = collections.Counter(map(names.class_key, branch.class_names))
+        counts = collections.Counter(map(class_key, branch.class_names))
         told_apart |= {key for key, count in counts.items() if count > 1}
         for name in branch.class_names:
-            first_spellings.setdefault(names.class_key(name), name)
+            first_spellings.setdefault(class_key(name), name)
     for branch in branches:
         for folder, label in branch.classes.items():
-            if label is not None and names.class_key(label) not in told_apart:
-                branch.classes[folder] = first_spellings[names.class_key(label)]
+            if label is not None and class_key(label) not in told_apart:
+                branch.classes[folder] = first_spellings[class_key(label)]

@@ -13,6 +13,7 @@ from pixelgate.schemas.records.protos import Features
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.foreign.series import Series, key_for
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions, flag
+from pixelgate.sources.tables.groups import default_group
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.text import as_name
 
@@ -47,7 +48,7 @@ class Columns:
         return cls(
             kept=kept,
             split=key_for(options.split_column, present) or evident,
-            group=key_for(options.group_column, present),
+            group=key_for(options.group_column or None, present) or _default_group(series, options),
             file_name=_file_name_key(series) if reads_names else None,
         )
 
@@ -75,6 +76,12 @@ def _evident_split(series: Series, excluded: Collection[str]) -> str | None:
         if all(splits.named_by(text_of(each, key) or "") for each in series.sample):
             return key
     return None
+
+
+def _default_group(series: Series, options: ConvertOptions) -> str | None:
+    target = series.schema.target.feature_kinds
+    single = (key for key, most in series.most_values.items() if most == 1 and key not in target)
+    return default_group(single, lambda key: (text_of(x, key) for x in series.sample), options)
 
 
 def _file_name_key(series: Series) -> str | None:

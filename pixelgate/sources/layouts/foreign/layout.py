@@ -38,6 +38,7 @@ from pixelgate.sources.layouts.foreign.reading import RecordReader, keeps_whole_
 from pixelgate.sources.layouts.foreign.series import Series, inferred, of_known_schema
 from pixelgate.sources.layouts.foreign.side_files import SideFiles
 from pixelgate.sources.options import COLUMN_OPTIONS, ConvertOptions
+from pixelgate.sources.tables import groups
 from pixelgate.sources.writing.outline import Outline
 
 _DESCRIPTION = "TFRecords"
@@ -109,6 +110,7 @@ class Records(Layout):
             *doubts,
             *passed_over,
             *split.warnings,
+            *(() if dataset else groups.announce(tables[0][1].group, options)),
             *found.naming.warnings,
             *(() if keeps_whole else leftovers.warnings(tables, names.values(), options)),
             *unused_beside(_DESCRIPTION, list(filter(may_bear_on_labels, unused_files))),

@@ -87,12 +87,12 @@ def _run(ids: set[int], first: int) -> Sequence[int]:
 
 
 def _fit(source: ClassNames, ids: set[int], own: Mapping[int, str], first: int) -> _Fit | None:
-    """A plain list's first line may be the id 0 or 1. The likelier is taken, if both can be."""
+    """A plain list's first line may be the id 0 or 1. Where both can be, only boxes have a rule."""
     starts_at_0 = source.is_numbered or _NO_CLASS.fullmatch(source.by_id.get(0, ""))
     shifts = [0] if starts_at_0 else [first, 1 - first]
     shifted = ({id_ + shift: name for id_, name in source.by_id.items()} for shift in shifts)
     possible = [each for each in shifted if ids <= each.keys() and own.items() <= each.items()]
-    if not possible:
+    if not possible or (len(possible) > 1 and not first):
         return None
     is_used_to_its_end = len(possible) == 1 and max(ids) == max(possible[0])
     return _Fit(source, possible[0], bool(source.is_numbered or own or is_used_to_its_end))

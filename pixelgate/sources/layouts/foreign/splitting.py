@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
-from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.inference.sampling import features_in
 from pixelgate.sources import splits
 from pixelgate.sources.layouts.foreign.columns import text_of
+from pixelgate.sources.tables.split_columns import conflict
 
 
 class Splitting(NamedTuple):
@@ -40,7 +40,7 @@ def settle(names: Mapping[str, str], keys: Mapping[str, str | None], is_asked: b
             if key and value:
                 split = by_value[value] = _split_of(value, key)
                 if not is_asked and mentioned[path] not in (None, split):
-                    raise _conflict(name, key, value)
+                    raise conflict(name, key)
                 members[split][f"{key}={value}"] = None
             else:
                 members[mentioned[path] or "train"][posixpath.basename(name)] = None
@@ -68,14 +68,6 @@ def _split_of(value: str, key: str) -> str:
     raise DataError(
         f"The feature {key!r} has the value {value!r}, which names no split; write train, val or "
         "test there."
-    )
-
-
-def _conflict(name: str, key: str, value: str) -> DataError:
-    return DataError(
-        f"The name of {name} says one split, but its feature {key!r} says {value!r}. To go by the "
-        f"feature, give {shell_flag('--split-column', key)}; to go by the names, give "
-        f"{shell_flag('--keep-column', key)}."
     )
 
 
