@@ -141,9 +141,10 @@ def test_every_task_is_written_read_and_written_again(tmp_path, task):
     assert without_manifest(tmp_path / "again") == without_manifest(tmp_path / "out")
 
 
-def test_options_name_the_keys_of_groups_and_kept_columns(tmp_path):
+@pytest.mark.parametrize("group", ["patient", None])
+def test_options_name_the_keys_of_groups_and_kept_columns(tmp_path, group):
     given = [{"image": picture(n), "target": n % 2, "patient": n // 4} for n in range(40)]
-    manifest = write(given, tmp_path / "out", group_column="patient", keep_column=["patient"])
+    manifest = write(given, tmp_path / "out", group_column=group, keep_column=["patient"])
     train, held_out = (
         {each["meta"]["patient"] for each in open_dataset(tmp_path / "out", split)}
         for split in ("train", "eval")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,7 +44,11 @@ def guess_label(key: str, samples: Sequence[Features], task: str | None) -> Targ
 
 
 def _is_name(value: bytes) -> bool:
-    return 0 < len(value) <= _LONGEST_NAME and value.decode(errors="replace").isprintable()
+    """People paste odd spaces (Zs) and invisible marks (Cf) into names."""
+    return 0 < len(value) <= _LONGEST_NAME and all(
+        each.isprintable() or unicodedata.category(each) in ("Zs", "Cf")
+        for each in value.decode(errors="replace")
+    )
 
 
 def _from_numbers(key: str, kind: str, rows: Sequence[Any], task: str | None) -> TargetField | None:

@@ -17,6 +17,7 @@ from pixelgate.sources.beam.element_targets import BOX_FLAGS, as_target
 from pixelgate.sources.example import Example, Target
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.kinds import BareArray, FileContent, Picture
+from pixelgate.sources.tables.groups import default_group
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.text import as_bytes, as_name
 from pixelgate.sources.writing.spool import digest_of
@@ -52,13 +53,18 @@ class ElementReader:
 
     def unused_keys(self, element: Mapping[Any, Any]) -> set[str]:
         used = {"image", "target", "split", "meta", _name_key(element), *self.columns}
-        return set(map(str, element.keys() - used))
+        return set(map(str, element.keys() - used - {self._group_column(element)}))
 
     def _target(self, element: Mapping[Any, Any]) -> Target | None:
         try:
             return as_target(element.get("target"), meta_of(element), self.classes)
         except (ValueError, TypeError) as error:
             raise ValueError(f"has a target that cannot be used: {error}") from None
+
+    def _group_column(self, element: Mapping[Any, Any]) -> str | None:
+        keys = (key for key in (*element, *meta_of(element)) if isinstance(key, str))
+        # One element cannot show that a column holds only yes and no.
+        return self.options.group_column or default_group(keys, lambda _: ["?"], self.options)
 
     def _group_and_kept(
         self, element: Mapping[Any, Any]
@@ -67,7 +73,8 @@ class ElementReader:
         values = {**element, **meta}
         flags = BOX_FLAGS if isinstance(element.get("target"), Mapping) else ()
         columns = [column for column in (*meta, *self.options.keep_column) if column not in flags]
-        group = _name(values.get(self.options.group_column)) if self.options.group_column else ""
+        column = self._group_column(element)
+        group = _name(values.get(column)) if column else ""
         return group or None, {str(each): _kept(each, values.get(each)) for each in columns}
 
 

@@ -96,9 +96,10 @@ def _unlabelled(split: str, origin: str, count: int) -> Finding:
 
 
 def _classes(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    catalog.relabel(labels.as_class)
-    counts = {labels.as_class(label): count for label, count in catalog.labels()}
     is_stated = job.options.task or outline.task or outline.classes
+    catalog.relabel(labels.as_class if is_stated else labels.as_unlisted_class)
+    _respell(catalog, outline, job)
+    counts = {labels.as_class(label): count for label, count in catalog.labels()}
     doubts = () if is_stated else labels.doubts(counts)
     return outline.warned(*doubts), ClassEncoder(classes=_in_order(counts, outline, job))
 
@@ -108,13 +109,21 @@ def _label_lists(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     texts = (label for label, _ in catalog.labels())
     separator = None if outline.classes else labels.separator_in(texts)
     catalog.relabel(lambda label: labels.as_tuple(label, separator))
+    _respell(catalog, outline, job)
     found = {name for label, _ in catalog.labels() for name in label}
     if not (found or outline.classes):
         raise DataError("Every list of labels is empty; give at least one image a label.")
     return outline, LabelListEncoder(classes=_in_order(found, outline, job))
 
 
+def _respell(catalog: Catalog, outline: Outline, job: Job) -> None:
+    known = {*outline.classes, *(job.curated.classes if job.curated else ())}
+    catalog.relabel(labels.one_spelling((label for label, _ in catalog.labels()), known))
+
+
 def _values(catalog: Catalog, outline: Outline, job: Job) -> Plan:
+    if not (job.options.task or outline.task):
+        labels.refuse_codes(dict(catalog.labels()))
     catalog.relabel(lambda label: repr(labels.as_number(label)))
     return outline, ValueEncoder()
 

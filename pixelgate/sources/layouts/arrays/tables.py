@@ -81,11 +81,13 @@ def _with_lone_heading(table: Table) -> Table:
 
 
 def _typed(cells: Sequence[str]) -> np.ndarray:
-    """Numbers such as "007" are codes, and stay text."""
+    """Numbers such as "007" are codes, and stay text. So does 1.10 beside 1.1."""
     if all(map(_INTEGER.fullmatch, cells)):
         return np.array(list(map(int, cells)))
     if all(map(is_number, filter(None, cells))) and any("." in cell for cell in cells):
-        return np.array([float(cell or "nan") for cell in cells])
+        fractions = {cell for cell in cells if cell and float(cell) % 1}
+        if len(set(map(float, fractions))) == len(fractions):
+            return np.array([float(cell or "nan") for cell in cells])
     return np.array(cells)
 
 
