@@ -1,10 +1,10 @@
-"""Cloud Storage in memory, behind Beam's real file system and Google's real client.
+"""Cloud Storage in memory, behind Google's real client.
 
 Only the transport is replaced: the client's session has one adapter, which answers each request
 itself and opens no socket. Import the fixture `store` into a conftest.py to use it.
 """
 
-import email
+import functools
 import io
 import itertools
 import json
@@ -20,6 +20,8 @@ import requests
 import urllib3
 from google_crc32c import value as crc32c
 
+from pixelgate.core.files import stores
+
 BUCKET = "in..memory"  # No real bucket can have this name.
 _ENDPOINT = "http://memory.invalid"
 _OBJECT = re.compile(r"/b/([^/]+)/o(?:/([^/]+))?(?:/copyTo/b/[^/]+/o/([^/]+))?$")
@@ -33,6 +35,7 @@ class MemoryStore(requests.adapters.BaseAdapter):
         downloaded: The bytes of content that were sent to the client.
         operations: Each (kind, name) so far. The kinds are list, stat, read, write, copy, delete.
         fails: Called with each operation's kind and name; if true, the store refuses it.
+        rights: The prefix outside which all is denied, listing included.
     """
 
     def __init__(self):
@@ -41,6 +44,7 @@ class MemoryStore(requests.adapters.BaseAdapter):
         self.downloaded = 0
         self.operations = []
         self.fails = lambda kind, name: False
+        self.rights = ""
         self._uploads = []
         self._versions = {}
         self._clock = itertools.count(1)
@@ -79,13 +83,17 @@ class MemoryStore(requests.adapters.BaseAdapter):
     def _answer(self, method, url, headers, body):
         assert url.startswith(_ENDPOINT), url
         path, query = urlsplit(url).path, dict(parse_qsl(urlsplit(url).query))
-        if path.startswith("/batch/"):
-            return self._batch(headers, body)
         if path.startswith("/session/"):
             return self._receive(int(path.removeprefix("/session/")), headers, body)
-        bucket, name, destination = (unquote(each or "") for each in _OBJECT.search(path).groups())
+        if not (named := _OBJECT.search(path)):  # Later clients ask about the bucket, for tracing.
+            return _error(403, "The bucket's settings are private.")
+        bucket, name, destination = (unquote(each or "") for each in named.groups())
         if bucket != BUCKET:
             return _error(404, "The specified bucket does not exist.")
+        if query.get("uploadType") == "multipart":
+            _, fields, content, _ = (b"\r\n" + body).split(b"\r\n" + body.split(b"\r\n", 1)[0])
+            name = json.loads(fields.partition(b"\r\n\r\n")[2])["name"]
+            return self._write(name, content.partition(b"\r\n\r\n")[2])
         if path.startswith("/upload/"):
             self._uploads.append((json.loads(body)["name"], bytearray()))
             return 200, {"location": f"{_ENDPOINT}/session/{len(self._uploads) - 1}"}, b""
@@ -110,6 +118,8 @@ class MemoryStore(requests.adapters.BaseAdapter):
 
     def _refusal(self, kind, name):
         self.operations.append((kind, name))
+        if not name.startswith(self.rights):
+            return _error(403, "Access denied.")
         # A status that no client retries, so that tests do not wait.
         return _error(412, "The test made this fail.") if self.fails(kind, name) else None
 
@@ -124,27 +134,15 @@ class MemoryStore(requests.adapters.BaseAdapter):
     def _receive(self, number, headers, body):
         name, content = self._uploads[number]
         content += body
-        if headers["content-range"].endswith("/*"):
+        if headers["content-range"].rpartition("/")[2] != str(len(content)):
             return 308, {"range": f"bytes=0-{len(content) - 1}"}, b""
-        if refusal := self._refusal("write", name):
-            content.clear()
-            return refusal
-        self._put(name, bytes(content))
-        return _json(self._describe(name))
+        return self._write(name, bytes(content))
 
-    def _batch(self, headers, body):
-        text = body if isinstance(body, str) else body.decode()
-        message = email.message_from_string(f"Content-Type: {headers['content-type']}\n\n{text}")
-        answers = []
-        for part in message.get_payload():
-            method, url, _ = part.get_payload().split(maxsplit=2)
-            status, _, content = self._answer(method, url, {}, b"")
-            answers.append(
-                "--part\nContent-Type: application/http\nContent-ID: <answer>\n\n"
-                f"HTTP/1.1 {status} Status\nContent-Type: application/json\n\n{content.decode()}\n"
-            )
-        reply = "".join([*answers, "--part--"]).encode()
-        return 200, {"content-type": "multipart/mixed; boundary=part"}, reply
+    def _write(self, name, content):
+        if refusal := self._refusal("write", name):
+            return refusal
+        self._put(name, content)
+        return _json(self._describe(name))
 
     def _put(self, name, content):
         self.objects[name], self._versions[name] = content, next(self._clock)
@@ -170,7 +168,7 @@ def _error(status, message):
 @pytest.fixture
 def store(monkeypatch):
     """A MemoryStore that stands for all of gs:// in this process. TensorFlow cannot read it."""
-    from apache_beam.io.gcp import gcsfilesystem, gcsio
+    from apache_beam.io.gcp import gcsio
     from google.auth.credentials import AnonymousCredentials
     from google.cloud import storage
 
@@ -183,9 +181,8 @@ def store(monkeypatch):
         "none", AnonymousCredentials(), _http=session, client_options={"api_endpoint": _ENDPOINT}
     )
     monkeypatch.setattr(gcsio, "create_storage_client", lambda *_, **__: client)
-    # Beam would parse all its options again for each operation.
-    shared = gcsio.GcsIO(client, pipeline_options={})
-    monkeypatch.setattr(gcsfilesystem.GCSFileSystem, "_gcsIO", lambda _: shared)
+    # Or the connection of an earlier test would be used again.
+    monkeypatch.setattr(stores, "_connect", functools.cache(stores._connect.__wrapped__))
 
     # TensorFlow's C++ and child processes have clients of their own. All that they send goes to
     # a port that is ours, and on which nothing listens.

@@ -31,8 +31,6 @@ Result = TypeVar("Result")
 
 # In recent releases, Beam's DirectRunner would try to download Prism.
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-# Python's own words on a worker with no pixelgate, and with one too old to compare versions.
-_LACKS_PIXELGATE = ("No module named 'pixelgate'", "unexpected keyword argument 'version'")
 COUNTER_NAMESPACE = "pixelgate"
 _MOST_UNAIDED_TASKS = 3  # A small dataset has one for each split.
 
@@ -125,7 +123,7 @@ class Workers:
             with new_pipeline(self.beam_args) as pipeline:
                 _ = pipeline | "Tasks" >> tasks | name >> beam.Map(step)
         except Exception as error:  # A worker's failure arrives as text.
-            if not any(sign in str(error) for sign in _LACKS_PIXELGATE):
+            if "No module named 'pixelgate'" not in str(error):
                 raise
             raise PixelgateError(
                 f"Beam's workers do not have pixelgate {pixelgate.__version__}; send its wheel "

@@ -32,7 +32,7 @@ def replace(out, content):
 
 def local_twin(source, out):
     convert(source, out)
-    return {**snapshot(out), "rejected.jsonl": b"\n"}
+    return snapshot(out)
 
 
 def photos(folder, suffix="jpg"):
@@ -125,7 +125,7 @@ def test_the_cache_ends_with_its_block(store):
 @pytest.mark.parametrize(("prefix", "stays_down"), [("out", False), ("", True)])
 def test_a_whole_copy_survives_a_failure_at_any_operation(store, prefix, stays_down):
     out = store.url(prefix)
-    waiting = f".{prefix}.pixelgate-work/new" if prefix else ".pixelgate-work/new"
+    waiting = f"{prefix}/.pixelgate-work/new".lstrip("/")
 
     def visible():
         return {name: each for name, each in store.snapshot(prefix).items() if name[0] != "."}
@@ -167,6 +167,56 @@ def test_a_file_added_during_a_replacement_is_kept(store):
     assert store.snapshot("out") == {**OLD, "notes": b"mine"}
 
 
+def test_rights_on_the_outputs_prefix_are_enough(tmp_path, store, cli):
+    source, out = photos(tmp_path / "in"), store.url("team/out")
+    store.rights = "team/out/"
+    for _ in range(2):
+        assert cli("convert", source, out).code == 0
+        assert store.snapshot("team/out") == local_twin(source, tmp_path / "out")
+    assert cli("check", out, "--schema", out).code == 0
+    denied = cli("convert", source, store.url("team/other"))
+    assert (denied.code, denied.err.count("\n")) == (1, 1)
+    assert "check the credentials and their rights" in denied.err
+
+
+def test_readers_do_not_see_the_work_of_a_killed_run(tmp_path, store, cli):
+    convert(photos(tmp_path / "in"), tmp_path / "out")
+    out = store.upload(tmp_path / "out", "out")
+    store.upload(tmp_path / "out", "out/.pixelgate-work/new")
+    for records in (out, f"{out}/*", f"{out}/**/*.tfrecord"):
+        paths = [path for path, _ in files.expand(records) if path.endswith(".tfrecord")]
+        assert len(paths) == len(list(tmp_path.glob("out/*/*.tfrecord")))
+    assert cli("check", out, "--schema", out, "--json").json["records"] == 30
+    assert list(files.expand(f"{out}/.pixelgate-work/*"))
+
+
+@pytest.mark.parametrize("left", [{}, {"parts/a": b"1"}, {"parts/b": b"2", "parts/c": b"2"}])
+def test_an_exchange_that_release_2_left_beside_the_output_is_finished(store, left):
+    work = {f"new/{name}": NEW[name] for name in NEW} | {"outdated.json": b'["parts/a"]'}
+    store.objects.update({f".out.pixelgate-work/{name}": work[name] for name in work})
+    store.objects.update({f"out/{name}": left[name] for name in left})
+    with pytest.raises(ZeroDivisionError), atomic.replacing(store.url("out"), KIND):
+        raise ZeroDivisionError
+    assert store.objects == {f"out/{name}": NEW[name] for name in NEW}
+
+
+def test_ctrl_c_in_an_upload_keeps_the_old_object(store, monkeypatch):
+    url, large, send = store.url("object"), np.random.default_rng(0).bytes(40 << 20), store.send
+    files.write(url, large)
+    assert store.objects["object"] == large
+
+    def interrupted(request, **options):
+        if request.headers.get("content-range", "").startswith(f"bytes {16 << 20}-"):
+            monkeypatch.setattr(store, "send", send)
+            raise KeyboardInterrupt
+        return send(request, **options)
+
+    monkeypatch.setattr(store, "send", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        files.write(url, large[::-1])
+    assert store.objects["object"] == large
+
+
 def test_names_are_not_globs(tmp_path, store, cli):
     source = make_folder(tmp_path / "in", ["a[1]/x[0].jpg", "a[1]/x0.jpg", "b*/?.jpg", "b*/y.jpg"])
     # What the names would match as globs.
@@ -177,7 +227,7 @@ def test_names_are_not_globs(tmp_path, store, cli):
         assert cli("convert", store.upload(source, "in[1]"), out).code == 0
     assert store.snapshot("out[1]*") == local_twin(source, tmp_path / "out")
     assert bystanders.items() <= store.objects.items()
-    assert not [name for name in store.objects if name.startswith(".")]
+    assert not [name for name in store.objects if ".pixelgate-work" in name]
     for records in (out, f"{out}/Split-*/*.tfrecord", f"{out}/Split-*"):
         assert cli("check", records, "--schema", out, "--json").json["records"] == 4
 

@@ -1,17 +1,23 @@
-"""`convert` and `check` on SeaweedFS, an S3-compatible server, on loopback."""
+"""Reading and writing on SeaweedFS, an S3-compatible server, on loopback."""
 
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 
+import apache_beam as beam
 import pytest
 
 from pixelgate import PixelgateError
 from pixelgate.core import files
-from pixelgate.core.files import objects
-from pixelgate.sources import convert
+from pixelgate.core.beam import new_pipeline
+from pixelgate.core.files import objects, stores
+from pixelgate.sources import WriteDataset, convert
+from pixelgate.training.saved import versions
+from tests.deployment.s3_proxy import proxying
 from tests.deployment.servers import free_ports, is_listening, running, wait_until
 from tests.support import encode, make_cifar, make_folder, picture, snapshot
 
@@ -84,6 +90,14 @@ def on_s3(cli, options):
     return lambda *arguments: cli(*arguments, "--json", "--", *options)
 
 
+@pytest.fixture
+def proxy(endpoint, options):
+    with proxying(endpoint) as proxy:
+        options[0] = f"--s3_endpoint_url=http://127.0.0.1:{proxy.server_port}"
+        files.use_beam_options(options)
+        yield proxy
+
+
 def upload(bucket, folder, prefix):
     for name, content in snapshot(folder).items():
         bucket.put_object(Key=f"{prefix}/{name}", Body=content)
@@ -115,7 +129,7 @@ def test_conversion_and_the_gate_equal_the_local_ones(tmp_path, bucket, on_s3):
         convert(tmp_path / source, tmp_path / "local")
         ran = on_s3("convert", f"s3://images/{source}", "s3://images/out")
         assert ran.code == 0, ran.err
-        assert download(bucket, "out/") == {**snapshot(tmp_path / "local"), "rejected.jsonl": b"\n"}
+        assert download(bucket, "out/") == snapshot(tmp_path / "local")
         checked = on_s3("check", "s3://images/out", "--schema=s3://images/out/schema.pbtxt").json
         assert (checked["ok"], checked["records"]) == (True, sum(ran.json["splits"].values()))
     wrong = on_s3(
@@ -146,7 +160,7 @@ def test_brackets_and_a_buckets_root(tmp_path, bucket, on_s3):
     source = make_folder(tmp_path / "in", ["a[1]/0.jpg", "a[1]/1.jpg", "b/*.jpg", "b/?.jpg"])
     upload(bucket, source, "set[1]")
     convert(source, tmp_path / "local")
-    expected = {**snapshot(tmp_path / "local"), "rejected.jsonl": b"\n"}
+    expected = snapshot(tmp_path / "local")
     root = type(bucket)("root", client=bucket.meta.client)
     root.create()
     for _ in range(2):
@@ -168,6 +182,62 @@ def test_ranges_and_failures(bucket, options):
         files.read("s3://images/absent")
     with pytest.raises((FileNotFoundError, PixelgateError)):
         objects.copy("s3://images/absent", "s3://images/copy")
+
+
+def test_rights_on_the_outputs_prefix_are_enough(tmp_path, bucket, proxy, options, on_s3, cli):
+    source = make_folder(tmp_path / "in", [f"{label}/{n}.jpg" for label in "ab" for n in range(5)])
+    convert(source, tmp_path / "local")
+    proxy.rights = "team/out/"
+    for _ in range(2):
+        ran = on_s3("convert", source, "s3://images/team/out")
+        assert ran.code == 0, ran.err
+        assert download(bucket, "team/out/") == snapshot(tmp_path / "local")
+    assert on_s3("check", "s3://images/team/out", "--schema=s3://images/team/out").code == 0
+    assert "their rights" in on_s3("convert", source, "s3://images/team/other").err
+
+    proxy.rights = "team/run/"
+    ran = cli(
+        "train",
+        tmp_path / "local",
+        "s3://images/team/run",
+        "--epochs=1",
+        "--model-fn=tests.training.models:linear",
+    )
+    assert ran.code == 0, ran.err
+    assert "saved_model.pb" in download(bucket, "team/run/model/")
+
+    proxy.rights = "team/serving/"
+    model = make_folder(tmp_path / "model", download(bucket, "team/run/model/"))
+    versions.publish(str(model), "s3://images/team/serving", "1")
+    assert download(bucket, "team/serving/1/").items() <= snapshot(model).items()
+    assert versions.identity("s3://images/team/serving/1") == versions.identity(str(model))
+    assert not [name for name in download(bucket, "team/") if ".pixelgate-work" in name]
+
+
+def test_a_pipelines_options_reach_the_worker_processes(bucket, proxy, options):
+    proxy.rights = "written/"
+    given = [{"image": picture(n), "target": n % 2} for n in range(6)]
+    with new_pipeline([*options, "--direct_running_mode=multi_processing"]) as pipeline:
+        _ = pipeline | beam.Create(given) | WriteDataset("s3://images/written")
+    written = download(bucket, "written/")
+    assert sum(json.loads(written["dataset.json"])["splits"].values()) == 6
+    assert not [name for name in written if ".pixelgate-work" in name]
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_ctrl_c_in_an_upload_keeps_the_old_object(bucket, proxy, monkeypatch, in_parts):
+    if in_parts:
+        monkeypatch.setattr(stores, "_PART_BYTES", 8 << 20)
+        monkeypatch.setattr(stores, "_MOST_BYTES_AT_ONCE", 8 << 20)
+    old = os.urandom(40 << 20)
+    files.write("s3://images/large", old)
+    proxy.interrupt_after(
+        20 << 20, lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        files.write("s3://images/large", old[::-1])
+    assert download(bucket, "large") == {"": old}
+    assert not list(bucket.multipart_uploads.all())
 
 
 def test_inspect_takes_the_endpoint_from_the_environment(tmp_path, bucket, endpoint):

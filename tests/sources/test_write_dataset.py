@@ -251,13 +251,28 @@ def test_every_step_can_be_repeated(tmp_path, monkeypatch):
     assert snapshot(tmp_path / "twice") == snapshot(tmp_path / "once")
 
 
-def test_in_an_object_store(tmp_path, store):  # noqa: F811
+@pytest.mark.parametrize("prefix", ["out/", ""])
+def test_in_an_object_store_with_rights_on_the_output_only(tmp_path, store, prefix):  # noqa: F811
     given = [{"image": picture(n), "target": n % 2} for n in range(6)]
     write(given, tmp_path / "out")
+    store.rights = prefix
     with new_pipeline([]) as pipeline:
-        _ = pipeline | beam.Create(given) | WriteDataset(store.url("out"))
-    assert store.snapshot("out") == {**snapshot(tmp_path / "out"), "rejected.jsonl": b"\n"}
-    assert all(name.startswith("out/") for name in store.objects)
+        _ = pipeline | beam.Create(given) | WriteDataset(store.url(prefix))
+    assert store.objects == {
+        prefix + name: each for name, each in snapshot(tmp_path / "out").items()
+    }
+
+
+def test_in_a_folder_whose_parent_is_not_writable(tmp_path, monkeypatch):
+    write([GOOD], tmp_path / "expected")
+    (out := tmp_path / "parent" / "out").mkdir(parents=True)
+    access, untouched = os.access, out.parent.stat().st_mtime_ns  # Root may write anywhere.
+    monkeypatch.setattr(
+        os, "access", lambda path, *mode: path != str(out.parent) and access(path, *mode)
+    )
+    write([GOOD], out)
+    assert snapshot(out) == snapshot(tmp_path / "expected")
+    assert (out.parent.stat().st_mtime_ns, list(out.glob(".pixelgate-work"))) == (untouched, [])
 
 
 def test_workers_refuse_another_version(tmp_path, monkeypatch):

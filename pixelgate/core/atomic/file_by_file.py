@@ -28,19 +28,30 @@ def replacing(out: str, work: str, kind: FolderKind) -> Iterator[str]:
     if files.is_file(journal):
         _finish(out, work, kind)
     own_files(out, kind)
-    files.remove(work)
+    files.remove(new)
     try:
         if not files.is_url(new):
             os.makedirs(new)
         yield new
         outdated = set(own_files(out, kind)).difference(names_in(new))
-        files.write(journal, json.dumps(sorted(outdated)))
+        with files.create(journal, scratch=new) as file:
+            file.write(json.dumps(sorted(outdated)).encode())
     except BaseException:
         # The first error is the one to report, and the next run clears what is left.
         with contextlib.suppress(OSError, PixelgateError):
             _clear(work)
         raise
     _finish(out, work, kind)
+
+
+def recover(out: str, work: str, kind: FolderKind) -> None:
+    """Finishes an exchange that release 0.2 began in `work`, if this user may read that."""
+    with contextlib.suppress(PermissionError):
+        if files.is_file(files.join(work, _JOURNAL)):
+            if not files.is_file(files.join(out, kind.marker)):
+                _exchange(out, work, kind)
+            with contextlib.suppress(PixelgateError):
+                _clear(work)
 
 
 def _finish(out: str, work: str, kind: FolderKind) -> None:
@@ -104,6 +115,9 @@ def _bring(path: str, destination: str) -> None:
 
 
 def _clear(work: str) -> None:
-    """The journal goes first, as it vouches for the rest."""
+    """The journal goes first, as it vouches for the rest. What WriteDataset keeps there stays."""
     files.remove(files.join(work, _JOURNAL))
-    files.remove(work)
+    files.remove(files.join(work, _NEW))
+    if not files.is_url(work):
+        with contextlib.suppress(OSError):
+            os.rmdir(work)

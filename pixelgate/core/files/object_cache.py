@@ -8,10 +8,11 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from pixelgate.core.files.stores import RangeReader
+# Takes an offset and a size, or -1 for all the rest. Gives less only at the object's end.
+RangeReader = Callable[[int, int], bytes]
 
 _MOST_BYTES = 16 << 30
 _COPY_STEP = 1 << 24

@@ -3,43 +3,55 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
+import itertools
 import os
 import posixpath
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from pixelgate.core.files import object_cache
+from pixelgate.core.files import object_cache, stores
+from pixelgate.core.files.object_cache import RangeReader
 from pixelgate.core.files.paths import FileInfo, is_bucket, join
-from pixelgate.core.files.stores import RangeReader, reaching
+from pixelgate.core.files.stores import key_of, reaching
 
 _FIRST_STEP, _LARGEST_STEP = 1 << 16, 1 << 24
 
 
 def is_file(url: str) -> bool:
-    with reaching(url, "read") as store:
-        return not is_bucket(url) and not url.endswith("/") and store.exists(url)
+    if is_bucket(url) or url.endswith("/"):
+        return False
+    try:
+        return bool(info(url))
+    except FileNotFoundError:
+        return False
+    except PermissionError:
+        # Where rights are limited to a prefix, a store denies what it would else call absent.
+        with contextlib.suppress(PermissionError):
+            return any(not file.name for file in itertools.islice(_starting_with(url), 1))
+        is_folder(url)  # It may be that prefix itself. If not, this is denied too.
+        return False
 
 
 def is_folder(url: str) -> bool:
-    with reaching(url, "listed") as store:
-        return any(store.starting_with(join(url, "")))
+    return any(_starting_with(join(url, "")))
 
 
 def info(url: str) -> FileInfo:
     with reaching(url, "read") as store:
-        return store.info(url)._replace(name=posixpath.basename(url))
+        return store.info(key_of(url))._replace(name=posixpath.basename(url))
 
 
 def open_file(url: str) -> IO[bytes]:
-    return io.BufferedReader(_Stream(_reader(url), info(url).size))
+    return io.BufferedReader(_Stream(functools.partial(read_range, url), info(url).size))
 
 
 def read_range(url: str, offset: int, size: int) -> bytes:
-    return _reader(url)(offset, size) if size else b""
+    download = functools.partial(stores.read_range, url)
+    return object_cache.read(url, offset, size, download) if size else b""
 
 
 @contextlib.contextmanager
@@ -47,21 +59,20 @@ def create(url: str, scratch: str | None) -> Iterator[IO[bytes]]:
     """Needs no `scratch`, as an upload appears only when it ends."""
     with tempfile.TemporaryFile() as file:
         yield file
-        if not file.tell():
-            file.write(b"\n")  # Beam cannot write an empty object to S3.
         file.seek(0)
         object_cache.forget(url)
-        with reaching(url, "written") as store, store.writer(url) as upload:
-            shutil.copyfileobj(file, upload)
+        # boto3 closes the file that it is given.
+        with reaching(url, "written") as store, open(file.fileno(), "rb", closefd=False) as whole:
+            store.upload(key_of(url), whole)
         file.seek(0)
         object_cache.keep(url, file)
 
 
 def copy(url: str, destination: str) -> None:
-    """Copies within a store, without a download."""
+    """Copies within a bucket, without a download."""
     object_cache.forget(destination)
     with reaching(destination, "written") as store:
-        store.copy(url, destination)
+        store.copy(key_of(url), key_of(destination))
 
 
 def remove(url: str) -> None:
@@ -69,49 +80,44 @@ def remove(url: str) -> None:
 
 
 def delete(urls: Sequence[str]) -> None:
-    """Deletes objects of one store, in no particular order."""
+    """Deletes objects of one bucket, in no particular order."""
     for url in urls:
         object_cache.forget(url)
     if urls:
         with reaching(urls[0], "deleted") as store:
-            store.delete(urls)
+            store.delete(list(map(key_of, urls)))
 
 
 def matching(folder: str, pattern: str) -> list[str]:
-    """A pattern that matches a folder stands for the files in it, as on a local disk."""
+    """As on a local disk, a pattern may match a folder, and a wildcard matches nothing hidden."""
+    from apache_beam.io.filesystem import FileSystem
+
     prefix, literal_start = join(folder, ""), re.split(r"[*?[]", pattern)[0]
-    with reaching(folder, "listed") as store:
-        is_match = store.compile_glob(pattern.rstrip("/")).match
-        found = set()
-        for file in store.starting_with(prefix + literal_start):
-            parts = file.name.removeprefix(prefix).split("/")
-            # The file itself, or else the nearest of its folders.
-            names = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
-            if parts[-1] and (name := next(filter(is_match, names), None)):
-                found.add(prefix + name)
+    is_match = re.compile(FileSystem.translate_pattern(pattern.rstrip("/"))).match
+    found = set()
+    for file in _starting_with(prefix + literal_start):
+        parts = (literal_start + file.name).split("/")
+        # The file itself, or else the nearest of its folders.
+        names = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
+        name = next(filter(is_match, names), None)
+        if parts[-1] and name and f"/{name}".count("/.") <= f"/{pattern}".count("/."):
+            found.add(prefix + name)
     return list(found)
 
 
 def walk(folder: str) -> Iterator[FileInfo]:
-    prefix = join(folder, "")
-    with reaching(folder, "listed") as store:
-        listing = list(store.starting_with(prefix))
-    for file in listing:
-        if not file.name.endswith("/"):  # Web consoles make such objects to show empty folders.
-            yield file._replace(name=file.name.removeprefix(prefix))
+    for file in list(_starting_with(join(folder, ""))):
+        # Web consoles make objects that end in a slash, to show empty folders.
+        if posixpath.basename(file.name):
+            yield file
 
 
-def _reader(url: str) -> RangeReader:
-    """Connects only once the cache lacks something."""
-    connected: RangeReader | None = None
-
-    def download(offset: int, size: int) -> bytes:
-        nonlocal connected
-        with reaching(url, "read") as store:
-            connected = connected or store.reader(url)
-            return connected(offset, size)
-
-    return lambda offset, size: object_cache.read(url, offset, size, download)
+def _starting_with(prefix: str) -> Iterator[FileInfo]:
+    """Each object is named by what follows `prefix`."""
+    key = key_of(prefix)
+    with reaching(prefix, "listed") as store:
+        for file in store.starting_with(key):
+            yield file._replace(name=file.name.removeprefix(key))
 
 
 class _Stream(io.RawIOBase):

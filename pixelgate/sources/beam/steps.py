@@ -11,9 +11,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pixelgate.core import atomic, files
+from pixelgate.core.atomic.ownership import WORK_INSIDE
 from pixelgate.core.beam import Workers
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, UsageError, listed
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
@@ -44,14 +45,8 @@ def start(out: str, options: ConvertOptions) -> Job:
     with contextlib.suppress(_OnlyATrialError), atomic.replacing(out, DATASET_FOLDER):
         raise _OnlyATrialError
     run = files.join(_scratch_of(out), uuid.uuid4().hex)
-    try:
-        clean_up(out)  # After a run that was killed.
-        files.write(files.join(run, "started"), b"")
-    except OSError as error:
-        raise UsageError(
-            f"WriteDataset works in {_scratch_of(out)}, which cannot be made ({error.strerror}); "
-            "name an output inside a folder that you can write to."
-        ) from None
+    clean_up(out)  # After a run that was killed.
+    files.write(files.join(run, "started"), b"")
     return Job(files.join(run, "dataset"), options, None, Workers(run))
 
 
@@ -158,9 +153,15 @@ def _copy(places: tuple[WrittenShard, WrittenShard]) -> None:
 
 def clean_up(out: str) -> None:
     files.remove(_scratch_of(out))
+    with contextlib.suppress(OSError):  # Only a local folder, and only if it is empty.
+        os.rmdir(files.join(out, WORK_INSIDE))
 
 
 def _scratch_of(out: str) -> str:
+    """Beside a local output if it can be, so that the output can still be renamed into place."""
+    is_confined = os.path.isdir(out) and not os.access(os.path.dirname(out), os.W_OK)
+    if files.is_url(out) or is_confined:
+        return files.join(out, WORK_INSIDE, "beam")
     return atomic.beside(out, "beam")
 
 

@@ -20,7 +20,6 @@ import pixelgate
 from pixelgate.core import files
 from pixelgate.core.beam import COUNTER_NAMESPACE, require_version
 from pixelgate.core.errors import DataError, UsageError, require
-from pixelgate.core.files.paths import is_bucket
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.beam import elements, steps
 from pixelgate.sources.beam.elements import ElementReader
@@ -69,10 +68,6 @@ class WriteDataset(beam.PTransform):
         self._options.refuse_other_than(("keep_column", "group_column"), "Beam elements")
         self._reader = ElementReader(self._options, tuple(tidy(str(name)) for name in classes))
         require(len(set(self._reader.classes)) == len(classes), "`classes` repeats a name.")
-        require(
-            not (files.is_url(self._out) and is_bucket(self._out)),
-            f"WriteDataset works beside its output, so name a folder inside {self._out}.",
-        )
 
     def expand(self, examples: Any) -> dict[str, Any]:
         require(examples.is_bounded, "WriteDataset cannot write a stream that has no end.")

@@ -46,12 +46,12 @@ def digests(path: str) -> dict[str, str]:
     """A hash of each file by its name in the folder `path`. A single file has the name ""."""
     if files.is_file(path):
         return {"": _digest(path)}
-    return {name: _digest(files.join(path, name)) for name in _names_in(path)}
+    return {name: _digest(files.join(path, name)) for name in file_names(path)}
 
 
 def copy_model(folder: str, destination: str) -> None:
     """The graph goes last, since servers take it for the sign that a model is whole."""
-    for name in sorted(_names_in(folder), key=lambda name: name == GRAPH_FILE):
+    for name in sorted(file_names(folder), key=lambda name: name == GRAPH_FILE):
         copy_file(files.join(folder, name), files.join(destination, name))
 
 
@@ -74,7 +74,7 @@ def local_copy(path: str) -> Iterator[str]:
             yield scratch
 
 
-def _names_in(folder: str) -> list[str]:
+def file_names(folder: str) -> list[str]:
     found = files.walk(folder) if files.is_folder(folder) else []
     return [
         file.name

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import hashlib
 import os
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pixelgate.core import files
+from pixelgate.core.errors import PixelgateError
+from pixelgate.core.files import objects
+from pixelgate.core.threads import map_in_threads
 from pixelgate.training.saved.model_card import CARD_FILE, served_models
-from pixelgate.training.saved.model_files import copy_model, version_names
+from pixelgate.training.saved.model_files import (
+    GRAPH_FILE,
+    copy_model,
+    file_names,
+    is_version_name,
+    version_names,
+)
 
 _WORK_SUFFIX = ".pixelgate-work"
 _CHECKSUMS_FILE = "variables/variables.index"  # It holds one for each of the weights.
@@ -36,17 +47,49 @@ def next_version(folder: str, above: int = 0) -> str:
 
 
 def publish(model: str, folder: str, version: str) -> None:
-    """A local version appears whole or not at all. In an object store, its graph comes last."""
-    destination = files.join(folder, version)
-    if files.is_url(folder):
-        copy_model(model, destination)
-        return
-    work = _work_folder(folder)
+    """After an error or Ctrl-C the version is whole or absent, and a local one after a kill too."""
+    destination, is_remote = files.join(folder, version), files.is_url(folder)
+    if is_remote:
+        remove_leftovers(folder)
+    work = _work_folder(folder, version if is_remote else None)
     try:
         copy_model(model, work)
-        os.rename(work, destination)
+        if is_remote:
+            _copy_in_store(file_names(model), work, destination)
+        else:
+            os.rename(work, destination)
     finally:
-        files.remove(work)
+        with contextlib.suppress(OSError, PixelgateError):  # No server looks there.
+            files.remove(work)
+
+
+def _copy_in_store(names: Iterable[str], work: str, destination: str) -> None:
+    """A store cannot rename, but it copies much faster than this machine uploads."""
+
+    def copy(name: str) -> None:
+        objects.copy(files.join(work, name), files.join(destination, name))
+
+    try:
+        for turn in _in_turns(names):
+            # Ctrl-C waits for threads, so no copy can arrive after the clean-up.
+            list(map_in_threads(copy, turn, threads=8))
+    except BaseException:
+        try:
+            discard(destination)
+        except (OSError, PixelgateError) as error:
+            raise PixelgateError(
+                f"{str(error).rstrip('.')}. So {destination} may be incomplete, and a server would "
+                "pick it; push again, which first removes it."
+            ) from error
+        raise
+
+
+def _in_turns(names: Iterable[str]) -> list[list[str]]:
+    """The card comes first and marks a version as ours. The graph comes last and marks it whole."""
+    turns: list[list[str]] = [[], [], []]
+    for name in names:
+        turns[{CARD_FILE: 0, GRAPH_FILE: 2}.get(name, 1)].append(name)
+    return turns
 
 
 def keep_newest(folder: str, count: int) -> None:
@@ -56,18 +99,32 @@ def keep_newest(folder: str, count: int) -> None:
 
 def discard(path: str) -> None:
     """A local folder goes at once, so that a kill leaves no half of it for a server or a cache."""
-    if not files.is_url(path):
-        os.rename(path, work := _work_folder(os.path.dirname(path)))
-        path = work
-    files.remove(path)
+    if files.is_url(path):
+        for turn in reversed(_in_turns(file.name for file in files.walk(path))):
+            objects.delete([files.join(path, name) for name in turn])
+        return
+    os.rename(path, work := _work_folder(os.path.dirname(path)))
+    files.remove(work)
 
 
 def remove_leftovers(folder: str) -> None:
-    """Of a `publish` or `discard` that was killed. Nothing else may be writing the local folder."""
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if name.endswith(_WORK_SUFFIX):
-            files.remove(files.join(folder, name))
+    """Of a `publish` or `discard` that was killed. Nothing else may be writing the folder."""
+    if files.is_url(folder):
+        held = collections.defaultdict(set)
+        for file in files.walk(folder):
+            entry, _, name = file.name.partition("/")
+            held[entry].add(name)
+        entries = list(held)
+        for version in filter(is_version_name, entries):
+            names, staged = held[version], held[f".{version}{_WORK_SUFFIX}"]
+            if staged - names or (CARD_FILE in names and GRAPH_FILE not in names):
+                discard(files.join(folder, version))
+    else:
+        entries = os.listdir(folder) if os.path.isdir(folder) else []
+    for entry in entries:
+        if entry.endswith(_WORK_SUFFIX) and entry != _WORK_SUFFIX:
+            files.remove(files.join(folder, entry))
 
 
-def _work_folder(folder: str) -> str:
-    return files.join(folder, f".{uuid.uuid4().hex}{_WORK_SUFFIX}")
+def _work_folder(folder: str, version: str | None = None) -> str:
+    return files.join(folder, f".{version or uuid.uuid4().hex}{_WORK_SUFFIX}")
