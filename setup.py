@@ -43,7 +43,7 @@ setup(
         "ftfy>=6",
         "google-crc32c>=1.5",
         "ijson>=3.2",
-        "jinja2>=3",
+        "jinja2>=3.0.2",  # Earlier ones cannot compile the templates.
         "keras>=3.8",
         "numpy>=1.26",
         "pillow>=11.3",
@@ -84,7 +84,7 @@ setup(
             "safetensors",
             "sentencepiece",  # KerasHub 0.25 imports it for Transformers models, without saying so.
         ],
-        "s3": ["apache-beam[aws]"],
+        "s3": ["boto3>=1.28"],  # The first to read AWS_ENDPOINT_URL.
         "dev": [
             "apache-beam[dask]",
             # Beam 2.59's runner calls Dask as later releases no longer allow.

@@ -45,7 +45,7 @@ def open_image(content: bytes, image_format: str) -> ImageFile.ImageFile:
         image: ImageFile.ImageFile = PngImagePlugin.PngImageFile(io.BytesIO(content))
         image.info = {**texts, **image.info}  # type: ignore[dict-item]
         return image
-    image = _READERS[image_format](io.BytesIO(content))
+    image = _READERS[image_format]((_WebpFile if image_format == "webp" else io.BytesIO)(content))
     if image_format == "jpeg":
         # Fed in blocks, libjpeg's arithmetic decoder gives noise after the first.
         image.decodermaxblock = len(content)
@@ -119,6 +119,13 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
             size = self.tag_v2[Tag.ImageWidth], self.tag_v2[Tag.ImageLength]
             self.im = Image.new(self.mode, size, None).im
         super().load_prepare()
+
+
+class _WebpFile(io.BytesIO):
+    """Pillow 13 applies its limit to a size in the first read, so that ends at the signature."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(16 if not self.tell() and (size or 0) > 16 else size)
 
 
 def _change_raw_mode(image: ImageFile.ImageFile, change: Callable[[str], str]) -> None:
