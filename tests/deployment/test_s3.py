@@ -214,10 +214,20 @@ def test_rights_on_the_outputs_prefix_are_enough(tmp_path, bucket, proxy, option
     assert not [name for name in download(bucket, "team/") if ".pixelgate-work" in name]
 
 
-def test_a_pipelines_options_reach_the_worker_processes(bucket, proxy, options):
+def test_the_options_reach_worker_processes(tmp_path, bucket, options):
+    source = make_folder(tmp_path / "in", ["a/0.jpg", "a/1.jpg"])
+    convert(source, tmp_path / "local")
+    convert(
+        source, "s3://images/far", beam_args=[*options, "--direct_running_mode=multi_processing"]
+    )
+    assert download(bucket, "far/") == snapshot(tmp_path / "local")
+
+
+def test_write_dataset_takes_its_pipelines_options(bucket, proxy, options):
+    files.use_beam_options(["--job_name=without-keys"])
     proxy.rights = "written/"
     given = [{"image": picture(n), "target": n % 2} for n in range(6)]
-    with new_pipeline([*options, "--direct_running_mode=multi_processing"]) as pipeline:
+    with new_pipeline(options) as pipeline:
         _ = pipeline | beam.Create(given) | WriteDataset("s3://images/written")
     written = download(bucket, "written/")
     assert sum(json.loads(written["dataset.json"])["splits"].values()) == 6
@@ -234,8 +244,12 @@ def test_ctrl_c_in_an_upload_keeps_the_old_object(bucket, proxy, monkeypatch, in
     proxy.interrupt_after(
         20 << 20, lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     )
-    with pytest.raises(KeyboardInterrupt):
-        files.write("s3://images/large", old[::-1])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            files.write("s3://images/large", old[::-1])
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert download(bucket, "large") == {"": old}
     assert not list(bucket.multipart_uploads.all())
 
