@@ -6,10 +6,11 @@ import shutil
 
 import numpy as np
 import pytest
+import requests
 
 from pixelgate import PixelgateError, UsageError
 from pixelgate.core import atomic, files
-from pixelgate.core.files import object_cache
+from pixelgate.core.files import object_cache, stores
 from pixelgate.sources import convert
 from tests.support import encode, make_cifar, make_folder, picture, snapshot, write_images
 
@@ -215,6 +216,17 @@ def test_ctrl_c_in_an_upload_keeps_the_old_object(store, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         files.write(url, large[::-1])
     assert store.objects["object"] == large
+
+
+def test_a_store_that_does_not_answer_is_named(store, monkeypatch, cli):
+    def refuse(*_, **__):
+        raise requests.ConnectionError("Connection refused")
+
+    monkeypatch.setattr(store, "send", refuse)
+    monkeypatch.setattr(stores, "_FIRST_ANSWER_SECONDS", 0.1)
+    ran = cli("inspect", store.url("out"))
+    assert (ran.code, ran.err.count("\n")) == (3, 1)
+    assert f"{store.url('out')}/ cannot be reached" in ran.err
 
 
 def test_names_are_not_globs(tmp_path, store, cli):
