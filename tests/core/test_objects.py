@@ -128,7 +128,7 @@ def test_a_whole_copy_survives_a_failure_at_any_operation(store, prefix, stays_d
     out = store.url(prefix)
     waiting = f"{prefix}/.pixelgate-work/new".lstrip("/")
 
-    def visible():
+    def visible(prefix=prefix):
         return {name: each for name, each in store.snapshot(prefix).items() if name[0] != "."}
 
     replace(out, OLD)
@@ -150,22 +150,23 @@ def test_a_whole_copy_survives_a_failure_at_any_operation(store, prefix, stays_d
             states.add("waiting")
             assert "marker.json" not in visible()
             assert "top" not in visible() or {"parts/a", "parts/c"} & visible().keys()
-            assert store.snapshot(waiting) == NEW
+            assert visible(waiting) == NEW
             assert store.url(waiting) in message
         # Even a run that fails itself leaves a whole copy in place, and nothing else.
         with pytest.raises(ZeroDivisionError), atomic.replacing(out, KIND):
             raise ZeroDivisionError
         assert visible() in (OLD, NEW)
-        assert len(store.objects) == len(NEW)
+        assert len(store.objects) == len(before)
     assert len(store.operations) == moment  # No failure went unnoticed.
     assert (visible(), states) == (NEW, {"old", "waiting", "new"})
 
 
 def test_a_file_added_during_a_replacement_is_kept(store):
     replace(store.url("out"), OLD)
+    before = store.snapshot("out")
     with pytest.raises(UsageError, match="'notes'"), atomic.replacing(store.url("out"), KIND):
         store.objects["out/notes"] = b"mine"
-    assert store.snapshot("out") == {**OLD, "notes": b"mine"}
+    assert store.snapshot("out") == {**before, "notes": b"mine"}
 
 
 def test_rights_on_the_outputs_prefix_are_enough(tmp_path, store, cli):
