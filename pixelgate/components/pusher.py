@@ -50,6 +50,8 @@ class Executor(stock.Executor):
     ) -> None:
         push = single(output_dict, "pushed_model")
         folder = _serving_folder(exec_properties)
+        if files.is_url(folder):  # A server would pick the half of a killed push, so it goes now.
+            versions.remove_leftovers(folder)
         if not self.CheckBlessing(input_dict):
             self._MarkNotPushed(push)
         elif reason := rollbacks.refusal(folder, model := self.GetModelPath(input_dict)):

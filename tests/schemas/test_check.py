@@ -321,7 +321,7 @@ def documented(error_text):
         (
             "raw as jpeg",
             tf.io.decode_jpeg,
-            "Unknown image file format. One of JPEG, PNG, GIF, BMP required",
+            "Unknown image file format. One of JPEG, ",  # Later releases list more.
         ),
     ],
 )

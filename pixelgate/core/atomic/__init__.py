@@ -27,8 +27,9 @@ def replacing(out: str, kind: FolderKind) -> Iterator[str]:
     """Yields an empty folder that takes the place of `out` if the block succeeds."""
     if files.is_url(out):
         out = out.rstrip("/")
-        work = files.join(out, WORK_INSIDE) if is_bucket(out) else beside(out, "work")
-        replacement = file_by_file.replacing(out, work, kind)
+        if not is_bucket(out):
+            file_by_file.recover(out, beside(out, "work"), kind)
+        replacement = file_by_file.replacing(out, files.join(out, WORK_INSIDE), kind)
     else:
         out = os.path.realpath(out)
         require(not os.path.islink(out), f"{out} is a link that leads to itself; name a folder.")
