@@ -1,9 +1,11 @@
 """Builds valid images of the kinds that Pillow does not write."""
 
+import io
 import struct
 import zlib
 
 import numpy as np
+import png
 
 
 def bmp(rows, width, bits, *, header=40, compression=0, table=b"", masks=(), top_down=False):
@@ -86,8 +88,13 @@ def bmp_variants(width=8):
     }  # fmt: skip
 
 
-def tiff(samples, *, order="<", deflate=False, white_is_zero=False, planar=False, bits=None):
-    """A TIFF of an HW or HWC array, in the array's own type. `bits` packs them narrower."""
+def tiff(
+    samples, *, order="<", deflate=False, white_is_zero=False, planar=False, bits=None, extra=()
+):
+    """A TIFF of an HW or HWC array, in the array's own type.
+
+    `bits` packs them narrower, and `extra` says what the samples after the colours are.
+    """
     samples = np.atleast_3d(samples)
     height, width, channels = samples.shape
     planes = samples.transpose(2, 0, 1) if planar else [samples]
@@ -102,22 +109,34 @@ def tiff(samples, *, order="<", deflate=False, white_is_zero=False, planar=False
         257: [height],
         258: [bits or 8 * samples.itemsize] * channels,
         259: [8 if deflate else 1],
-        262: [2 if channels == 3 else int(not white_is_zero)],
+        262: [2 if channels >= 3 else int(not white_is_zero)],
         273: [8 + sum(sizes[:number]) for number in range(len(strips))],
         277: [channels],
         278: [height],
         279: sizes,
         284: [2 if planar else 1],
+        **({338: extra} if extra else {}),
         339: ["uif".index(samples.dtype.kind) + 1] * channels,
     }
     body, entries = b"".join(strips), b""
     for tag, values in tags.items():
-        field = struct.pack(f"{order}{len(values)}I", *values)
-        if len(values) > 1:
+        kind, form = (3, "H") if tag == 338 else (4, "I")
+        field = struct.pack(f"{order}{len(values)}{form}", *values).ljust(4, b"\0")
+        if len(field) > 4:
             field, body = struct.pack(f"{order}I", 8 + len(body)), body + field
-        entries += struct.pack(f"{order}HHI", tag, 4, len(values)) + field
+        entries += struct.pack(f"{order}HHI", tag, kind, len(values)) + field
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(body))
     return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+def deep_png(samples):
+    """A 16-bit PNG of an HW or HWC array."""
+    height, width, channels = np.atleast_3d(samples).shape
+    writer = png.Writer(
+        width, height, greyscale=channels < 3, alpha=channels in (2, 4), bitdepth=16
+    )
+    writer.write(file := io.BytesIO(), samples.reshape(height, -1).tolist())
+    return file.getvalue()
 
 
 def jpeg_segment(marker, body):

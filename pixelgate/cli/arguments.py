@@ -165,7 +165,7 @@ def _add_convert_flags(parser: Any) -> None:
     add("--max-size", type=int, metavar="N", help="shrink images to a longer side of N")
     add("--labels", choices=converting.CIFAR_LABELS, help="CIFAR-100's labels (default: fine)")
     add("--encoding", metavar="NAME", help="of label files that are not Unicode, such as shift_jis")
-    _add_value_range(add)
+    _add_pixel_flags(add)
     add(
         "--eval-fraction",
         type=float,
@@ -218,12 +218,18 @@ def _add_dry_run(parser: Any) -> None:
     )
 
 
-def _add_value_range(add: Any) -> None:
+def _add_pixel_flags(add: Any) -> None:
     add(
         "--value-range",
         type=parse_range,
         metavar="LOW,HIGH",
         help="the values that mean black and white in images that are signed or deeper than 8 bits",
+    )
+    add("--page", type=int, metavar="N", help="of TIFF stacks and animations, counted from 1")
+    add(
+        "--alpha",
+        action="store_true",
+        help="a second or fourth band of arrays and TIFFs is transparency, and no data",
     )
 
 
@@ -321,7 +327,7 @@ def _add_predict_flags(parser: Any) -> None:
     add("--top", type=int, metavar="K", help="also give the K likeliest classes")
     add("--min-score", type=float, metavar="F", help="name no class whose probability is below F")
     add("--masks", metavar="DIR", help="where a segmentation model's masks go")
-    _add_value_range(add)
+    _add_pixel_flags(add)
 
 
 def _add_check_flags(parser: Any) -> None:

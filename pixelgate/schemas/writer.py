@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.fields import Field, NumberField, TargetField, TextField
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.pixels.shapes import common_shape
@@ -69,6 +70,12 @@ def describe_written(
     meta_fields: Iterable[Field] = (),
 ) -> ImageSchema:
     """The schema of records that `encode_record` made from payloads of these types."""
+    channels = {each.shape[2] for each in types}
+    if len(channels) > 1 and channels != {1, 3}:  # Readers would cut such a mixture to three.
+        raise DataError(
+            f"The images differ in their number of channels ({listed(sorted(channels))}); give "
+            "all the same, or only grey and RGB."
+        )
     has_labels = bool(classes) and target_field is None
     first = next(iter(types))
     others = {

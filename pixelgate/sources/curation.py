@@ -34,7 +34,7 @@ def with_defaults(job: Job) -> Job:
 
 
 def with_range_warnings(written: Written, asked: Job) -> Written:
-    """`asked` is the job as the user gave it, without the schema's default."""
+    """`asked` is the job as the user gave it, without the schema's default. Raises DataError."""
     outline, curated = written.outline, asked.curated
     if curated is None:
         return written
@@ -42,8 +42,8 @@ def with_range_warnings(written: Written, asked: Job) -> Written:
     if not asked.options.value_range:  # A default that applies to nothing is no mistake.
         warnings = [each for each in warnings if each.code != Code.UNUSED_VALUE_RANGE]
     used = outline.source_range
-    if used and used != curated.source_range and not outline.curated_describes_source:
-        warnings.append(value_ranges.unrecorded(used, curated.source_range))
+    if used and not outline.curated_describes_source:
+        value_ranges.require_recorded(used, curated.source_range)
     return written.with_warnings(warnings)
 
 

@@ -22,7 +22,8 @@ COLUMN_OPTIONS = ("label_column", "split_column", "group_column", "keep_column")
 # Each of these says where to find something, and so does not apply to every kind of source.
 LOCATING_OPTIONS = (*COLUMN_OPTIONS, "label_pattern", "masks")
 _LIMITS = (
-    "max_size", "max_pixels", "max_file_mb", "max_expansion", "max_table_mb", "max_annotation_mb"
+    "max_size", "max_pixels", "max_file_mb", "max_expansion", "max_table_mb", "max_annotation_mb",
+    "page",
 )  # fmt: skip
 
 
@@ -46,6 +47,8 @@ class ConvertOptions:
     corrections: str | None = None
     encoding: str | None = None
     value_range: ValueRange | None = None
+    page: int | None = None
+    alpha: bool = False
     eval_fraction: float = 0.2
     max_rejected: int | None = None
     max_pixels: int = MAX_PIXELS

@@ -307,8 +307,15 @@ def test_a_split_of_only_minus_one_is_unlabelled(save, labels):
     assert [each.target is None for each in examples] == [False] * 8 + [True] * 4
 
 
-def test_images_that_may_be_counted_along_the_last_axis_are_doubted(save):
-    assert codes(read(save({"faces.npy": GREY.transpose(1, 2, 0)}))[1]) == ["assumed-shape"]
+def test_images_that_are_counted_along_the_last_axis_are_refused(save):
+    with pytest.raises(DataError, match=r"transpose\(2, 0, 1\)"):
+        read(save({"faces.npy": GREY.transpose(1, 2, 0)}))
+
+
+def test_flat_rows_that_only_have_the_size_of_a_square_are_refused(save):
+    rows = np.stack([picture(n, 16, 64, 1).ravel() for n in range(12)])
+    with pytest.raises(DataError, match="16×64×1, which are not square"):
+        read(save({"words.npy": rows}))
 
 
 def test_sets_in_one_folder_are_listed_and_can_be_named(save):

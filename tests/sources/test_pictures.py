@@ -2,6 +2,8 @@ import contextlib
 import io
 import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -17,7 +19,7 @@ from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.pictures import payloads as pictures
 from pixelgate.sources.writing import shards
 from pixelgate.training import eval_input_fn, train_input_fn
-from tests.support import by_name, encode, make_folder, mutations, picture, shared
+from tests.support import by_name, encode, make_folder, mutations, picture, shared, write_records
 
 
 def rgb(pixels):
@@ -67,7 +69,8 @@ def assert_trains(dataset, records):
 )
 def test_real_formats_come_out_as_a_viewer_shows_them(tmp_path, folder, count, reference):
     source = shared("formats") / folder
-    assert convert(source, tmp_path / "out").splits == {"train": count}
+    options = ConvertOptions(page=1 if folder == "samples" else None)  # It has a TIFF stack.
+    assert convert(source, tmp_path / "out", options).splits == {"train": count}
     records = by_name(tmp_path / "out")
     for name, record in records.items():
         error = np.abs(rgb(record["pixels"]) - reference(source / name))
@@ -151,8 +154,8 @@ def test_max_size_shrinks_only_large_images(tmp_path):
     assert np.abs(rgb(records["large.jpg"]["pixels"]) - expected).mean() < 4
 
 
-def png_claiming(side):
-    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+def png_claiming(side, width=None):
+    header = b"IHDR" + struct.pack(">IIBBBBB", width or side, side, 8, 2, 0, 0, 0)
     small = encode(picture(0))
     return small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
 
@@ -160,6 +163,52 @@ def png_claiming(side):
 def test_an_image_too_large_for_tensorflow_needs_max_size():
     with pytest.raises(DamagedImageError, match=r"more than TensorFlow decodes.*--max-size"):
         pictures.from_file(png_claiming(14_000), ConvertOptions())
+
+
+@pytest.mark.parametrize("size", [(1_000_000, 1), (1_000_001, 1), (1, 1_000_001)])
+def test_convert_and_the_gate_take_a_long_side_only_if_tensorflow_does(tmp_path, size):
+    content = encode(Image.new("L", size))
+    try:
+        decodes = tf.io.decode_image(content) is not None
+    except tf.errors.InvalidArgumentError:
+        decodes = False
+    source = make_folder(tmp_path / "in", {"fine.jpg": None, "thin.png": content})
+    manifest = convert(source, tmp_path / "out", ConvertOptions(max_rejected=1))
+    records = write_records(tmp_path / "records", [{"image": content}])
+    passes = check_records(records, ImageSchema(key="image", storage="encoded")).ok
+    assert (not manifest.rejected, passes, max(size) <= 10**6) == (decodes,) * 3
+
+
+def test_a_jpeg_past_the_side_that_libjpeg_decodes_is_rejected():
+    content = encode(Image.new("L", (65_500, 8)), "jpeg")
+    assert tf.io.decode_image(pictures.from_file(content, ConvertOptions())[0]).shape[1] == 65_500
+    longer = content.replace(struct.pack(">HH", 8, 65_500), struct.pack(">HH", 8, 65_501), 1)
+    with pytest.raises(DamagedImageError):
+        pictures.from_file(longer, ConvertOptions())
+
+
+UNDER_A_MEMORY_CAP = """
+import resource, sys
+from pixelgate.schemas.formats import encoded
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures import payloads
+
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**27,) * 2)
+content = sys.stdin.buffer.read()
+for read in (encoded.verify, lambda x: payloads.from_file(x, ConvertOptions(max_size=512))):
+    try:
+        read(content)
+    except encoded.DamagedImageError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
+def test_a_long_side_is_refused_from_its_header():
+    command, content = [sys.executable, "-c", UNDER_A_MEMORY_CAP], png_claiming(400_000_000, 1)
+    ran = subprocess.run(command, input=content, capture_output=True, check=True)
+    assert ran.stdout.count(b"no side longer than 1,000,000") == 2
 
 
 def test_an_image_past_a_limit_is_one_rejected_file(tmp_path):

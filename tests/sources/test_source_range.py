@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+from pixelgate.core.errors import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import ConvertOptions, convert
 from tests.rare_images import tiff
@@ -38,18 +39,18 @@ def test_a_range_that_scaled_nothing_is_not_recorded(tmp_path):
     assert convert(source, out, schema=curated(out, (0, 1))).warnings == []
 
 
+def test_a_curated_range_is_the_default(scans, tmp_path):
+    convert(scans, out := tmp_path / "out")
+    assert convert(scans, out, schema=curated(out, (0, 400))).warnings == []
+    np.testing.assert_allclose(by_name(out)["a.tif"]["pixels"][..., 0], SCAN / 400 * 255, atol=0.51)
+
+
 @pytest.mark.parametrize(
-    ("in_schema", "stated", "top", "codes"),
-    [
-        ((0, 400), None, 400, []),
-        ((0, 400), (0, 800), 800, ["unrecorded-value-range"]),
-        (None, None, 255, ["assumed-value-range", "unrecorded-value-range"]),
-    ],
+    ("in_schema", "stated", "top"), [((0, 400), (0, 800), 800), (None, None, 255)]
 )
-def test_a_curated_range_is_the_default(scans, tmp_path, in_schema, stated, top, codes):
-    out = tmp_path / "out"
-    convert(scans, out)
-    options = ConvertOptions(value_range=stated)
-    manifest = convert(scans, out, options, schema=curated(out, in_schema))
-    np.testing.assert_allclose(by_name(out)["a.tif"]["pixels"][..., 0], SCAN / top * 255, atol=0.51)
-    assert [each.code for each in manifest.warnings] == codes
+def test_a_curated_schema_must_state_the_range_that_is_used(
+    scans, tmp_path, in_schema, stated, top
+):
+    convert(scans, out := tmp_path / "out")
+    with pytest.raises(DataError, match=f"pixelgate.source_range=0,{top}"):
+        convert(scans, out, ConvertOptions(value_range=stated), schema=curated(out, in_schema))

@@ -1,13 +1,18 @@
+import re
+import shlex
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from PIL import Image
+from pyarrow import parquet
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas import ImageSchema, check_records
 from pixelgate.sources import ConvertOptions, convert
 from pixelgate.sources.pictures.image_files import prepared_images
-from tests.rare_images import tiff
+from tests.rare_images import deep_png, tiff
 from tests.support import by_name, encode, make_folder, picture, write_records
 
 UNIT = np.linspace(0, 1, 48).reshape(6, 8)
@@ -38,12 +43,157 @@ def test_a_dark_image_takes_the_range_of_its_dataset(tmp_path, dtype, low, high)
     assert f"range {low} to {high}." in warnings["assumed-value-range"]
 
 
-def test_files_that_force_a_wider_range_are_named(tmp_path):
-    contents = {f"{n}.tif": tiff(ramp(0, 0.9 - n / 10)) for n in range(5)}
-    contents["hot.tif"] = tiff(ramp(0, 300))
-    stored, warnings = converted(tmp_path, contents, dtype="float64")
-    np.testing.assert_allclose(stored["0.tif"] * 65535, ramp(0, 0.9))
-    assert "1 need 0 to 65535, such as 'hot.tif' (0 to 300)" in warnings["mixed-value-ranges"]
+def offered(error):
+    """The options that a refusal gives, ready to be pasted."""
+    words = shlex.split(
+        re.search(r"Give (.*?) (to leave|\()", str(error.value))[1].replace("=", " ")
+    )
+    kinds = {"--value-range": lambda x: x.split(","), "--max-rejected": int, "--dtype": str}
+    pairs = zip(words[::2], words[1::2], strict=True)
+    return {flag[2:].replace("-", "_"): kinds[flag](value) for flag, value in pairs}
+
+
+def scan(seed, low, high, dtype="uint16", channels=1):
+    """A picture with a sensor's noise in its low bits."""
+    pixels = picture(seed, 24, 32, channels) + np.random.default_rng(seed).random(
+        (24, 32, channels)
+    )
+    return (low + pixels / 256 * (high - low)).astype(dtype)
+
+
+def netpbm(samples):
+    kind = 5 if samples.shape[2] == 1 else 6
+    return f"P{kind} 32 24 65535\n".encode() + samples.astype(">u2").tobytes()
+
+
+def assert_detail_survives(stored, samples):
+    assert len(np.unique(stored)) > 60
+    assert np.corrcoef(stored.ravel(), samples.ravel())[0, 1] > 0.999
+
+
+@pytest.mark.parametrize(
+    ("store", "values"),
+    [
+        (deep_png, (0, 1023)),
+        (deep_png, (0, 4095, "uint16", 3)),
+        (netpbm, (0, 16383)),
+        (netpbm, (0, 4095, "uint16", 3)),
+        (tiff, (29_000, 30_500)),
+        (tiff, (0, 16383, "uint16", 3)),
+        (lambda x: tiff(x, order=">", deflate=True), (0, 4095, "uint16", 3)),
+        (lambda x: tiff(x, order=">", planar=True), (0, 4095, "uint16", 3)),
+        (tiff, (-1024, 3071, "int16")),
+        (tiff, (0, 4095, "int32")),
+        (tiff, (0, 0.003, "float32")),
+        (tiff, (290, 310, "float32")),
+    ],
+)
+def test_a_range_that_would_lose_the_detail_is_refused_with_one_that_keeps_it(
+    tmp_path, store, values
+):
+    scans = {f"{n}.img": scan(n, *values) for n in range(5)}
+    contents = {name: store(each) for name, each in scans.items()}
+    with pytest.raises(DataError) as error:
+        converted(tmp_path, contents)
+    options = offered(error)
+    stored, _ = converted(tmp_path, contents, **options)
+    for name, samples in scans.items():
+        assert_detail_survives(stored[name], samples)
+    recorded = ImageSchema.load(tmp_path / "out").source_range
+    assert recorded == tuple(map(float, options.pop("value_range")))
+    assert options == {}
+    ((_, request),) = prepared_images([(str(tmp_path / "in/0.img"), True)], [], recorded)
+    np.testing.assert_array_equal(tf.io.decode_png(request).numpy().squeeze(), stored["0.img"])
+
+
+@pytest.mark.parametrize("container", ["arrays", "records", "parquet"])
+def test_twelve_bits_are_refused_in_any_container(tmp_path, container):
+    scans, source = [scan(n, 0, 4095, channels=3) for n in range(4)], tmp_path / "in"
+    source.mkdir()
+    if container == "arrays":
+        np.savez(source / "x.npz", images=scans)
+    elif container == "records":
+        write_records(source / "x.tfrecord", [{"image": deep_png(each)} for each in scans])
+    else:
+        parquet.write_table(pa.table({"image": list(map(deep_png, scans))}), source / "x.parquet")
+    with pytest.raises(DataError, match="Give --value-range 0,4095 "):
+        convert(source, tmp_path / "out")
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_a_stated_range_leaves_transparency_white(tmp_path, channels):
+    samples = scan(0, 0, 4095, channels=channels)
+    samples[:12, :, -1], samples[12:, :, -1] = 0, 65535
+    stored, _ = converted(tmp_path, {"a.png": deep_png(samples)}, value_range=(0, 4095))
+    assert (stored["a.png"][:12] == 255).all()
+    np.testing.assert_allclose(
+        stored["a.png"][12:], samples[12:, :, :-1].squeeze() / 4095 * 255, atol=0.51
+    )
+
+
+def test_bits_that_pillow_hides_are_not_lost_in_silence(tmp_path):
+    contents = {"a.tif": tiff(scan(0, 0, 4095, channels=3), planar=True, deflate=True)}
+    with pytest.raises(DataError, match="would lose their detail"):
+        converted(tmp_path, contents)
+    with pytest.raises(DataError, match="interleaved"):
+        converted(tmp_path, contents, value_range=(0, 4095))
+
+
+def test_the_offer_passes_over_hot_pixels(tmp_path):
+    scans = [scan(n, 0, 4095) for n in range(6)]
+    scans[0][0, 0] = 65535
+    with pytest.raises(DataError) as error:
+        converted(tmp_path, {f"{n}.png": deep_png(each) for n, each in enumerate(scans)})
+    assert offered(error) == {"value_range": ["0", "4095"], "max_rejected": 1}
+    for each in scans:
+        each[0, 0] = 65535
+    contents = {f"{n}.png": deep_png(each) for n, each in enumerate(scans)}
+    with pytest.raises(DataError) as error:
+        converted(tmp_path, contents)
+    assert_detail_survives(converted(tmp_path, contents, **offered(error))[0]["1.png"], scans[1])
+
+
+def test_full_range_dull_and_single_dark_files_need_no_flag(tmp_path):
+    dark = {"dark.png": deep_png(scan(9, 0, 2000))}
+    sources = {
+        "photos": {f"{n}.jpg": None for n in range(3)} | dark,
+        "full": {f"{n}.png": deep_png(scan(n, 0, 65535)) for n in range(3)} | dark,
+        "dull": {f"{n}.png": deep_png(scan(n, n * 9000, n * 9000 + 12_000)) for n in range(6)},
+    }
+    for name, contents in sources.items():
+        assert converted(tmp_path / name, contents)[1] == {}
+        records = by_name(tmp_path / name / "out")
+        assert all(x["image/encoded"] == contents[n] for n, x in records.items() if contents[n])
+
+
+def test_images_that_were_verified_before_are_judged_with_the_new_ones(tmp_path):
+    converted(tmp_path, {"dark.png": deep_png(scan(0, 0, 4095)), "a.jpg": None, "b.jpg": None})
+    with pytest.raises(DataError, match="2 images would lose"):
+        converted(tmp_path, {"more.png": deep_png(scan(1, 0, 4095))})
+
+
+@pytest.mark.parametrize(
+    ("top", "odd"), [(1, (0, 300)), (1, (0, 1.2)), (1, (-0.3, 1)), (1, (-9999, 1)), (255, (0, 1))]
+)
+def test_an_odd_file_is_rejected_and_does_not_set_the_range(tmp_path, top, odd):
+    contents = {f"{n}.tif": tiff(ramp(0, top * (1 - n / 10))) for n in range(5)}
+    contents["odd.tif"] = tiff(ramp(*odd))
+    with pytest.raises(DataError, match=rf"odd.tif: .* from {odd[0]} to {odd[1]}, .*--value-range"):
+        converted(tmp_path, contents)
+    stored, _ = converted(tmp_path, contents, max_rejected=1)
+    np.testing.assert_allclose(stored["0.tif"], UNIT * 255, atol=0.51)
+    assert ("odd.tif" in stored, ImageSchema.load(tmp_path / "out").source_range) == (
+        False,
+        (0, top),
+    )
+
+
+def test_a_hot_pixel_does_not_set_the_range_of_raw_records(tmp_path):
+    images = [scan(n, 0, 1, "float32") for n in range(8)]
+    images[3][0, 0] = 300
+    records = [{"image": each.tobytes(), "height": 24, "width": 32} for each in images]
+    with pytest.raises(DataError, match=r"value-out-of-range: 1 of 8 records, .* record 3"):
+        convert(write_records(tmp_path / "in.tfrecord", records), tmp_path / "out")
 
 
 def test_blank_and_8_bit_images_are_no_sign_of_mixed_ranges(tmp_path):
@@ -52,7 +202,7 @@ def test_blank_and_8_bit_images_are_no_sign_of_mixed_ranges(tmp_path):
 
 
 def test_ranges_that_nothing_usual_joins_are_refused(tmp_path):
-    with pytest.raises(DataError, match=r"(?s)from -1 to 255.*'b.tif'.*'a.tif'.*--value-range"):
+    with pytest.raises(DataError, match=r"from -1 to 255.*'a.tif'.*'b.tif'.*--value-range"):
         converted(tmp_path, {"a.tif": tiff(ramp(-1, 1)), "b.tif": tiff(ramp(0, 255))})
 
 
@@ -111,10 +261,8 @@ def test_unsigned_files_state_their_own_range(tmp_path):
     ("samples", "flags", "reason"),
     [
         (ramp(0, 1.2), ["--value-range=0,1"], "from 0 to 1.2, outside the range 0 to 1; state"),
-        (ramp(-1024, 3071, "int16"), [], "from -1024 to 3071, outside every usual range; state"),
         (ramp(0, np.nan), [], "NaN"),
         (ramp(0, 1, "float64"), [], "samples that Pillow cannot read"),
-        (picture(0).astype(np.uint16), ["--value-range=0,4095"], "--value-range cannot apply"),
     ],
 )
 def test_what_cannot_be_scaled_is_reported(tmp_path, cli, samples, flags, reason):
@@ -149,3 +297,9 @@ def test_predict_never_scales_by_the_image_at_hand(tmp_path, stated, tops, codes
     images = prepared_images(paths, rejected, stated, warnings)
     assert [tf.io.decode_png(content).numpy().max() for _, content in images] == tops
     assert (len(rejected), [each.code for each in warnings]) == (2 - len(tops), codes)
+
+
+def test_predict_assumes_no_range_for_signed_integers(tmp_path):
+    source, rejected = make_folder(tmp_path, {"a.tif": tiff(ramp(0, 255, "int32"))}), []
+    assert list(prepared_images([(str(source / "a.tif"), True)], rejected)) == []
+    assert "--value-range" in rejected[0]["reason"]

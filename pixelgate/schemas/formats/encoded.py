@@ -15,6 +15,7 @@ from pixelgate.schemas.formats import bmp, jpeg, pillow_readers, png
 _TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
 TENSORFLOW_MAX_PIXELS = 2**29 // 3  # Its decoders refuse a larger colour image.
+_MAX_SIDE = 1_000_000  # Its PNG decoder refuses a longer one, and any image may become a PNG.
 GIT_LFS_POINTER = b"version https://git-lfs"  # What a clone has in place of an unfetched file.
 
 _SIGNATURES = re.compile(
@@ -37,6 +38,10 @@ _DECODABLE_JPEGS = (None, jpeg.LOSSLESS, _OVERSIZED_JPEG)
 
 class DamagedImageError(ValueError):
     """Its message completes the sentence "The image ..."."""
+
+
+class AmbiguousImageError(DamagedImageError):
+    """The image is sound, but a flag that the message names must say what is meant."""
 
 
 class Header(NamedTuple):
@@ -129,14 +134,24 @@ def require_within(height: int, width: int, max_pixels: int) -> None:
         raise DamagedImageError(
             f"has {height:,}×{width:,} pixels, past the limit of {max_pixels:,} (--max-pixels)"
         )
+    if max(height, width) > _MAX_SIDE:
+        raise DamagedImageError(
+            f"has {height:,}×{width:,} pixels, but TensorFlow decodes no side longer than "
+            f"{_MAX_SIDE:,}; cut it into parts"
+        )
 
 
 @contextlib.contextmanager
 def opened(content: bytes) -> Iterator[Image.Image]:
-    """Opens an image with Pillow, whose many failures all become DamagedImageError."""
+    with failures_as_damage(), _open(content) as image:
+        yield image
+
+
+@contextlib.contextmanager
+def failures_as_damage() -> Iterator[None]:
+    """Pillow's many failures all become DamagedImageError."""
     try:
-        with _open(content) as image:
-            yield image
+        yield
     except (DamagedImageError, MemoryError):
         raise
     except Exception as error:

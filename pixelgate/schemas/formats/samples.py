@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
-from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.formats import encoded
+from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range
 
 _WHITE_IS_ZERO = 0
 _UNSIGNED, _SIGNED = 1, 2
+_PLANAR = 2
+_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 class Samples(NamedTuple):
@@ -54,3 +58,39 @@ def has_deep_colour(image: Image.Image, content: bytes) -> bool:
     if isinstance(image, TiffImageFile):
         return 16 in image.tag_v2.get(Tag.BitsPerSample, ())
     return content[24] == 16 if image.format == "PNG" else image.info.get("maxval", 255) > 255
+
+
+def deep_colour(image: Image.Image, content: bytes) -> Samples | None:
+    """All 16 bits of such a file, with any alpha. None for a layout whose low bytes are hidden."""
+    with encoded.opened(content) as other:
+        tiles: Any = other.tile  # type: ignore[attr-defined]
+        codec, _, start, arguments = tiles[0]
+        if codec == "ppm":
+            shape = image.height, image.width, 3
+            pixels = np.frombuffer(content, ">u2", np.prod(shape), start).reshape(shape)
+            return Samples(pixels.astype(np.uint16), (0.0, float(image.info["maxval"])))
+        if arguments == "LA;16B":  # Its four bytes a pixel can be read as they lie.
+            tiles[0] = tiles[0]._replace(args="RGBA")
+            return Samples(np.asarray(other).view(">u2").astype(np.uint16), nominal_range("uint16"))
+        if has_compressed_planes(other) or not _raw_mode(arguments).startswith(
+            ("RGB;", "RGBA;", "R;")
+        ):
+            return None
+        # Read in the other byte order, a sample's high byte is its low one.
+        for number, tile in enumerate(tiles):
+            mode = _raw_mode(tile.args)
+            mode = mode[:-1] + _OTHER_BYTE_ORDER[mode[-1]]
+            tiles[number] = tile._replace(args=mode if codec == "zip" else (mode, *tile.args[1:]))
+        low_bytes = np.asarray(other)
+    return Samples(np.asarray(image).astype(np.uint16) << 8 | low_bytes, nominal_range("uint16"))
+
+
+def has_compressed_planes(image: Image.Image) -> bool:
+    """Pillow unpacks those in a way of its own, whatever it is asked for."""
+    if not isinstance(image, TiffImageFile) or image.info["compression"] == "raw":
+        return False
+    return bool(image.tag_v2.get(Tag.PlanarConfiguration) == _PLANAR)
+
+
+def _raw_mode(arguments: Any) -> str:
+    return str(arguments if isinstance(arguments, str) else arguments[0])

@@ -14,7 +14,7 @@ from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.identification import conventions, guess_storage
 from pixelgate.schemas.identification.guess_array import guess_array, with_dtype_doubt
 from pixelgate.schemas.identification.readings import Identification, flat_values
-from pixelgate.schemas.pixels.ranges import narrowest_range
+from pixelgate.schemas.pixels.ranges import narrowest_range, range_of_most
 from pixelgate.schemas.pixels.shapes import common_shape
 from pixelgate.schemas.records.keys import (
     DTYPE_KEY,
@@ -29,6 +29,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.storage.form import DTYPES
 
 _MOST_READINGS = 5
+_FAR_WIDER = 100  # One range over another, as 0 to 255 is over 0 to 1.
 _VARYING_SIDE = 1024  # What a side that varies counts as, since such images are mostly photos.
 
 
@@ -148,4 +149,8 @@ def _with_range(schema: ImageSchema, samples: Sequence[Features]) -> ImageSchema
     if not bounds:
         return schema
     low, high = min(low for low, _ in bounds), max(high for _, high in bounds)
-    return dataclasses.replace(schema, value_range=narrowest_range(float(low), float(high)))
+    of_all, of_most = narrowest_range(float(low), float(high)), range_of_most(bounds)
+    # A hot pixel must not turn the other images black. The gate names its record instead.
+    is_far_wider = of_all and of_most and of_all[1] > _FAR_WIDER * of_most[1]
+    is_odd = is_far_wider and schema.dtype != "uint16"  # There a dark image is no oddity.
+    return dataclasses.replace(schema, value_range=of_most if is_odd else of_all)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pixelgate.core.errors import require
@@ -32,6 +34,20 @@ def fits(low: float, high: float, value_range: ValueRange) -> bool:
 
 def narrowest_range(low: float, high: float) -> ValueRange | None:
     return next((nominal for nominal in NOMINAL_RANGES if fits(low, high, nominal)), None)
+
+
+def range_of_most(extremes: Sequence[ValueRange]) -> ValueRange | None:
+    """The narrowest range that holds all but a few images, which so cannot set it for the rest."""
+    shown = [each for each in extremes if any(each)]  # An image of zeros is at home in any range.
+    for nominal in NOMINAL_RANGES:
+        if are_few(sum(not fits(*each, nominal) for each in shown), len(shown)):
+            return nominal
+    return None
+
+
+def are_few(count: int, total: int) -> bool:
+    """Whether so many images are exceptions, which say nothing of their dataset."""
+    return count <= total / 4
 
 
 def nominal_range(dtype: str) -> ValueRange:

@@ -67,7 +67,10 @@ def wrong_range(form: ImageForm, low: float, high: float) -> Breach:
         f"[{bottom:g}, {top:g}]."
     )
     if top <= 1 < high <= 255 and low >= 0:
-        fix = "divide by 255 when reading (in a schema: pixelgate.range=0,255), or before writing."
+        fix = (
+            "divide by 255 when reading (in a schema: pixelgate.range=0,255), or before writing; "
+            "if only a few records are so, correct those."
+        )
     elif high <= 1 < top:
         fix = (
             f"do not divide by {top:g} again (in a schema: pixelgate.range=0,1), or write the "

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from pixelgate.schemas.formats import encoded, jpeg
-from pixelgate.schemas.formats.samples import Samples, deep_samples
-from pixelgate.schemas.pixels.ranges import nominal_range
+from pixelgate.schemas.formats.samples import Samples, deep_colour, deep_samples, has_deep_colour
+from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range
 from pixelgate.schemas.pixels.turns import NO_TURN, TURN_BY_ORIENTATION, Size, Turn
 
 _PNG_BIT_DEPTH_AT = 24
@@ -26,18 +25,29 @@ def tensorflow_decodes_it(image: Image.Image, header: encoded.Header) -> bool:
     )
 
 
-def as_shown(image: Image.Image, content: bytes) -> Samples:
-    """The pixels as grey or RGB."""
+def as_shown(
+    image: Image.Image, content: bytes, value_range: ValueRange | None = None, in_full: bool = False
+) -> Samples:
+    """The pixels as grey or RGB. Colour has 8 bits, unless it is wanted `in_full`."""
     image.load()  # First, since Pillow turns a TIFF itself while loading.
-    turn = turn_of(image)
-    if image.format == "PNG" and image.mode != "P" and "transparency" in image.info:
-        image = _colour_key_on_white(image, content)
-    elif image.has_transparency_data:
-        image = on_white(image)
-    samples = deep_samples(image)
-    if not samples:
+    turn, samples = turn_of(image), deep_samples(image)
+    has_key = image.format == "PNG" and image.mode != "P" and "transparency" in image.info
+    if has_deep_colour(image, content) and (in_full or (has_key and image.mode == "RGB")):
+        samples = deep_colour(image, content)
+    if samples is None:
+        if has_key:
+            image = _colour_key_on_white(image, content)
+        elif image.has_transparency_data:
+            image = on_white(image)
         pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
         samples = Samples(np.atleast_3d(pixels), nominal_range("uint8"))
+    elif samples.value_range and image.has_transparency_data:
+        pixels, opaque = samples.pixels, samples.value_range[1]
+        if has_key:
+            is_shown = (pixels != image.info["transparency"]).any(axis=-1)
+            pixels = np.dstack([pixels, is_shown * np.uint16(opaque)])
+        white = (value_range or samples.value_range)[1]
+        samples = samples._replace(pixels=deep_on_white(pixels, opaque, white))
     return samples._replace(pixels=turn.of_pixels(samples.pixels))
 
 
@@ -54,6 +64,14 @@ def on_white(image: Image.Image) -> Image.Image:
     mode = "L" if image.mode in ("L", "LA") else "RGB"
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
+
+
+def deep_on_white(pixels: np.ndarray, opaque: float, white: float) -> np.ndarray:
+    """As `on_white`, for an HWC array whose last channel is alpha."""
+    alpha = pixels[..., -1:] / np.float32(opaque)
+    if pixels.dtype.kind == "f":
+        return (pixels[..., :-1] * alpha + white * (1 - alpha)).astype(pixels.dtype)
+    return np.rint(pixels[..., :-1] * alpha + min(white, opaque) * (1 - alpha)).astype(pixels.dtype)
 
 
 def turn_of(image: Image.Image) -> Turn:
@@ -73,12 +91,7 @@ def _colour_key_on_white(image: Image.Image, content: bytes) -> Image.Image:
     bits = content[_PNG_BIT_DEPTH_AT]
     pixels = np.array(image.convert("L") if image.mode == "1" else image)
     key = np.array(image.info["transparency"])
-    samples: Any = pixels
     if bits < 8:
         key = key.clip(0, 2**bits - 1) * (255 // (2**bits - 1))
-    elif bits == 16 and image.mode == "RGB":
-        with encoded.opened(content) as low_bytes:
-            low_bytes.tile = [tile._replace(args="RGB;16L") for tile in low_bytes.tile]  # type: ignore[attr-defined]
-            samples = pixels.astype(np.uint16) << 8 | np.asarray(low_bytes)
-    pixels[(np.atleast_3d(samples) == key).all(axis=-1)] = np.iinfo(pixels.dtype).max
+    pixels[(np.atleast_3d(pixels) == key).all(axis=-1)] = 255
     return Image.fromarray(pixels)

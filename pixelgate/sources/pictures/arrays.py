@@ -1,11 +1,14 @@
-"""Makes an image of an array that comes with no description."""
+"""Makes an image of an array, or of a TIFF's bands, that comes with no description."""
 
 from __future__ import annotations
 
 import numpy as np
 from PIL import Image
 
-from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats import encoded, tiff
+from pixelgate.schemas.formats.encoded import AmbiguousImageError, DamagedImageError
+from pixelgate.schemas.pixels.ranges import nominal_range
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import appearance
 
 _GREY_OR_RGB, _WITH_ALPHA = (1, 3), (2, 4)  # Numbers of channels.
@@ -30,9 +33,47 @@ def as_hwc(array: np.ndarray) -> np.ndarray:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
-def without_alpha(pixels: np.ndarray) -> np.ndarray:
-    """Puts transparent pixels on white. Raises DamagedImageError for other extra channels."""
+def with_bands_settled(pixels: np.ndarray, options: ConvertOptions) -> np.ndarray:
+    """Keeps further bands, or puts them on white if they are alpha. Raises DamagedImageError."""
     channels = pixels.shape[2]
-    if pixels.dtype != np.uint8 or channels not in _WITH_ALPHA:
-        raise DamagedImageError(f"has {channels} channels, which need --storage raw")
-    return np.atleast_3d(np.asarray(appearance.on_white(Image.fromarray(pixels))))
+    may_be_alpha = channels in _WITH_ALPHA
+    if channels in _GREY_OR_RGB or (options.wants_raw and not (options.alpha and may_be_alpha)):
+        return pixels
+    if not may_be_alpha:
+        raise AmbiguousImageError(f"has {channels} channels, which need --storage raw")
+    white = nominal_range(pixels.dtype.name)[1]
+    if (pixels[..., -1] == white).all():  # Nothing is lost, whatever it means.
+        return colours_of(pixels)
+    if not options.alpha:
+        raise AmbiguousImageError(
+            f"has {channels} bands, and nothing says what the last one is; keep it with "
+            "--storage raw, or give --alpha if it is transparency"
+        )
+    if pixels.dtype == np.uint8:
+        return np.atleast_3d(np.asarray(appearance.on_white(Image.fromarray(pixels))))
+    if pixels.dtype.kind == "f" and pixels.min() >= 0 and pixels.max() <= white:
+        return appearance.deep_on_white(pixels, white, white)
+    if pixels.dtype == np.uint16:
+        return appearance.deep_on_white(pixels, white, (options.value_range or (0, white))[1])
+    raise DamagedImageError("has no uint8, uint16 or floats from 0 to 1, which --alpha needs")
+
+
+def colours_of(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., :-1] if pixels.shape[2] in _WITH_ALPHA else pixels
+
+
+def with_band_readable(content: bytes, options: ConvertOptions) -> tuple[bytes, bool]:
+    """The file, and whether what Pillow will give as its alpha may be data."""
+    if encoded.sniff_format(content) != "tiff":
+        return content, False
+    with encoded.failures_as_damage():
+        page = next(tiff.directories(content), None)
+        bands, undeclared = tiff.bands(page) if page else (0, 0)
+        if not (page and undeclared):
+            return content, False
+        if undeclared > 1 or bands not in _WITH_ALPHA:
+            raise DamagedImageError(
+                f"has {bands} bands, which Pillow cannot all read; save such images as arrays "
+                "with numpy.savez, and give --storage raw"
+            )
+        return tiff.with_alpha(content, page), not options.alpha

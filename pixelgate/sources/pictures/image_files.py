@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterable, Iterator
 
 from pixelgate.core import files, progress
@@ -39,12 +38,6 @@ def is_image(path: str, size: int) -> bool:
 def _is_raw_photo(path: str) -> bool:
     """A camera's raw photo passes for a TIFF, but would decode to its thumbnail."""
     return path.lower().endswith(_RAW_SUFFIXES)
-
-
-def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, payloads.Payload]:
-    """The file's content and its payload. Raises DamagedImageError."""
-    content = read_file(path, size, options)
-    return content, from_content(content, options)
 
 
 def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
@@ -88,14 +81,19 @@ def prepared_images(
     rejected: list[dict[str, str]],
     value_range: ValueRange | None = None,
     warnings: list[Finding] | None = None,
+    *,
+    page: int | None = None,
+    alpha: bool = False,
+    channels: int = 3,
 ) -> Iterator[tuple[str, bytes]]:
     """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them.
 
-    An answer must not depend on the other images asked about. So without `value_range`, an image
-    that has no range of its own takes the usual one for its type, and `warnings` says so.
+    An answer must not depend on the other images asked about. So without `value_range`, floats
+    run from 0 to 1, which `warnings` says, and other images that have no range are rejected.
+    `channels` are those that the model takes.
     """
-    options = ConvertOptions(value_range=value_range)
-    assumed: dict[str, ValueRange] = {}
+    options = ConvertOptions(value_range=value_range, page=page, alpha=alpha)
+    assumed: list[str] = []
 
     def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
         path, was_named = found
@@ -103,13 +101,14 @@ def prepared_images(
         if not (was_named or is_image(path, size)):
             return path, None
         try:
-            _, (payload, payload_type) = read_image(path, size, options)
+            require_image_content(content := read_file(path, size, options), options)
+            payload, payload_type = payloads.from_file(content, options, channels in (2, 4))
             if extremes := value_ranges.extremes_if_unscaled(payload_type):
-                used = value_range or value_ranges.usual_for(payload_type.dtype)
+                used = value_range or value_ranges.assumed_for(payload_type.dtype)
                 value_ranges.require_within(extremes, used)
                 payload, _ = payloads.scaled((payload, payload_type), used, options)
                 if value_range is None:
-                    assumed[path] = used
+                    assumed.append(path)
         except DamagedImageError as error:
             return path, error
         return path, payload
@@ -120,6 +119,5 @@ def prepared_images(
             rejected.append({"path": path, "reason": f"The file {result}."})
         elif result is not None:
             yield path, result
-    if warnings is not None:
-        counts = collections.Counter(assumed.values())
-        warnings += [value_ranges.assumption(*each) for each in sorted(counts.items())]
+    if warnings is not None and assumed:
+        warnings.append(value_ranges.assumption(value_ranges.FLOAT_RANGE, len(assumed)))

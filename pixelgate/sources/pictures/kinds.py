@@ -14,7 +14,8 @@ from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.pixels.turns import NO_TURN, Size, Turn
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import appearance, image_files, payloads
+from pixelgate.sources.pictures import appearance, arrays, extras, image_files, pages, payloads
+from pixelgate.sources.pictures.extras import Extras
 
 Content = bytes | np.ndarray
 
@@ -60,6 +61,10 @@ class Loaded(Picture):
     def prepare(self, options: ConvertOptions) -> Prepared:
         """Raises DamagedImageError."""
 
+    def extras(self, options: ConvertOptions) -> Extras | None:
+        """What it holds that its payload may lose. For a picture that has been prepared."""
+        return None
+
     def as_stored(self) -> tuple[Size, Turn]:
         """Its size in the source, and the turn that sets it upright. Most are image files."""
         return appearance.as_stored(bytes(self.identity))
@@ -99,7 +104,8 @@ class ImageFile(Picture):
         return files.is_url(self.path)
 
     def load(self, options: ConvertOptions) -> Loaded:
-        return FileContent(image_files.read_file(self.path, self.size, options), self.path)
+        content = image_files.read_file(self.path, self.size, options)
+        return FileContent(content, self.path, options)
 
 
 @dataclasses.dataclass
@@ -110,6 +116,7 @@ class FileContent(Loaded):
 
     content: bytes
     path: str | None = None
+    loaded_with: ConvertOptions | None = None  # Which say what page is meant.
 
     @property
     def size(self) -> int:
@@ -119,8 +126,19 @@ class FileContent(Loaded):
     def identity(self) -> bytes:
         return self.content
 
+    def load(self, options: ConvertOptions) -> Loaded:
+        return FileContent(self.content, self.path, options)
+
     def prepare(self, options: ConvertOptions) -> Prepared:
         return Prepared(*image_files.from_content(self.content, options))
+
+    def extras(self, options: ConvertOptions) -> Extras | None:
+        return extras.of_file(self.content, options)
+
+    def as_stored(self) -> tuple[Size, Turn]:
+        options = self.loaded_with or ConvertOptions()
+        page, _ = arrays.with_band_readable(pages.chosen(self.content, options), options)
+        return appearance.as_stored(page)
 
     def file_of(self, payload: bytes) -> str | None:
         return self.path if payload is self.content else None
@@ -144,6 +162,9 @@ class BareArray(Loaded):
 
     def prepare(self, options: ConvertOptions) -> Prepared:
         return Prepared(*payloads.from_array(self.array, options))
+
+    def extras(self, options: ConvertOptions) -> Extras | None:
+        return extras.of_array(self.array, options)
 
     def as_stored(self) -> tuple[Size, Turn]:
         return (self.array.shape[0], self.array.shape[1]), NO_TURN

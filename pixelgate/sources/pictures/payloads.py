@@ -7,15 +7,21 @@ import math
 
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import Base as Tag
 
 from pixelgate.schemas.formats import encoded, jpeg
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.formats.samples import Samples, has_deep_colour
+from pixelgate.schemas.formats.samples import (
+    Samples,
+    deep_colour,
+    has_compressed_planes,
+    has_deep_colour,
+)
 from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range, rescale
 from pixelgate.schemas.pixels.turns import NO_TURN
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import appearance, arrays, value_ranges
+from pixelgate.sources.pictures import appearance, arrays, pages, value_ranges
 from pixelgate.sources.pictures.turning import turned_losslessly
 from pixelgate.sources.pictures.value_ranges import UNSCALED, UNSCALED_WHITE_IS_ZERO
 
@@ -23,16 +29,25 @@ Payload = tuple[bytes, PayloadType]
 
 _BYTE_RANGE, _16_BIT_RANGE = nominal_range("uint8"), nominal_range("uint16")
 _SHRUNK_JPEG_QUALITY = 95
+_HIDDEN_BITS = (
+    "has samples of which Pillow cannot read every bit; save it as a PNG, or as a TIFF with "
+    "interleaved samples"
+)
 
 
-def from_file(content: bytes, options: ConvertOptions) -> Payload:
+def from_file(content: bytes, options: ConvertOptions, keeps_alpha: bool = False) -> Payload:
     """Gives back `content` itself where that will do. Raises DamagedImageError.
 
     An image that takes the dataset's value range comes back unscaled, for `scaled` to finish.
+    `keeps_alpha` is for the requests of a model that takes a second or fourth band.
     """
+    content, has_data_band = arrays.with_band_readable(pages.chosen(content, options), options)
     header = encoded.read_header(content)
     is_large = _needs_shrinking(header, options)
     is_sound = encoded.is_proven_sound(content, header)
+    if has_data_band or (keeps_alpha and _has_alpha_band(content)):
+        bands = _all_bands(content)
+        return _from_samples(bands, options) if keeps_alpha else from_array(bands, options)
     is_left_alone = not (options.wants_raw or is_large)
     as_it_is = content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
     if is_sound and is_left_alone and not header.tensorflow_cannot_read and jpeg.is_bare(content):
@@ -45,19 +60,22 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
             image.draft(None, (2 * options.max_size,) * 2)  # Lets a JPEG decode at a fraction.
         if not is_sound:
             image.load()
-        if options.value_range not in (None, _16_BIT_RANGE) and has_deep_colour(image, content):
-            raise DamagedImageError(
-                "has 16-bit colour or transparency, to which --value-range cannot apply; scale it "
-                "to 8 bits or to all 16"
-            )
-        is_rescaled = options.value_range is not None and image.mode.startswith("I")
+        if image.mode == "LA" and has_compressed_planes(image):
+            raise DamagedImageError(_HIDDEN_BITS)
+        is_deep = image.mode.startswith("I") or has_deep_colour(image, content)
+        is_rescaled = options.value_range is not None and is_deep
         if is_left_alone and not is_rescaled and appearance.tensorflow_decodes_it(image, header):
             if (turn := appearance.turn_of(image)) == NO_TURN:
                 return as_it_is
             if is_sound and (upright := turned_losslessly(content, turn)):
                 shape = (*turn.of_size(header.shape[:2]), header.shape[2])
                 return upright, PayloadType("jpeg", "uint8", shape, _BYTE_RANGE)
-        samples = appearance.as_shown(image, content)
+        in_full = is_rescaled or options.dtype not in (None, "uint8")
+        samples = appearance.as_shown(image, content, options.value_range, in_full)
+    if is_deep and samples.pixels.dtype == np.uint8 and samples.value_range:
+        if is_rescaled and options.value_range != _16_BIT_RANGE:
+            raise DamagedImageError(_HIDDEN_BITS)
+        is_rescaled = False
     if samples.value_range is None or is_rescaled:
         return _unscaled(samples, options)
     # A shrunk photo has lost detail already, and as PNG would be five times the size.
@@ -69,13 +87,32 @@ def from_file(content: bytes, options: ConvertOptions) -> Payload:
 def from_array(array: np.ndarray, options: ConvertOptions) -> Payload:
     """As `from_file`, for an HWC or HW array."""
     pixels = arrays.as_hwc(array)
-    height, width, channels = pixels.shape
-    _require_within_limits(height, width, options)
-    if channels not in (1, 3) and not options.wants_raw:
-        pixels = arrays.without_alpha(pixels)
+    _require_within_limits(*pixels.shape[:2], options)
+    return _from_samples(arrays.with_bands_settled(pixels, options), options)
+
+
+def _from_samples(pixels: np.ndarray, options: ConvertOptions) -> Payload:
     if pixels.dtype == np.uint8 or (pixels.dtype == np.uint16 and not options.value_range):
         return from_pixels(pixels, nominal_range(pixels.dtype.name), options, "png")
     return _unscaled(Samples(pixels, None), options)
+
+
+def _has_alpha_band(content: bytes) -> bool:
+    with encoded.opened(content) as image:
+        return image.mode in ("LA", "RGBA")
+
+
+def _all_bands(content: bytes) -> np.ndarray:
+    with encoded.opened(content) as image:
+        # From such planes Pillow loses a second band, and divides by an unexplained fourth.
+        is_misread = has_compressed_planes(image) and (
+            image.mode == "LA" or Tag.ExtraSamples not in image.getexif()
+        )
+        if not (is_misread or has_deep_colour(image, content)):
+            return np.asarray(image)
+        if samples := deep_colour(image, content):
+            return samples.pixels
+    raise DamagedImageError(_HIDDEN_BITS)
 
 
 def _needs_shrinking(header: encoded.Header, options: ConvertOptions) -> bool:
@@ -135,6 +172,7 @@ def from_pixels(
         return pixels.tobytes(), PayloadType("raw", dtype, (height, width, channels), value_range)
     if channels > 4:
         raise DamagedImageError(f"has {channels} channels, which need --storage raw")
+    encoded.require_within(height, width, options.max_pixels)
     pixels = _converted(pixels, value_range, "uint8")
     image_format = "jpeg" if natural_format == "jpeg" else "png"
     buffer = io.BytesIO()

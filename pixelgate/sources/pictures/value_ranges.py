@@ -1,32 +1,81 @@
-"""Chooses the one range that maps a dataset's float, signed and 32-bit images to black and white.
+"""Chooses the one range that maps a dataset's deep images to black and white, or refuses.
 
-The first pass leaves such an image unscaled: its payload is its array, and its type has the
-array's extremes in place of a range. The second pass scales it.
+The first pass leaves a float, signed or 32-bit image unscaled: its payload is its array, and its
+type has the array's extremes in place of a range. The second pass scales it.
+
+A range that nobody stated must leave the images their detail. That is judged from the grey levels
+that each image has, and from those that 8 bits would leave it.
 """
 
 from __future__ import annotations
 
-import collections
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding
-from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
+from pixelgate.schemas.formats.encoded import AmbiguousImageError, DamagedImageError
+from pixelgate.schemas.formats.samples import Samples
 from pixelgate.schemas.pixels.ranges import (
+    NOMINAL_RANGES,
     ValueRange,
+    are_few,
     fits,
-    narrowest_range,
     nominal_range,
+    range_of_most,
     range_text,
 )
 from pixelgate.schemas.writer import PayloadType
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.text import tidy
 
 UNSCALED, UNSCALED_WHITE_IS_ZERO = "unscaled", "unscaled, white is zero"  # Formats of a payload.
+FLOAT_RANGE = nominal_range("float32")
 
 _FIX = "state the values that mean black and white with --value-range=LOW,HIGH"
-_EXAMPLES = 3
+_SAMPLED_SIDE = 256
+_OUTLYING = 0.02  # Of an image's levels at each end: hot pixels, and markers for "no data".
+_NARROW_BAND = 0.26  # Of a range. 14 bits in 16 are a quarter.
+_FEW_LEVELS = 18  # 12 bits in 16 leave 17.
+_LOSS = 1.9  # An image's levels, over those that are left.
+_USUAL_RANGES = sorted(
+    [*NOMINAL_RANGES, *((0, 2**bits - 1) for bits in (10, 12, 14))], key=lambda x: x[1] - x[0]
+)
+
+
+class Depth(NamedTuple):
+    """The values of an image of more than 8 bits."""
+
+    extremes: ValueRange
+    bulk: ValueRange  # Without the outlying ones.
+    levels: int  # How many different values lie in that.
+    own_range: ValueRange | None
+
+    def levels_left(self, value_range: ValueRange) -> float:
+        return 1 + 255 * _width(self.bulk) / _width(value_range)
+
+
+Images = Sequence[tuple[str, Depth]]  # With their names.
+
+
+class Choice(NamedTuple):
+    value_range: ValueRange | None  # For the unscaled images, if there are any.
+    warnings: Sequence[Finding] = ()
+    rejected: Sequence[tuple[str, str]] = ()  # The odd images, each with its reason.
+
+
+def measure(samples: Samples) -> Depth:
+    pixels = samples.pixels
+    rows, columns = (math.ceil(side / _SAMPLED_SIDE) for side in pixels.shape[:2])
+    levels = np.unique(pixels[::rows, ::columns])
+    cut = round(_OUTLYING * len(levels))
+    bulk = float(levels[cut]), float(levels[-1 - cut])
+    extremes = float(pixels.min()), float(pixels.max())
+    return Depth(extremes, bulk, len(levels) - 2 * cut, samples.value_range)
 
 
 def extremes_if_unscaled(payload_type: PayloadType | None) -> ValueRange | None:
@@ -35,41 +84,126 @@ def extremes_if_unscaled(payload_type: PayloadType | None) -> ValueRange | None:
     return None
 
 
-def usual_for(dtype: str) -> ValueRange:
-    return nominal_range(dtype if dtype.startswith("float") else "uint16")
+def assumed_for(dtype: str) -> ValueRange:
+    """For an image that is judged alone. Raises DamagedImageError."""
+    if not dtype.startswith("float"):
+        raise AmbiguousImageError(f"has signed or 32-bit integers, which have no range; {_FIX}")
+    return FLOAT_RANGE
 
 
 def require_within(extremes: ValueRange, value_range: ValueRange | None) -> None:
-    """Raises DamagedImageError unless `value_range`, or else some usual range, holds an image."""
+    """Raises DamagedImageError unless an image is finite, and lies in any `value_range`."""
     if not all(map(math.isfinite, extremes)):
         raise DamagedImageError("has NaN or infinite values; replace them with numbers")
-    if not (fits(*extremes, value_range) if value_range else narrowest_range(*extremes)):
-        where = f"the range {_span(value_range)}" if value_range else "every usual range"
-        raise DamagedImageError(f"has values from {_span(extremes)}, outside {where}; {_FIX}")
+    if value_range and not fits(*extremes, value_range):
+        raise DamagedImageError(
+            f"has values from {_span(extremes)}, outside the range {_span(value_range)}; {_FIX}"
+        )
 
 
-def choose(
-    images: Iterable[tuple[str, ValueRange]], stated: ValueRange | None
-) -> tuple[ValueRange | None, list[Finding]]:
-    """The range for the unscaled images, if there are any, and what to say of it.
-
-    Each image is given by its name and its extremes.
-    """
-    if stated:
-        return (stated, []) if any(images) else (None, [_unused(stated)])
-    count, lowest, highest = 0, math.inf, -math.inf
-    groups = _Groups()
-    for name, (low, high) in images:
-        count, lowest, highest = count + 1, min(lowest, low), max(highest, high)
-        groups.add(name, (low, high))
-    if not count:
-        return None, []
-    chosen = narrowest_range(lowest, highest)
+def choose(deep: Images, total: int, options: ConvertOptions) -> Choice:
+    """Takes the deep ones among `total` images. Raises DataError where a range must be stated."""
+    if stated := options.value_range:
+        return Choice(stated) if deep else Choice(None, [_unused(stated)])
+    unscaled = [(name, depth) for name, depth in deep if not depth.own_range]
+    chosen = range_of_most([depth.extremes for _, depth in unscaled])
     if chosen is None:
-        message = f"No usual range holds the images' values, from {_span((lowest, highest))}."
-        raise DataError(message, [groups.finding(count)])
-    mixed = [groups.finding(count)] if groups.differ_from(chosen) else []
-    return chosen, [assumption(chosen, count), *mixed]
+        lowest = min(unscaled, key=lambda each: each[1].extremes[0])
+        highest = max(unscaled, key=lambda each: each[1].extremes[1])
+        span = _span((lowest[1].extremes[0], highest[1].extremes[1]))
+        raise _refusal(f"No usual range holds the values from {span}", [lowest, highest], deep)
+    odd = {name: _reason(depth, chosen) for name, depth in _odd_ones(unscaled, chosen)}
+    if options.dtype not in ("float32", "float64"):  # Those hold every level.
+        _require_detail([each for each in deep if each[0] not in odd], chosen, total)
+    if not unscaled:
+        return Choice(None)
+    return Choice(chosen, [assumption(chosen, len(unscaled) - len(odd))], list(odd.items()))
+
+
+def _odd_ones(unscaled: Images, chosen: ValueRange) -> Images:
+    """Those outside the range, and a few that run from 0 to 1 where the others reach 255."""
+    tiny = [
+        (name, depth)
+        for name, depth in unscaled
+        if chosen[1] > 1 and depth.levels > 2 and fits(*depth.extremes, (-1, 1))
+    ]
+    outside = [(name, depth) for name, depth in unscaled if not fits(*depth.extremes, chosen)]
+    return [*outside, *tiny] if are_few(len(tiny), len(unscaled)) else outside
+
+
+def _reason(depth: Depth, chosen: ValueRange) -> str:
+    return (
+        f"The image has values from {_span(depth.extremes)}, but the range of the others is "
+        f"{_span(chosen)}; correct it, or {_FIX}."
+    )
+
+
+def _require_detail(deep: Images, chosen: ValueRange, total: int) -> None:
+    shown = [(name, depth) for name, depth in deep if depth.levels > 1]
+    flattened = _flattened(shown, [depth.own_range or chosen for _, depth in shown])
+    is_stray = len(flattened) <= max(1, total // 100) and len(flattened) < total
+    if not (is_stray or are_few(len(flattened), len(shown))):
+        _, depth = example = flattened[len(flattened) // 2]
+        used = depth.own_range or chosen
+        cause = (
+            f"Scaled to 8 bits from the range {_span(used)}, {len(flattened):,} images would lose "
+            f"their detail, and keep about {depth.levels_left(used):.0f} grey levels"
+        )
+        raise _refusal(cause, [example], deep)
+
+
+def _flattened(images: Images, ranges: Sequence[ValueRange]) -> Images:
+    """Those that lose most of their levels, and either keep very few or share a narrow band."""
+    if not images:
+        return []
+    pairs = list(zip(images, ranges, strict=True))
+    shares = [np.subtract(depth.bulk, used[0]) / _width(used) for (_, depth), used in pairs]
+    enough = math.inf if _width(_band(shares)) < _NARROW_BAND else _FEW_LEVELS
+    return [
+        (name, depth)
+        for (name, depth), used in pairs
+        if depth.levels_left(used) < min(enough, depth.levels / _LOSS)
+    ]
+
+
+def _band(bulks: Sequence[ValueRange]) -> ValueRange:
+    """Where the values of all but a few images lie."""
+    lows, highs = np.transpose(bulks)
+    return np.quantile(lows, 0.2, method="lower"), np.quantile(highs, 0.8, method="higher")
+
+
+def _refusal(cause: str, examples: Images, deep: Images) -> DataError:
+    named = (f"{tidy(name)!r} has {_span(x.extremes)}" for name, x in dict(examples).items())
+    shown = [(name, depth) for name, depth in deep if depth.levels > 1] or deep
+    fitting = _fitting_range([depth for _, depth in shown])
+    outside = [name for name, depth in deep if not fits(*depth.extremes, fitting)]
+    flags = [shell_flag("--value-range", ",".join(f"{each:.10g}" for each in fitting))]
+    if not are_few(len(_flattened(shown, [fitting] * len(shown))), len(shown)):
+        flags.append("--dtype float32")  # No one range leaves enough of 8 bits.
+    if outside:
+        flags.append(f"--max-rejected {len(outside)} to leave out {listed(map(tidy, outside), 3)}")
+    return DataError(
+        f"{cause}: {' and '.join(named)}. Give {' '.join(flags)} "
+        "(or another range of the values that mean black and white)."
+    )
+
+
+def _fitting_range(depths: Sequence[Depth]) -> ValueRange:
+    """Round numbers that hold all images, but for a few that lie far from the others."""
+    low, high = _band([each.bulk for each in depths])
+    reach = low - 2 * (high - low), high + 2 * (high - low)
+    near = [each for each in depths if fits(*each.extremes, reach)]
+    held = near if are_few(len(depths) - len(near), len(depths)) else depths
+    low, high = min(each.extremes[0] for each in held), max(each.extremes[1] for each in held)
+    for usual in _USUAL_RANGES:
+        if fits(low, high, usual) and _width(usual) <= 2 * (high - low):
+            return usual
+    step = 10.0 ** math.floor(math.log10((high - low or abs(high) or 1) / 10))
+    return math.floor(low / step) * step, (math.floor(high / step) + 1) * step
+
+
+def _width(bounds: ValueRange) -> float:
+    return bounds[1] - bounds[0]
 
 
 def assumption(value_range: ValueRange, count: int) -> Finding:
@@ -82,15 +216,16 @@ def assumption(value_range: ValueRange, count: int) -> Finding:
     )
 
 
-def unrecorded(used: ValueRange, in_schema: ValueRange | None) -> Finding:
-    stated = f"states {_span(in_schema)}" if in_schema else "states no such range"
-    return Finding(
-        Code.UNRECORDED_VALUE_RANGE,
-        f"Deep images were scaled from the range {_span(used)}, but the schema {stated}. A model "
-        "takes the range from the schema, so it would scale new images differently.",
-        f'put the tag "pixelgate.source_range={range_text(used)}" in the annotation at the top '
-        "level of the schema.",
-    )
+def require_recorded(used: ValueRange, in_schema: ValueRange | None) -> None:
+    """A model takes its range from the schema, and without one `predict` assumes that of floats."""
+    if used != (in_schema or FLOAT_RANGE):
+        stated = f"states {_span(in_schema)}" if in_schema else "states no such range"
+        raise DataError(
+            f"Deep images are scaled from the range {_span(used)}, but the schema {stated}, so a "
+            "model would scale new images differently. Put the tag "
+            f'"pixelgate.source_range={range_text(used)}" in the annotation at the top level of '
+            "the schema."
+        )
 
 
 def _unused(stated: ValueRange) -> Finding:
@@ -100,39 +235,6 @@ def _unused(stated: ValueRange) -> Finding:
         "values or of more than 8 bits.",
         "leave --value-range out; for raw records, state the range in their schema.",
     )
-
-
-class _Groups:
-    """Counts images by the narrowest usual range that holds each, and keeps a few names."""
-
-    def __init__(self) -> None:
-        self._counts: collections.Counter[ValueRange] = collections.Counter()
-        self._examples: dict[ValueRange, list[str]] = collections.defaultdict(list)
-
-    def add(self, name: str, extremes: ValueRange) -> None:
-        own_range = narrowest_range(*extremes)
-        if own_range and any(extremes):  # An image of zeros is at home in every range.
-            self._counts[own_range] += 1
-            if self._counts[own_range] <= _EXAMPLES:
-                self._examples[own_range].append(f"{tidy(name)!r} ({_span(extremes)})")
-
-    def differ_from(self, value_range: ValueRange) -> bool:
-        return any(own_range != value_range for own_range in self._counts)
-
-    def finding(self, count: int) -> Finding:
-        lines = [
-            f"{self._counts[each]:,} need {_span(each)}, such as {', '.join(self._examples[each])}."
-            for each in sorted(self._counts, key=lambda bounds: (bounds[0] - bounds[1], bounds))
-        ]
-        heading = (
-            "The images differ in range. Under the widest, the others lose contrast or all detail."
-        )
-        return Finding(
-            Code.MIXED_VALUE_RANGES,
-            "\n".join([heading, *lines]),
-            f"mend or remove the odd ones, or {_FIX}, which rejects the images outside it.",
-            count,
-        )
 
 
 def _span(bounds: ValueRange) -> str:

@@ -11,8 +11,10 @@ import numpy as np
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
+from pixelgate.schemas.pixels.guess_shape import guess_geometry
 from pixelgate.schemas.pixels.ranges import nominal_range
 from pixelgate.schemas.pixels.roughness import is_smoother
+from pixelgate.schemas.pixels.shapes import shape_text
 from pixelgate.sources.layouts.arrays.stored import StoredArray
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.kinds import BareArray, Picture, RawPixels
@@ -71,21 +73,19 @@ def arrange(array: StoredArray, options: ConvertOptions) -> tuple[Arrangement, l
             f"{array.name} has the shape {array.shape}, so it holds volumes, clips or many bands. "
             f"Give --storage raw to keep bands, or {_RESHAPE}."
         )
-    if channels in _GREY_OR_RGB or options.wants_raw:
-        return arrangement, []
-    warning = Finding(
-        Code.ASSUMED_SHAPE,
-        f"The images of {array.name} have {channels} channels. The last was taken for "
-        "transparency, and the images were put on white.",
-        "if it is a band of its own, keep it with --storage raw.",
-    )
-    return arrangement, [warning]
+    return arrangement, []
 
 
 def _counted_last(array: StoredArray) -> Iterator[Finding]:
     """MATLAB's stacks, and cubes of many bands, have their two equal sides first."""
     count, height, width = array.shape
     if count == height != width:
+        rows = np.stack(list(itertools.islice(array.rows(), _SAMPLED_ROWS)))[..., None]
+        if is_smoother(rows.transpose(2, 0, 1, 3), rows):
+            raise DataError(
+                f"{array.name} has the shape {array.shape}, and its pixels show that the last axis "
+                "counts the images; save it again after transpose(2, 0, 1)."
+            )
         yield Finding(
             Code.ASSUMED_SHAPE,
             f"{array.name} was read as {count:,} images of {height}×{width} pixels, but may hold "
@@ -105,6 +105,13 @@ def _as_square(size: int) -> tuple[int, int] | None:
 
 def _arrange_flat(array: StoredArray) -> tuple[Arrangement, list[Finding]]:
     side, channels = _as_square(array.shape[1]) or (0, 0)
+    rows = list(itertools.islice(array.rows(), _SAMPLED_ROWS))
+    (best, *_), is_certain = guess_geometry(rows)
+    if is_certain and best.shape[1] != side:
+        raise DataError(
+            f"The rows of {array.name} state no shape, and their pixels show images of "
+            f"{shape_text(best.shape)}, which are not square; {_RESHAPE}."
+        )
     arrangement, how = Arrangement((side, side, channels)), "grey"
     if channels > 1:
         planes = Arrangement((channels, side, side), has_channels_first=True)

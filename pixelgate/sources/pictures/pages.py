@@ -1,0 +1,91 @@
+"""Picks the page of a TIFF, or the frame of an animation, that a file stands for."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+from PIL.ExifTags import Base as Tag
+
+from pixelgate.schemas.formats import encoded, tiff
+from pixelgate.schemas.formats.encoded import AmbiguousImageError, DamagedImageError
+from pixelgate.sources.options import ConvertOptions
+
+WHICH_PAGE = "say which one is meant, as with --page 1"
+
+_GLANCE = (16, 16)  # The size at which a page is compared with what may be its thumbnail.
+_ALIKE = 0.9  # The least correlation of the two.
+
+
+def chosen(content: bytes, options: ConvertOptions) -> bytes:
+    """A file that starts with the page that is meant. Raises DamagedImageError."""
+    if encoded.sniff_format(content) == "tiff":
+        with encoded.failures_as_damage():
+            return _tiff_page(content, options)
+    if (options.page or 1) > 1 and is_animated(content):
+        return _frame(content, options)
+    return content
+
+
+def is_animated(content: bytes) -> bool:
+    """The further pictures in an MPO or a HEIC are other views of one photo, and no frames."""
+    kind = encoded.sniff_format(content)
+    if kind in ("gif", "webp", "avif") or (kind == "png" and b"acTL" in content):
+        with contextlib.suppress(DamagedImageError), encoded.opened(content) as image:
+            return bool(getattr(image, "is_animated", False))
+    return False
+
+
+def _tiff_page(content: bytes, options: ConvertOptions) -> bytes:
+    pages = list(itertools.islice(_tiff_pages(content, options), max(2, options.page or 0)))
+    if len(pages) < 2:
+        return tiff.starting_at(content, pages[0]) if pages else content
+    if options.page is None:
+        raise AmbiguousImageError(f"has several pages, and a record holds one; {WHICH_PAGE}")
+    if options.page > len(pages):
+        raise _too_few(len(pages), options)
+    return tiff.starting_at(content, pages[options.page - 1])
+
+
+def _tiff_pages(content: bytes, options: ConvertOptions) -> Iterator[tiff.Directory]:
+    page = None
+    for each in itertools.filterfalse(tiff.is_marked_as_copy, tiff.directories(content)):
+        if page is None or not _is_reduced_copy(content, each, page, options):
+            yield (page := each)
+
+
+def _is_reduced_copy(
+    content: bytes, copy: tiff.Directory, page: tiff.Directory, options: ConvertOptions
+) -> bool:
+    """Many programs do not mark the thumbnails and pyramids that they add."""
+    if any(copy[side] >= page[side] for side in (Tag.ImageWidth, Tag.ImageLength)):
+        return False
+    encoded.require_within(page[Tag.ImageLength], page[Tag.ImageWidth], options.max_pixels)
+    size = min(copy[Tag.ImageWidth], _GLANCE[0]), min(copy[Tag.ImageLength], _GLANCE[1])
+    glances = []
+    for each in (copy, page):
+        with encoded.opened(tiff.starting_at(content, each)) as image:
+            glance = np.asarray(image.convert("F").resize(size, Image.Resampling.BOX), float)
+        glances.append(glance.ravel() - glance.mean())
+    return bool(np.dot(*glances) >= _ALIKE * np.linalg.norm(glances, axis=1).prod())
+
+
+def _frame(content: bytes, options: ConvertOptions) -> bytes:
+    encoded.require_within(*encoded.read_header(content).shape[:2], options.max_pixels)
+    # Our own readers leave out what one frame hands on to the next.
+    with encoded.failures_as_damage(), Image.open(io.BytesIO(content)) as image:
+        try:
+            image.seek((options.page or 1) - 1)
+        except EOFError:
+            raise _too_few(getattr(image, "n_frames", 1), options) from None
+        buffer = io.BytesIO()
+        image.save(buffer, "png", compress_level=3, exif=image.getexif())
+    return buffer.getvalue()
+
+
+def _too_few(count: int, options: ConvertOptions) -> DamagedImageError:
+    return DamagedImageError(f"has {count:,} pages or frames, too few for --page {options.page}")
