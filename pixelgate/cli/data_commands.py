@@ -102,8 +102,8 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
             announce([uncertainty(found.images[0])])
     images = [
         {
-            **_reading(image.best, image.certain),
-            "doubt": image.doubt,
+            **_reading(image.best, image.is_settled),
+            "doubt": image.remark,
             "alternatives": [
                 _reading(each, False) for each in image.readings[1:] if not image.certain
             ],

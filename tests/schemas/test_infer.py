@@ -246,6 +246,32 @@ def test_signed_digits_are_told_from_unsigned_ones_and_from_grey_borders(digits)
     assert images_in({"x": each.tobytes()} for each in boxed)[0].certain
 
 
+@pytest.mark.parametrize(
+    ("dtype", "scale", "shift"),
+    [
+        ("int8", 0.5, 0), ("int8", 0.5, -128), ("int8", -0.5, 0), ("int8", 1, -128),
+        ("int8", -1, 127), ("int8", 254 / 255, -127), ("int16", 8, 0), ("int16", 3, -1000),
+        ("int16", 100, -30_000), ("uint32", 1, 0), ("uint32", 257, 0),
+    ],
+)  # fmt: skip
+def test_no_sign_is_certain_that_the_bytes_do_not_show(digits, dtype, scale, shift):
+    for start, count in [(0, 1), (1, 1), (2, 2), (4, 3)]:
+        for images in (digits[start : start + count], [picture(start + n) for n in range(count)]):
+            values = [(each * float(scale) + shift).astype(dtype) for each in images]
+            (found,) = images_in({"image": each.tobytes()} for each in values)
+            assert found.best.dtype == dtype or not found.is_settled
+            if found.certain:  # Then `convert` takes it.
+                read = np.frombuffer(values[0].tobytes(), found.best.dtype)
+                np.testing.assert_array_equal(read, values[0].ravel())
+
+
+def test_two_types_that_give_the_same_values_are_both_named_and_need_no_schema(tmp_path, cli):
+    path = write_images(tmp_path / "records", lambda x: x.astype("u4").tobytes())
+    (image,) = cli("inspect", path, "--json").json["images"]
+    assert (image["dtype"], image["certain"], "uint32" in image["doubt"]) == ("int32", False, True)
+    assert cli("convert", path, tmp_path / "out").code == 0
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "uint64", "bfloat16", "bool"])
 def test_tensors_of_other_types_are_doubted_and_named(dtype):
     def store(values):

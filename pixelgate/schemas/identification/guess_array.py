@@ -17,6 +17,7 @@ from pixelgate.schemas.pixels.shapes import as_hwc
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.storage import tensor
+from pixelgate.schemas.storage.form import DTYPES
 
 _ENLARGEMENT_RECORDS = 4
 
@@ -61,8 +62,15 @@ def with_dtype_doubt(found: Identification, samples: Sequence[Features]) -> Iden
         doubt = tensor.other_dtype_doubt(contents[0])
         return Identification(found.readings, certain=False, doubt=doubt)
     width_is_known = found.stated and states_channels(best)
-    doubt = other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known)
-    return Identification(found.readings, certain=False, doubt=doubt) if doubt else found
+    if doubt := other_dtypes.raw_doubt(contents, best.dtype, width_is_known=width_is_known):
+        return Identification(found.readings, certain=False, doubt=doubt)
+    if not (found.certain and (open_sign := other_dtypes.open_sign(contents, best.dtype))):
+        return found
+    other, gives_equal_values = open_sign
+    if gives_equal_values:
+        return dataclasses.replace(found, equal_dtype=other)
+    others = [dataclasses.replace(best, dtype=other)] if other in DTYPES else []
+    return dataclasses.replace(found, readings=[best, *others, *found.readings], certain=False)
 
 
 def _typical_contents(schema: ImageSchema, samples: Sequence[Features]) -> Sequence[bytes]:

@@ -25,10 +25,23 @@ class Identification:
     # What the bytes seem to be that no reading describes, with the fix. One that has a doubt is
     # neither certain nor stated.
     doubt: str | None = None
+    # A type of the other sign that fits as well and gives the same values, so that either will do.
+    equal_dtype: str | None = None
 
     @property
     def best(self) -> ImageSchema:
         return self.readings[0]
+
+    @property
+    def is_settled(self) -> bool:
+        """What people are told is certain: the values, and the name of their type too."""
+        return self.certain and not self.equal_dtype
+
+    @property
+    def remark(self) -> str | None:
+        if self.equal_dtype:
+            return f"The bytes fit {self.equal_dtype} as well, which gives the same values."
+        return self.doubt
 
     @property
     def is_guess(self) -> bool:

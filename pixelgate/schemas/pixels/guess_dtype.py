@@ -32,7 +32,8 @@ _RELATED = 0.3  # The correlation of neighbouring bytes, which uint8 pixels exce
 
 # Signed, or not. The odds are of small steps across zero against those across the middle.
 _SMALL_STEP = 48  # Between neighbouring bytes of a photo.
-_SIGNED_ODDS = 2
+_SIGNED_ODDS, _DRAWING_ODDS = 2, 10
+MIDDLE = slice(124, 132)  # Mid-grey if unsigned, and otherwise the two extremes.
 _BACKGROUND_ODDS = 30  # What it takes to overrule a background.
 _ALL_BUT_WHITE = 250  # The ink of scanned digits lies above this.
 _BACKGROUND_SHARE = 0.3  # Of all bytes. A plain alpha channel is a quarter.
@@ -40,9 +41,12 @@ _BACKGROUND_SHARE = 0.3  # Of all bytes. A plain alpha channel is a quarter.
 
 def plausible_dtypes(payloads: Sequence[bytes]) -> list[str]:
     """The types that these bytes could be, likeliest first. One entry means that it is clear."""
+    return likely_dtypes(sample_of(payloads), possible_widths(payloads))
+
+
+def sample_of(payloads: Sequence[bytes]) -> np.ndarray:
     share = _SAMPLE_BYTES // len(payloads) // 8 * 8
-    octets = np.frombuffer(b"".join(_middle(payload, share) for payload in payloads), np.uint8)
-    return likely_dtypes(octets, possible_widths(payloads))
+    return np.frombuffer(b"".join(_middle(payload, share) for payload in payloads), np.uint8)
 
 
 def possible_widths(payloads: Sequence[bytes]) -> list[int]:
@@ -130,15 +134,22 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
 
 
 def _two_byte_dtypes(octets: np.ndarray) -> list[str]:
-    if is_believable(octets.view("float16")):
-        return ["float16"]
+    if is_believable(halves := octets.view("float16")):
+        # Small negative integers spell all sorts of NaN, of which a program writes only one.
+        if len(np.unique(octets.view("int16")[np.isnan(halves)])) > 2:
+            return ["int16", "float16"]
+        return ["float16", "int16"] if (halves < 0).all() else ["float16"]
     is_signed = _is_near_zero(octets) or looks_signed(octets[1::2])
     return ["int16", "uint16"] if is_signed else ["uint16"]
 
 
 def _is_near_zero(octets: np.ndarray) -> bool:
     words = octets.view("int16")
-    return bool(_NEAR_ZERO[0] < words.min() < 0 < words.max() < _NEAR_ZERO[1] and octets[::2].any())
+    low, high = words.min(), words.max()
+    is_varied = high > 0 or len(np.unique(words)) > _FEW_VALUES  # A mask of 65535 spells -1.
+    return bool(
+        _NEAR_ZERO[0] < low < 0 and high < _NEAR_ZERO[1] and is_varied and octets[::2].any()
+    )
 
 
 def _rank_against_uint8(wide: list[str], octets: np.ndarray) -> list[str]:
@@ -168,22 +179,46 @@ def _may_be_16_bit_colour(octets: np.ndarray) -> bool:
 def looks_signed(octets: np.ndarray) -> bool:
     """Whether bytes pass smoothly from -1 to 0, as signed ones do, and not from 127 to 128."""
     octets = octets[:_SMALL_SAMPLE_BYTES]
+    return any(_crosses_zero(octets, lag) for lag in _pixel_lags(octets))
+
+
+def looks_unsigned(octets: np.ndarray) -> bool:
+    """Whether bytes show the opposite. Those that stay on one side show neither."""
+    share = np.bincount(octets, minlength=256) / octets.size
+    if share[0] + share[255] > _BACKGROUND_SHARE:
+        return bool(share[1:128].any() or np.count_nonzero(share) <= _FEW_VALUES)
+    # A ground beside the middle may be the black of signed bytes, from which ink rises as steeply.
+    is_drawing = share[MIDDLE].max() > _BACKGROUND_SHARE
+    for lag in _pixel_lags(octets):
+        low, high, wraps, passes = _steps(octets, lag)
+        if is_drawing:
+            passes &= (low < MIDDLE.start) & (high >= MIDDLE.stop)
+        odds = _DRAWING_ODDS if is_drawing else _SIGNED_ODDS
+        if np.count_nonzero(passes) > odds * (np.count_nonzero(wraps) + 1):
+            return True
+    return False
+
+
+def _pixel_lags(octets: np.ndarray) -> set[int]:
     steps = {
         lag: np.abs((octets[lag:] - octets[:-lag]).view(np.int8).astype(np.int16)).sum()
         for lag in (1, 2, 3, 4)
     }
     # Grey stored as colour is calmest within a pixel, so a lag that leaves the pixel is tried too.
-    lags = {min(steps, key=steps.__getitem__), min((3, 4), key=steps.__getitem__)}
-    return any(_crosses_zero(octets, lag) for lag in lags)
+    return {min(steps, key=steps.__getitem__), min((3, 4), key=steps.__getitem__)}
 
 
-def _crosses_zero(octets: np.ndarray, lag: int) -> bool:
+def _steps(octets: np.ndarray, lag: int) -> tuple[np.ndarray, ...]:
+    """The two ends of each step, and the small steps over zero and over the middle."""
     low, high = np.minimum(octets[lag:], octets[:-lag]), np.maximum(octets[lag:], octets[:-lag])
     # Black beside white is a small step the wrong way round, so each type's extremes are left out.
     wraps = (high - low > 256 - _SMALL_STEP) & (low > 0) & (high < 255)
-    over_zero = np.count_nonzero(wraps)
-    passes = (high - low < _SMALL_STEP) & (low < 127) & (high > 128)
-    over_middle = np.count_nonzero(passes)
+    return low, high, wraps, (high - low < _SMALL_STEP) & (low < 127) & (high > 128)
+
+
+def _crosses_zero(octets: np.ndarray, lag: int) -> bool:
+    low, high, wraps, passes = _steps(octets, lag)
+    over_zero, over_middle = np.count_nonzero(wraps), np.count_nonzero(passes)
     share = np.bincount(octets, minlength=256) / octets.size
     # A drawing's edges are as steep as either jump, but its background is black or white.
     if share[127] + share[128] > _BACKGROUND_SHARE:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixelgate.schemas.pixels.guess_dtype import (
+    MIDDLE,
     is_believable,
     likely_dtypes,
     looks_signed,
+    looks_unsigned,
     possible_widths,
+    sample_of,
 )
 
 _RUNS, _RUN_BYTES = 96, 384  # The sample: short runs from all over the records.
@@ -21,6 +24,8 @@ _PICTURE_LIKE = 0.85  # A neighbour's difference over a stranger's. Noise and em
 _FAR_ROUGHER = 2  # Of a number's low part against its high part. Channels are about equal.
 _ROUGH_BYTE = 10  # The mean step between neighbours. Random bytes score 64.
 _UNRELATED = 0.3  # The correlation of two bytes' steps. Colours score over 0.6.
+_LEAST_INK = 0.01  # Of a drawing's pixels.
+_OTHER_SIGN = {"uint8": "int8", "uint16": "int16", "int32": "uint32"}
 _ALL_BUT_ZERO, _RARELY = 3e-5, 0.005  # A bfloat16 pixel is rarely so small, unless it is zero.
 
 
@@ -47,7 +52,7 @@ def raw_doubt(payloads: Sequence[bytes], assumed: str, *, width_is_known: bool) 
         values = octets.view(f"{order}u4")
         name = "big-endian uint32" if order == ">" else "uint32"
         fix = "scale the values to [0, 1] and call .astype(np.float32)"
-    elif assumed == "uint8" and looks_signed(octets):
+    elif assumed == "uint8" and (looks_signed(octets) or _may_be_int8(sample_of(payloads))):
         values = octets.view(np.int8)
         name, fix = "int8", "call (x.astype(np.int16) + 128).astype(np.uint8)"
     else:
@@ -55,6 +60,28 @@ def raw_doubt(payloads: Sequence[bytes], assumed: str, *, width_is_known: bool) 
     if not _is_picture_like(values):
         return None
     return f"The bytes look like {name}, which no schema describes; {fix} before .tobytes()."
+
+
+def open_sign(payloads: Sequence[bytes], assumed: str) -> tuple[str, bool] | None:
+    """The type of the other sign, if it fits as well, and whether it gives equal values."""
+    other = _OTHER_SIGN.get(assumed)
+    size = np.dtype(assumed).itemsize
+    high_bytes = sample_of(payloads)[size - 1 :: size]
+    if other is None or high_bytes.size < _LEAST_BYTES:
+        return None
+    if high_bytes.max() < 128:
+        return other, True
+    return (other, False) if assumed[0] == "u" and not looks_unsigned(high_bytes) else None
+
+
+def _may_be_int8(octets: np.ndarray) -> bool:
+    """Pixels that are all negative, or a drawing whose ink and ground meet from 127 to 128."""
+    share = np.bincount(octets, minlength=256) / octets.size
+    if np.count_nonzero(share) <= _FEW_VALUES or looks_unsigned(octets):
+        return False
+    ink, ground = sorted(share[MIDDLE].reshape(2, -1).sum(axis=1))
+    is_negative = not share[1:128].any() and share.argmax() not in (0, 255)
+    return bool(is_negative or (ground > 0.5 and ink > _LEAST_INK))
 
 
 def _sample(payloads: Sequence[bytes]) -> np.ndarray:
