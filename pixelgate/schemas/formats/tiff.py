@@ -46,7 +46,7 @@ def starting_at(content: bytes, directory: Directory) -> bytes:
 def bands(directory: Directory) -> tuple[int, int]:
     """The samples of a pixel, and how many of them are neither colour nor declared as alpha."""
     samples = directory.get(Tag.SamplesPerPixel, 1)
-    colours = _COLOURS.get(directory.get(Tag.PhotometricInterpretation), 1)
+    colours = _COLOURS.get(directory.get(Tag.PhotometricInterpretation, 0), 1)
     has_alpha = directory.get(Tag.ExtraSamples, (0,))[0] in _ALPHAS
     return samples, max(0, samples - colours - has_alpha)
 

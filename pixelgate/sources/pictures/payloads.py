@@ -87,7 +87,7 @@ def from_file(content: bytes, options: ConvertOptions, keeps_alpha: bool = False
 def from_array(array: np.ndarray, options: ConvertOptions) -> Payload:
     """As `from_file`, for an HWC or HW array."""
     pixels = arrays.as_hwc(array)
-    _require_within_limits(*pixels.shape[:2], options)
+    _require_within_limits(pixels.shape[0], pixels.shape[1], options)
     return _from_samples(arrays.with_bands_settled(pixels, options), options)
 
 
