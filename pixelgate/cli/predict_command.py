@@ -17,7 +17,6 @@ from pixelgate.drift.profile import Profile
 from pixelgate.drift.requests import RequestWatch
 from pixelgate.reports import text
 from pixelgate.schemas.formats.encoded import read_header
-from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_images
 from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, ModelCard, find_model
@@ -29,7 +28,7 @@ _GROUP_IMAGES, _GROUP_BYTES = 32, 1 << 26
 
 
 def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
-    stated_range = options_from(arguments, ConvertOptions).value_range
+    options = options_from(arguments, ConvertOptions)
     folder = find_model(arguments.model)
     card = ModelCard.load(folder)
     task, asked = task_of_model(card), options_from(arguments, Asked)
@@ -41,7 +40,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     sheet = arguments.csv and PredictionSheet(arguments.csv, task, asked)
     masks = _mask_folder(arguments, task)
 
-    predictor = _Predictor(folder, card, arguments.images, stated_range)
+    predictor = _Predictor(folder, card, arguments.images, options)
     predictions = _with_masks_saved(predictor.predictions(asked), masks)
     fields: dict[str, Any]
     if sheet:
@@ -60,11 +59,11 @@ class _Predictor:
     """Holds a few images at a time. `rejected` and `warnings` are whole after the last."""
 
     def __init__(
-        self, model: str, card: ModelCard, given: Sequence[str], stated_range: ValueRange | None
+        self, model: str, card: ModelCard, given: Sequence[str], options: ConvertOptions
     ) -> None:
         self._model, self._card, self._given = model, card, given
         self._values = card.trained_on or PixelValues()
-        self._value_range = stated_range or self._values.source_range
+        self._options, self._value_range = options, options.value_range or self._values.source_range
         self._file_count = sum(1 for _ in files.expand(given))
         self.rejected: list[dict[str, str]] = []
         self.warnings: list[Finding] = []
@@ -74,7 +73,13 @@ class _Predictor:
 
         model, watch = SavedModel(self._model), self._request_watch()
         images = prepared_images(
-            files.expand(self._given), self.rejected, self._value_range, self.warnings
+            files.expand(self._given),
+            self.rejected,
+            self._value_range,
+            self.warnings,
+            page=self._options.page,
+            alpha=self._options.alpha,
+            channels=self._card.channels,
         )
         count = eight_bit = 0
         with progress.bar("Predicting", self._file_count, "files"):

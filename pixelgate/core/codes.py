@@ -104,8 +104,6 @@ class Code(str, enum.Enum):
     GUESSED_COLUMN = "guessed-column"
     GUESSED_ENCODING = "guessed-encoding"
     ASSUMED_VALUE_RANGE = "assumed-value-range"
-    UNRECORDED_VALUE_RANGE = "unrecorded-value-range"
-    MIXED_VALUE_RANGES = "mixed-value-ranges"
     DOUBTFUL_CLASSES = "doubtful-classes"
     GUESSED_MASK_VALUES = "guessed-mask-values"
     THRESHOLDED_MASKS = "thresholded-masks"

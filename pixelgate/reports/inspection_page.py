@@ -38,7 +38,7 @@ def _section(image: Identification, samples: Sequence[Features]) -> dict[str, An
     return {
         "key": image.best.key,
         "certain": image.certain,
-        "doubt": image.doubt,
+        "doubt": image.remark,
         "readings": [
             (reading.describe(), next(figures(reading, [record]), None))
             for reading in image.readings

@@ -92,7 +92,9 @@ def test_arrays_are_read_as_files_of_the_same_values(tmp_path):
         "float": (rgb / 127.5 - 1, rgb),
     }
     given = [{"image": image, "name": name} for name, (image, _) in cases.items()]
-    manifest = write(given, tmp_path / "out")
+    with pytest.raises(DataError, match=r"'alpha' has 4 bands.*--storage raw.*--alpha"):
+        write(given, tmp_path / "out")
+    manifest = write(given, tmp_path / "out", alpha=True)
     stored = by_name(tmp_path / "out")
     for name, (_, expected) in cases.items():
         np.testing.assert_array_equal(stored[name]["pixels"], expected, err_msg=name)

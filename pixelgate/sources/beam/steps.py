@@ -123,23 +123,12 @@ def _unused_keys(keys: set[str]) -> Finding:
 
 def publish(out: str, plan: Plan, shards: Sequence[WrittenShard], job: Job) -> Manifest:
     """Leaves the scratch folder as it is, so that it can be done again."""
-    _require_like_channels(shards)
     with atomic.replacing(out, DATASET_FOLDER) as staging:
         staged = [
             shard._replace(path=staging + shard.path.removeprefix(job.out)) for shard in shards
         ]
         list(map_in_threads(_copy, zip(shards, staged, strict=True)))
         return summarise(staging, Written(*plan, staged))
-
-
-def _require_like_channels(shards: Sequence[WrittenShard]) -> None:
-    """Readers widen grey to RGB, but would cut any other mixture to three channels."""
-    channels = {each.shape[2] for shard in shards for each in shard.types}
-    if len(channels) > 1 and channels != {1, 3}:
-        raise DataError(
-            f"The images differ in their number of channels ({listed(sorted(channels))}); give "
-            "all the same, or only grey and RGB."
-        )
 
 
 def _copy(places: tuple[WrittenShard, WrittenShard]) -> None:

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple, cast
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
-from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
 from pixelgate.sources.example import Example, Target
-from pixelgate.sources.pictures import value_ranges
+from pixelgate.sources.pictures.extras import Extras
 from pixelgate.sources.targets.annotation import Annotation, Placed
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.labels import Label
@@ -62,6 +61,7 @@ class Item(NamedTuple):
     problem: str | None = None
     is_reused: bool = False
     fingerprint: Fingerprint | None = None
+    extras: Extras | None = None
 
 
 class Member(NamedTuple):
@@ -87,7 +87,7 @@ class Catalog:
             PRAGMA journal_mode = OFF;
             CREATE TABLE item (
                 name, stored, digest, problem, label, annotation, kept, split, grouping, lot, rank,
-                height, width, low, high, size, thumbnail, brightness, pixels
+                height, width, extras, size, thumbnail, brightness, pixels
             );
             CREATE TABLE change (old PRIMARY KEY, new, reason);
             CREATE TABLE earlier (key PRIMARY KEY, split) WITHOUT ROWID;
@@ -110,7 +110,7 @@ class Catalog:
         self._db.close()
 
     def add(self, items: Iterable[Item]) -> None:
-        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 19)})", map(_row, items))
+        self._db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 18)})", map(_row, items))
 
     def sort_by_name(self) -> None:
         """Puts items that came in no order into the one in which a folder of them is walked."""
@@ -352,10 +352,10 @@ class Catalog:
     def sorted_verified(self) -> Iterator[bytes]:
         return (row for (row,) in self._db.execute("SELECT row FROM verified ORDER BY row"))
 
-    def unscaled(self) -> Iterator[tuple[str, ValueRange]]:
-        """The name and extremes of each image that waits for the dataset's value range."""
-        query = "SELECT name, low, high FROM sound WHERE low NOTNULL"
-        return ((as_name(name), (low, high)) for name, low, high in self._db.execute(query))
+    def extras(self) -> Iterator[tuple[str, Extras]]:
+        """The name of each sound image that is deep or animated, and what was measured of it."""
+        query = "SELECT name, extras FROM sound WHERE extras NOTNULL"
+        return ((as_name(name), pickle.loads(each)) for name, each in self._db.execute(query))
 
     def duplicates(self) -> Iterator[Finding]:
         for column, code, where, fix in [
@@ -394,7 +394,7 @@ def _order(split: str) -> str:
 def _row(item: Item) -> tuple[Any, ...]:
     example, stored = item.example, item.example.picture
     height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
-    low, high = value_ranges.extremes_if_unscaled(stored.type if stored else None) or (None, None)
+    extras = item.extras and pickle.dumps(item.extras)
     group = None if example.group is None else as_bytes(example.group)
     kept = pickle.dumps(example.kept) if example.kept else None
     mask_bytes = example.target.annotation.nbytes if isinstance(example.target, Placed) else 0
@@ -403,7 +403,7 @@ def _row(item: Item) -> tuple[Any, ...]:
     return (
         as_bytes(example.name), stored and stored.packed(), item.digest, item.problem,
         *_label_and_annotation(example.target), kept,
-        example.split, group, lot, splits.rank(example.name), height, width, low, high,
+        example.split, group, lot, splits.rank(example.name), height, width, extras,
         (stored.size if stored else 0) + mask_bytes,
         thumbnail, thumbnail and sum(thumbnail), pixels,
     )  # fmt: skip

@@ -10,7 +10,8 @@ from pixelgate.core.errors import Finding, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
-from pixelgate.sources.pictures import value_ranges
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures import extras, value_ranges
 from pixelgate.sources.targets import kept
 from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import correcting, earlier_splits, labelling, leakage, rejections
@@ -25,16 +26,24 @@ def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
         rejections.accepted(catalog, options)  # Says what is wrong with each.
     outline, encoder = labelling.settle(catalog, outline, job)
     outline = correcting.correct_catalog(catalog, outline, encoder.classes, job)
+    if not job.dry_run:
+        outline = _settle_pixels(catalog, outline, options)
     outline = dataclasses.replace(outline, rejected=rejections.accepted(catalog, options, encoder))
     encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
-    if not job.dry_run:
-        value_range, warnings = value_ranges.choose(catalog.unscaled(), options.value_range)
-        outline = dataclasses.replace(
-            outline.warned(*warnings), source_range=value_range or outline.source_range
-        )
     outline = _settle_splits(catalog, outline, options.eval_fraction, job.precedent.datasets)
     outline = outline.warned(*_moved_to_train(catalog))
     return outline if job.dry_run else outline.warned(*catalog.duplicates()), encoder
+
+
+def _settle_pixels(catalog: Catalog, outline: Outline, options: ConvertOptions) -> Outline:
+    total = catalog.sound()
+    extras.require_still_images([name for name, x in catalog.extras() if x.is_animated], total)
+    deep = [(name, each.depth) for name, each in catalog.extras() if each.depth]
+    value_range, warnings, odd = value_ranges.choose(deep, total, options)
+    if odd:
+        catalog.reject(dict(odd))
+    source_range = value_range or outline.source_range
+    return dataclasses.replace(outline.warned(*warnings), source_range=source_range)
 
 
 def _kept_fields(catalog: Catalog, job: Job) -> kept.KeptFields:

@@ -35,7 +35,9 @@ from pixelgate.sources.options import RAW_DTYPES, ConvertOptions
 from pixelgate.sources.pictures.kinds import Content, Loaded, Prepared
 from pixelgate.sources.writing.fingerprints import PIXELS_BYTES, THUMBNAIL_BYTES, Fingerprint
 
-_PIXEL_OPTIONS = ("storage", "dtype", "max_size", "value_range", "max_pixels", "max_file_mb")
+_PIXEL_OPTIONS = (
+    "storage", "dtype", "max_size", "value_range", "page", "alpha", "max_pixels", "max_file_mb"
+)  # fmt: skip
 _FORMATS = ("jpeg", "png", "raw")
 _NOT_REUSABLE = 255  # In place of a format.
 _DIGEST_BYTES, _CHECKSUM_BYTES = 16, 4

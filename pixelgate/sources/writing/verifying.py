@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError
 from pixelgate.core.threads import map_decodes, map_reads
-from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats.encoded import AmbiguousImageError, DamagedImageError
 from pixelgate.sources.example import Example, Part, Target
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
@@ -16,6 +17,7 @@ from pixelgate.sources.pictures.frame import Frame
 from pixelgate.sources.pictures.kinds import Loaded, Picture, Prepared, Unusable
 from pixelgate.sources.targets.annotation import Annotation, place
 from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import verified
 from pixelgate.sources.writing.catalog import Catalog, Item, Stored
 from pixelgate.sources.writing.fingerprints import Fingerprint, fingerprint
@@ -100,12 +102,15 @@ def _examine(options: ConvertOptions, found: _Found) -> tuple[Item, Prepared | N
             raise picture
         prepared, look = recalled or _prepared(picture, options)
         target = _placed(example.target, picture, prepared, options)
+        extras = picture.extras(options)  # Also of a recalled one, as all are judged together.
     except DamagedImageError as error:
+        if isinstance(error, AmbiguousImageError) and options.max_rejected is None:
+            raise DataError(f"The {example.picture.noun} {tidy(example.name)!r} {error}.") from None
         return _rejected(example, str(error)), None, b""
     row = verified.describe(digest, picture, prepared, look)
     sound: Example[Stored | None] = example.with_picture(None)
     sound.target = target
-    item = Item(sound, digest, is_reused=recalled is not None, fingerprint=look)
+    item = Item(sound, digest, is_reused=recalled is not None, fingerprint=look, extras=extras)
     if own_file := picture.file_of(prepared.payload):
         sound.picture = left_in_place(own_file, *prepared, row)
         return item, None, b""
