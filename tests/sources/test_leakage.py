@@ -7,12 +7,17 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 from pixelgate.core.errors import DataError
+from pixelgate.schemas import infer_schema
 from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources.conversion import write_dataset
+from pixelgate.sources.layouts.recognise import recognise
+from pixelgate.sources.precedent import Precedent
 from pixelgate.sources.writing import copies
-from tests.support import by_name, encode, make_cifar, make_folder, picture, shared
+from tests.support import by_name, encode, make_cifar, make_folder, picture, shared, write_records
 
 
 def opened(content):
@@ -176,3 +181,37 @@ def test_cifar_batches_lose_their_copies_of_test_images(tmp_path, repeated):
     assert by_name(tmp_path / "out").keys() == truth.keys() - set(first["filenames"][:repeated])
     assert (manifest.splits, manifest.skipped) == ({"train": 24 - repeated, "eval": 12}, repeated)
     assert all(shard.stat().st_size for shard in (tmp_path / "out").glob("Split-*/*"))
+
+
+@pytest.mark.parametrize("size", [(20, 30), (33, 47), (301, 203)])
+def test_a_jpeg_of_any_size_is_identical_to_its_pixels(tmp_path, size):
+    jpegs = [encode(picture(n, *size, channels=1 + n % 2 * 2), "jpeg") for n in range(6)]
+    contents = {f"train/a/{n}.jpg": content for n, content in enumerate(jpegs)}
+    contents |= {f"val/a/{n}.png": encode(opened(jpegs[n]).convert("RGB")) for n in range(4)}
+    assert splits_of(tmp_path, contents).keys() == contents.keys() - list(contents)[:4]
+
+
+def test_records_that_a_pipeline_copies_whole_keep_their_copies_together(tmp_path):
+    originals = list(photos().values())
+    contents = [*originals, *map(NEAR["saved again"], originals)]
+    records = [{"image": each, "label": n % 2, "photo": n % 40} for n, each in enumerate(contents)]
+    source, out = write_records(tmp_path / "src.tfrecord", records), tmp_path / "out"
+    write_dataset(
+        recognise(str(source)),
+        str(out),
+        ConvertOptions(),
+        infer_schema(source),
+        (),
+        None,
+        Precedent(),
+    )
+    train, held = (
+        {
+            tf.train.Example.FromString(each).features.feature["photo"].int64_list.value[0]
+            for each in tf.data.TFRecordDataset(
+                list(map(str, out.glob(f"Split-{split}/*")))
+            ).as_numpy_iterator()
+        }
+        for split in ("train", "eval")
+    )
+    assert held and len(train) + len(held) == 40

@@ -28,9 +28,9 @@ def decoded(monkeypatch):
     """The content of each file that is decoded."""
     seen, from_file = [], payloads.from_file
 
-    def watched(content, options):
+    def watched(content, options, **more):
         seen.append(content)
-        return from_file(content, options)
+        return from_file(content, options, **more)
 
     monkeypatch.setattr(payloads, "from_file", watched)
     return seen

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from pixelgate.schemas.formats import bmp, jpeg, pillow_readers, png
@@ -119,14 +120,23 @@ def verify(content: bytes) -> Header:
 
 def is_proven_sound(content: bytes, header: Header) -> bool:
     """Raises for damage that Pillow would overlook. False means that Pillow must still load it."""
+    return strict_preview(content, header) is not None
+
+
+def strict_preview(
+    content: bytes, header: Header, least_side: int | None = None
+) -> np.ndarray | None:
+    """As `is_proven_sound`, but gives the small picture that the proof decoded, or None."""
     if header.format == "png" and (damage := png.find_damage(content)):
         raise DamagedImageError(f"is damaged ({damage})")
     if header.format != "jpeg":
-        return False
-    complaint = jpeg.decode_strictly(content, header.is_lossless_jpeg)
-    if complaint and jpeg.means_damage(complaint, content):
-        raise DamagedImageError(f"is damaged ({complaint})")
-    return complaint is None
+        return None
+    try:
+        return jpeg.decode_strictly(content, header.is_lossless_jpeg, least_side)
+    except (ValueError, KeyError) as complaint:
+        if jpeg.means_damage(str(complaint), content):
+            raise DamagedImageError(f"is damaged ({complaint})") from None
+        return None
 
 
 def require_within(height: int, width: int, max_pixels: int) -> None:

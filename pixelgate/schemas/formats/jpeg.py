@@ -6,6 +6,7 @@ import re
 import struct
 from typing import NamedTuple
 
+import numpy as np
 import simplejpeg
 
 LOSSLESS = "a lossless JPEG"
@@ -70,20 +71,17 @@ def has_usual_header(content: bytes) -> bool:
     return True
 
 
-def decode_strictly(content: bytes, is_lossless: bool) -> str | None:
-    """Gives libjpeg's first complaint, if it has one."""
-    try:
-        stored = simplejpeg.decode_jpeg_header(content)[2]
-        colours = "CMYK" if stored in ("CMYK", "YCCK") else "GRAY"
-        if is_lossless:
-            # It cannot be scaled: libjpeg would write the whole image into the smaller buffer.
-            simplejpeg.decode_jpeg(content, "RGB" if stored == "RGB" else colours, strict=True)
-        else:
-            # Decoding at 1/8 scale still reads every coefficient.
-            simplejpeg.decode_jpeg(content, colours, min_height=1, min_width=1, strict=True)
-    except (ValueError, KeyError) as error:
-        return str(error)
-    return None
+def decode_strictly(content: bytes, is_lossless: bool, least_side: int | None = None) -> np.ndarray:
+    """Raises ValueError or KeyError, with libjpeg's first complaint.
+
+    It gives as few eighths of the image's size as leave it `least_side`, or else one, in grey.
+    """
+    stored = simplejpeg.decode_jpeg_header(content)[2]
+    is_colour = stored != "Gray" and (stored == "RGB" if is_lossless else least_side)
+    colours = "CMYK" if stored in ("CMYK", "YCCK") else "RGB" if is_colour else "GRAY"
+    # Any scale reads every coefficient. A lossless JPEG has none, and would overrun the buffer.
+    side = 0 if is_lossless else least_side or 1
+    return simplejpeg.decode_jpeg(content, colours, min_height=side, min_width=side, strict=True)
 
 
 def means_damage(complaint: str, content: bytes) -> bool:

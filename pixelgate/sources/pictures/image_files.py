@@ -52,12 +52,6 @@ def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
         raise DamagedImageError(f"cannot be read ({error.strerror})") from None
 
 
-def from_content(content: bytes, options: ConvertOptions) -> payloads.Payload:
-    """The payload of what should be an image file's bytes. Raises DamagedImageError."""
-    require_image_content(content, options)
-    return payloads.from_file(content, options)
-
-
 def require_image_content(content: bytes, options: ConvertOptions) -> None:
     """Names what is often found in place of an image."""
     _require_small_enough(len(content), options)

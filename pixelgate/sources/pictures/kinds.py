@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ Content = bytes | np.ndarray
 class Prepared(NamedTuple):
     payload: bytes
     type: PayloadType | None  # None for a whole record that is copied as it is.
+    pixels: np.ndarray | None = None  # Where they are at hand. A JPEG's may be a preview.
 
 
 class Picture(abc.ABC):
@@ -130,7 +132,10 @@ class FileContent(Loaded):
         return FileContent(self.content, self.path, options)
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        return Prepared(*image_files.from_content(self.content, options))
+        image_files.require_image_content(self.content, options)
+        decoded: list[np.ndarray] = []
+        payload = payloads.from_file(self.content, options, on_kept=decoded.append)
+        return Prepared(*payload, *decoded)
 
     def extras(self, options: ConvertOptions) -> Extras | None:
         return extras.of_file(self.content, options)
@@ -199,6 +204,7 @@ class WholeRecord(Loaded):
 
     record: bytes
     stored_as: Content
+    decode: Callable[[], Iterable[np.ndarray]]  # Gives its image, if that can be read.
 
     @property
     def identity(self) -> Content:
@@ -209,4 +215,4 @@ class WholeRecord(Loaded):
         return len(self.record)
 
     def prepare(self, options: ConvertOptions) -> Prepared:
-        return Prepared(self.record, None)
+        return Prepared(self.record, None, *self.decode())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -29,31 +30,39 @@ Payload = tuple[bytes, PayloadType]
 
 _BYTE_RANGE, _16_BIT_RANGE = nominal_range("uint8"), nominal_range("uint16")
 _SHRUNK_JPEG_QUALITY = 95
+_PREVIEW_SIDE = 32
 _HIDDEN_BITS = (
     "has samples of which Pillow cannot read every bit; save it as a PNG, or as a TIFF with "
     "interleaved samples"
 )
 
 
-def from_file(content: bytes, options: ConvertOptions, keeps_alpha: bool = False) -> Payload:
+def from_file(
+    content: bytes,
+    options: ConvertOptions,
+    keeps_alpha: bool = False,
+    on_kept: Callable[[np.ndarray], None] = lambda pixels: None,
+) -> Payload:
     """Gives back `content` itself where that will do. Raises DamagedImageError.
 
     An image that takes the dataset's value range comes back unscaled, for `scaled` to finish.
     `keeps_alpha` is for the requests of a model that takes a second or fourth band.
+    `on_kept` gets the pixels of a file that keeps its bytes, or a preview of a JPEG's.
     """
     content, has_data_band = arrays.with_band_readable(pages.chosen(content, options), options)
     header = encoded.read_header(content)
     is_large = _needs_shrinking(header, options)
-    is_sound = encoded.is_proven_sound(content, header)
+    preview = encoded.strict_preview(content, header, _PREVIEW_SIDE)
+    is_sound = preview is not None
     if has_data_band or (keeps_alpha and _has_alpha_band(content)):
         bands = _all_bands(content)
         return _from_samples(bands, options) if keeps_alpha else from_array(bands, options)
     is_left_alone = not (options.wants_raw or is_large)
     as_it_is = content, PayloadType(header.format, "uint8", header.shape, _BYTE_RANGE)
-    if is_sound and is_left_alone and not header.tensorflow_cannot_read and jpeg.is_bare(content):
-        return (
-            as_it_is  # Pillow would take longer over its header than a tiny image does to decode.
-        )
+    is_usual = is_left_alone and not header.tensorflow_cannot_read
+    if preview is not None and is_usual and jpeg.is_bare(content):
+        on_kept(preview)
+        return as_it_is  # Pillow would take longer over its header than a tiny image to decode.
     with encoded.opened(content) as image:
         # Asked for a fraction of a lossless JPEG, libjpeg writes past the end of its buffer.
         if is_large and options.max_size and not header.is_lossless_jpeg:
@@ -66,6 +75,8 @@ def from_file(content: bytes, options: ConvertOptions, keeps_alpha: bool = False
         is_rescaled = options.value_range is not None and is_deep
         if is_left_alone and not is_rescaled and appearance.tensorflow_decodes_it(image, header):
             if (turn := appearance.turn_of(image)) == NO_TURN:
+                if image.mode in ("L", "RGB"):
+                    on_kept(np.atleast_3d(np.asarray(image)) if preview is None else preview)
                 return as_it_is
             if is_sound and (upright := turned_losslessly(content, turn)):
                 shape = (*turn.of_size(header.shape[:2]), header.shape[2])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def search(rows: Iterable[tuple[int, tuple[int, int], bytes]]) -> Iterator[Neigh
         earlier = new
 
 
-def _neighbours(images: np.ndarray, tree: spatial.KDTree, asked: np.ndarray) -> Neighbours:
+def _neighbours(images: np.ndarray, tree: Any, asked: np.ndarray) -> Neighbours:
     """The tree knows a few frequencies alone, so it may understate a distance, but never more."""
     radius = _MOST_TOLERANCE * THUMBNAIL_BYTES**0.5
     found = tree.query(tree.data[asked], _NEIGHBOURS + 1, distance_upper_bound=radius)[1]
@@ -56,7 +56,8 @@ def _neighbours(images: np.ndarray, tree: spatial.KDTree, asked: np.ndarray) -> 
     thumbnails = pairs["thumbnail"].astype(np.float32)
     distance = np.sqrt(np.square(thumbnails[:, 0] - thumbnails[:, 1]).mean(axis=1))
     tolerance = np.minimum(
-        _SAVING + _RESIZING / pairs["size"].min(axis=(1, 2)),
+        _SAVING
+        + _RESIZING / pairs["size"].min(axis=(1, 2)).clip(1),  # A copied record states none.
         _SHARE_OF_CONTRAST * thumbnails[..., : SIDE * SIDE].std(axis=2).max(axis=1),
     ).clip(_LEAST_TOLERANCE, _MOST_TOLERANCE)
     is_alike = (distance <= _MOST_TOLERANCE) & (pairs["size"][:, 0] == pairs["size"][:, 1]).all(1)

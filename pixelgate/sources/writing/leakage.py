@@ -15,7 +15,7 @@ from pixelgate.core.threads import map_decodes
 from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import copies, spool
 from pixelgate.sources.writing.catalog import Catalog, Member, Stored
-from pixelgate.sources.writing.fingerprints import fingerprint
+from pixelgate.sources.writing.fingerprints import of_payload
 from pixelgate.sources.writing.outline import Outline
 
 sparse, graphs = lazy_module("scipy.sparse"), lazy_module("scipy.sparse.csgraph")
@@ -38,7 +38,7 @@ def find_copies(catalog: Catalog, will_hold_out: bool) -> np.ndarray:
 def _pixels(image: tuple[bytes, Stored]) -> tuple[bytes, bytes | None]:
     digest, stored = image
     assert stored.type
-    return digest, fingerprint(spool.read_back(stored), stored.type, whole=True).pixels
+    return digest, of_payload(spool.read_back(stored), stored.type).pixels
 
 
 def share_draws(catalog: Catalog, near_duplicates: np.ndarray, by_class: bool) -> None:

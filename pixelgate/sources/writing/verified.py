@@ -69,7 +69,7 @@ class _Place(NamedTuple):
 
 def describe(digest: bytes, picture: Loaded, prepared: Prepared, look: Fingerprint | None) -> bytes:
     """The start of an image's row. One that waits for the dataset's value range is not reused."""
-    payload, kind = prepared
+    payload, kind, _ = prepared
     if not (picture.is_reusable and look and kind and kind.format in _FORMATS):
         return _IMAGE.pack(digest, False, 0, _NOT_REUSABLE, 0, 0, 0, 0, b"", b"")
     is_payload = payload is picture.identity

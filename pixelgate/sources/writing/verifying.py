@@ -67,7 +67,7 @@ def verify(
     with spool_at(spool) as put:
         for item, fresh, row in map_decodes(examine, loaded, lambda each: _size(each.example)):
             if fresh:
-                item.example.picture = put(*fresh, row)
+                item.example.picture = put(fresh.payload, fresh.type, row)
             items.append(item)
             progress.advance()
     return items
@@ -112,14 +112,14 @@ def _examine(options: ConvertOptions, found: _Found) -> tuple[Item, Prepared | N
     sound.target = target
     item = Item(sound, digest, is_reused=recalled is not None, fingerprint=look, extras=extras)
     if own_file := picture.file_of(prepared.payload):
-        sound.picture = left_in_place(own_file, *prepared, row)
+        sound.picture = left_in_place(own_file, prepared.payload, prepared.type, row)
         return item, None, b""
     return item, prepared, row
 
 
 def _prepared(picture: Loaded, options: ConvertOptions) -> tuple[Prepared, Fingerprint | None]:
     prepared = picture.prepare(options)
-    return prepared, prepared.type and fingerprint(prepared.payload, prepared.type)
+    return Prepared(prepared.payload, prepared.type), fingerprint(prepared)
 
 
 def _placed(

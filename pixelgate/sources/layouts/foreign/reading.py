@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -87,7 +88,8 @@ class RecordReader:
         image = self.schema.image
         content = image.content(features)
         if self.leaves_pixels:
-            return WholeRecord(record, record if content is None else content)
+            decode = functools.partial(image.readable, [features])
+            return WholeRecord(record, record if content is None else content, decode)
         if image.stored.is_compressed:
             return FileContent(content)
         return RawPixels(image.read_as_stored(features), self.schema.value_range, content)
