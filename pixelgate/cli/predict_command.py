@@ -6,6 +6,8 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.mask_folder import MaskFolder
 from pixelgate.cli.prediction_sheet import PredictionSheet
@@ -16,12 +18,10 @@ from pixelgate.core.threads import in_groups
 from pixelgate.drift.profile import Profile
 from pixelgate.drift.requests import RequestWatch
 from pixelgate.reports import text
-from pixelgate.schemas.formats.encoded import read_header
-from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_images
+from pixelgate.sources.pictures.payloads import from_pixels
 from pixelgate.training.saved.model_card import DATA_PROFILE_FILE, ModelCard, find_model
-from pixelgate.training.saved.pixel_values import PixelValues, request_warnings
 from pixelgate.training.tasks import task_of_model
 from pixelgate.training.tasks.base import Asked, Prediction, Task
 
@@ -29,9 +29,11 @@ _GROUP_IMAGES, _GROUP_BYTES = 32, 1 << 26
 
 
 def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
-    stated_range = options_from(arguments, ConvertOptions).value_range
+    options = options_from(arguments, ConvertOptions)
     folder = find_model(arguments.model)
     card = ModelCard.load(folder)
+    if not card.pixel_values.takes_files:
+        raise DataError(f"{card.pixel_values.refusal()} `pixelgate evaluate` scores such records.")
     task, asked = task_of_model(card), options_from(arguments, Asked)
     require(
         task.ranks_classes or asked == Asked(),
@@ -41,7 +43,7 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     sheet = arguments.csv and PredictionSheet(arguments.csv, task, asked)
     masks = _mask_folder(arguments, task)
 
-    predictor = _Predictor(folder, card, arguments.images, stated_range)
+    predictor = _Predictor(folder, card, arguments.images, options)
     predictions = _with_masks_saved(predictor.predictions(asked), masks)
     fields: dict[str, Any]
     if sheet:
@@ -60,11 +62,9 @@ class _Predictor:
     """Holds a few images at a time. `rejected` and `warnings` are whole after the last."""
 
     def __init__(
-        self, model: str, card: ModelCard, given: Sequence[str], stated_range: ValueRange | None
+        self, model: str, card: ModelCard, given: Sequence[str], options: ConvertOptions
     ) -> None:
-        self._model, self._card, self._given = model, card, given
-        self._values = card.trained_on or PixelValues()
-        self._value_range = stated_range or self._values.source_range
+        self._model, self._card, self._given, self._options = model, card, given, options
         self._file_count = sum(1 for _ in files.expand(given))
         self.rejected: list[dict[str, str]] = []
         self.warnings: list[Finding] = []
@@ -72,26 +72,41 @@ class _Predictor:
     def predictions(self, asked: Asked) -> Iterator[Prediction]:
         from pixelgate.training.serving.saved_model import SavedModel
 
-        model, watch = SavedModel(self._model), self._request_watch()
-        images = prepared_images(
-            files.expand(self._given), self.rejected, self._value_range, self.warnings
+        model, watch, count = SavedModel(self._model), self._request_watch(), 0
+        groups = in_groups(
+            self._images(), lambda each: memoryview(each[1]).nbytes, _GROUP_IMAGES, _GROUP_BYTES
         )
-        count = eight_bit = 0
         with progress.bar("Predicting", self._file_count, "files"):
-            for group in in_groups(images, lambda each: len(each[1]), _GROUP_IMAGES, _GROUP_BYTES):
-                paths, contents = zip(*group, strict=True)
-                answers = model.predict(contents)
+            for group in groups:
+                paths, images = zip(*group, strict=True)
+                answered = []
+                for path, image, answer in zip(paths, images, model.predict(images), strict=True):
+                    if isinstance(answer, str):
+                        self.rejected.append({"path": path, "reason": answer})
+                    else:
+                        answered.append((image, answer.get("class_name")))
+                        yield {"path": path, **model.task.as_asked(answer, asked)}
                 if watch:
-                    watch.add(contents, [answer.get("class_name") for answer in answers])
-                if self._values.dtype == "uint16" and not self._value_range:
-                    eight_bit += sum(read_header(each).dtype == "uint8" for each in contents)
-                count += len(group)
-                for path, answer in zip(paths, answers, strict=True):
-                    yield {"path": path, **model.task.as_asked(answer, asked)}
+                    watch.add([_as_file(x) for x, _ in answered], [name for _, name in answered])
+                count += len(answered)
         if not count and not self.rejected:
             raise DataError(f"There is no image in {', '.join(self._given)}.")
-        self.warnings += request_warnings(self._values, eight_bit)
         self.warnings += watch.warnings() if watch else []
+
+    def _images(self) -> Iterator[tuple[str, bytes | np.ndarray]]:
+        values, options = self._card.pixel_values, self._options
+        is_deep = values.dtype != "uint8" and values.value_range is not None
+        own_range = values.value_range if is_deep and not values.is_plain else values.source_range
+        return prepared_images(
+            files.expand(self._given),
+            self.rejected,
+            options.value_range or own_range,
+            self.warnings,
+            page=options.page,
+            alpha=options.alpha,
+            channels=values.channels,
+            as_floats=is_deep,
+        )
 
     def _request_watch(self) -> RequestWatch | None:
         """Image files cannot be held against records whose values have no known range."""
@@ -99,6 +114,14 @@ class _Predictor:
         if not (card.dtype and card.value_range and files.is_file(path)):
             return None
         return RequestWatch(Profile.load(path), self._file_count, {card.dtype: card.value_range})
+
+
+def _as_file(image: bytes | np.ndarray) -> bytes:
+    return (
+        image
+        if isinstance(image, bytes)
+        else from_pixels(image, (0, 1), ConvertOptions(), "png")[0]
+    )
 
 
 def _mask_folder(arguments: argparse.Namespace, task: Task) -> MaskFolder | None:

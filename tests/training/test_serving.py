@@ -11,7 +11,7 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.training.saved.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from pixelgate.training.saved.pixel_values import PixelValues, serving_warnings
-from tests.support import FIXTURES, encode, make_folder, picture, snapshot, write_images
+from tests.support import FIXTURES, encode, example, make_folder, picture, snapshot, write_images
 from tests.training.small_datasets import apart_from_scores
 
 LINEAR = ["--epochs=1", "--model-fn=tests.training.models:linear", "--json"]
@@ -61,20 +61,33 @@ def test_requests_are_mapped_as_the_records_were(
             np.testing.assert_allclose(
                 served["probabilities"], loaded.dense(image.astype("f4")), atol=1e-5
             )
-    deep = (unit[..., :1] * 4095).astype("uint16")
-    make_folder(tmp_path, {"deep.png": encode(deep), "deep.tif": encode(deep, "tiff")})
-    assert codes(cli("predict", tmp_path, tmp_path / "deep.png", "--json")) == []
-    expected = ["serving-range"] * (dtype == "uint16")
-    assert codes(cli("predict", tmp_path, tmp_path / "deep.tif", "--json")) == expected
+    if dtype != "uint8":  # Its TIFFs keep every bit, as its records did.
+        white = black_and_white["uint16"][1]
+        deep = (unit[..., :1] * 4095).astype("uint16")
+        files = {"deep.png": encode(deep), "deep.tif": encode(deep, "tiff")}
+        ran = cli("predict", tmp_path, make_folder(tmp_path / "images", files), "--json")
+        expected = loaded.dense(np.broadcast_to(deep / np.float32(white), (1, 12, 12, 3)))
+        found = [each["probabilities"] for each in ran.json["predictions"]]
+        np.testing.assert_allclose(found, [expected[0]] * 2, atol=1e-5)
 
 
-def test_standardised_floats_are_never_served_in_silence(tmp_path, cli, old_model):
+def test_standardised_floats_are_served_as_examples_and_never_as_files(tmp_path, cli, old_model):
     floats = make_dataset(tmp_path / "floats", lambda x: (x - 128.0) / 40, "float32", None)
     images = make_folder(tmp_path / "images", ["a.png"])
     trained = cli("train", floats, tmp_path / "out", *LINEAR)
     model = trained.json["model"]
-    predicted = cli("predict", model, images, "--json")
-    for ran in (trained, predicted, cli("evaluate", model, floats, "--json")):
+    predicted = cli("predict", model, images)
+    assert (predicted.code, "`serve_examples`" in predicted.err) == (1, True)
+    loaded, png = tf.saved_model.load(model), tf.constant([(images / "a.png").read_bytes()])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="refuses image files"):
+        loaded.signatures["serving_default"](png)
+    assert not loaded.signatures["serve_tolerant"](png)["ok"]
+    pixels = ((picture(0, 12, 12) - 128.0) / 40).astype("f4")
+    served = loaded.signatures["serve_examples"](
+        tf.constant([example({"image": pixels.tobytes()})])
+    )
+    np.testing.assert_allclose(served["probabilities"], loaded.dense(pixels[None]), atol=1e-5)
+    for ran in (trained, cli("evaluate", model, floats, "--json")):
         assert (ran.code, codes(ran), "serving-range" in ran.err) == (0, ["serving-range"], True)
     ran = cli("evaluate", model, make_dataset(tmp_path / "bytes", lambda x: x, "uint8", None))
     assert (ran.code, "of no stated range" in ran.err) == (1, True)
@@ -83,7 +96,18 @@ def test_standardised_floats_are_never_served_in_silence(tmp_path, cli, old_mode
     assert codes(cli("predict", old_model, images, "--json")) == []
     card = dataclasses.replace(ModelCard.load(str(old_model)), mean=[0.01] * 3, deviation=[0.9] * 3)
     card.save(str(old_model))
-    assert codes(cli("predict", old_model, images, "--json")) == ["serving-range"]
+    ran = cli("predict", old_model, images)
+    assert (ran.code, "refuses image files" in ran.err) == (1, True)
+
+
+def test_predict_refuses_single_files_that_an_older_export_would_answer(tmp_path, cli, old_model):
+    card = dataclasses.replace(ModelCard.load(str(old_model)), dtype="uint16")
+    card.save(str(old_model))
+    files = {"deep.png": encode(picture(0, 9, 9, 1).astype("uint16")), "flat.png": None}
+    ran = cli("predict", old_model, make_folder(tmp_path / "images", files), "--json")
+    ((path, reason),) = (each.values() for each in ran.json["rejected"])
+    assert (ran.code, ran.json["count"], os.path.basename(path)) == (1, 1, "flat.png")
+    assert reason.startswith("The model was trained on uint16") and "PNG of 16 bits" in reason
 
 
 @pytest.mark.parametrize(

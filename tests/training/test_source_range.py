@@ -34,6 +34,9 @@ def test_a_source_range_reaches_serving_predict_and_evaluate(tmp_path, cli):
     assert messages(cli("evaluate", model, dataset, "--json")) == ""
     SCHEMA.save(dataset / "schema.pbtxt")
     assert "range 100 to 4095, but" in messages(cli("evaluate", model, dataset, "--json"))
+    dataclasses.replace(SCHEMA, source_range=(0, 1023)).save(dataset / "schema.pbtxt")
+    ran = cli("evaluate", model, dataset)
+    assert (ran.code, "--value-range 100,4095" in ran.err) == (1, True)
 
 
 def test_a_source_range_that_no_request_can_have_is_a_warning(tmp_path, cli):

@@ -59,17 +59,27 @@ class ModelCard:
     trained_with: str | None = None  # The devices and the precision.
     origin: Origin | None = None
 
+    def __post_init__(self) -> None:
+        """Cards are shared, so of a pretrained model's folder they keep only the name."""
+        if os.path.isabs(os.path.expanduser(path := self.network.removeprefix("file://"))):
+            object.__setattr__(self, "network", os.path.basename(os.path.normpath(path)))
+
+    @property
+    def pixel_values(self) -> PixelValues:
+        """As `trained_on`, with 8-bit images where that is not known."""
+        return self.trained_on or PixelValues(channels=self.channels)
+
     @property
     def trained_on(self) -> PixelValues | None:
         """None where the card neither says nor shows it."""
         if self.dtype:
-            return PixelValues(self.dtype, self.value_range, self.source_range)
+            return PixelValues(self.dtype, self.value_range, self.source_range, self.channels)
         # Values in [0, 1] vary by no more than this. A deviation of 1 is one that was not measured.
         exceeds_unit_range = any(
             deviation != 1 and deviation * deviation > mean * (1 - mean) + _MOMENT_ROUNDING
             for mean, deviation in zip(self.mean, self.deviation, strict=True)
         )
-        return PixelValues("raw", None) if exceeds_unit_range else None
+        return PixelValues("raw", None, None, self.channels) if exceeds_unit_range else None
 
     @property
     def served_mode(self) -> str:

@@ -1,15 +1,18 @@
-"""What a dataset's pixel values mean, and how far a JPEG or PNG can say the same."""
+"""What a dataset's pixel values mean, and which image files can say the same."""
 
 from __future__ import annotations
 
 import dataclasses
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding
-from pixelgate.schemas.pixels.ranges import NOMINAL_RANGES, ValueRange
+from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.escaping import shell_flag
+from pixelgate.schemas.pixels.ranges import NOMINAL_RANGES, ValueRange, range_text
 from pixelgate.schemas.schema import ImageSchema
 
 _FILE_RANGES = {"uint8": (0, 255), "uint16": (0, 65535)}  # The samples that image files hold.
+_MOST_FILE_CHANNELS = 4
+_OWN_INPUT = "Examples that are stored as its training records were, to `serve_examples`"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,10 +22,11 @@ class PixelValues:
     dtype: str = "uint8"
     value_range: ValueRange | None = _FILE_RANGES["uint8"]
     source_range: ValueRange | None = None  # What `convert` took for black and white.
+    channels: int = 3
 
     @classmethod
     def of(cls, schema: ImageSchema) -> PixelValues:
-        return cls(schema.dtype, schema.value_range, schema.source_range)
+        return cls(schema.dtype, schema.value_range, schema.source_range, schema.channels)
 
     @property
     def is_plain(self) -> bool:
@@ -32,32 +36,61 @@ class PixelValues:
         return self.value_range in NOMINAL_RANGES
 
     @property
-    def deep_png_range(self) -> ValueRange | None:
-        """The source range, if it is a range of 16-bit samples, by which serving then scales them.
+    def has_bands(self) -> bool:
+        """Whether the images are neither grey nor RGB, so that no channel can be made up."""
+        return self.channels not in (1, 3)
 
-        A range such as 0 to 1 may have been chosen for float images, while 16-bit PNGs beside
-        them ran from black to white. So it says nothing certain about a request.
+    @property
+    def are_usual(self) -> bool:
+        """Whether the images are grey or RGB bytes, from black to white."""
+        return self.dtype == "uint8" and self.is_plain and not self.has_bands
+
+    @property
+    def takes_files(self) -> bool:
+        return any(map(self.file_range, _FILE_RANGES))
+
+    def file_range(self, dtype: str) -> ValueRange | None:
+        """The samples of an 8-bit or 16-bit file that map to 0 and 1. None if it is refused.
+
+        A file of the records' own dtype holds the very values that they do.
         """
-        if self.source_range is None:
+        if self.channels > _MOST_FILE_CHANNELS:
             return None
-        low, high = self.source_range
-        needs_16_bits = _FILE_RANGES["uint8"][1] < high <= _FILE_RANGES["uint16"][1]
-        return self.source_range if low >= 0 and needs_16_bits else None
-
-    def request_range(self, request_dtype: str) -> ValueRange:
-        """The samples of a request that serving maps to 0 and 1.
-
-        A request of the records' own dtype holds the very values that they do. Any other runs
-        from black to white.
-        """
-        if request_dtype == self.dtype:
+        if dtype == "uint16" and self.source_range and self.is_plain:
+            return self.source_range
+        if dtype == self.dtype:
             return self.value_range or (0, 1)
-        return _FILE_RANGES[request_dtype]
+        has_black_and_white = self.is_plain or (self.dtype == "uint16" and self.value_range)
+        return _FILE_RANGES[dtype] if has_black_and_white else None
 
     def describe(self) -> str:
         if self.value_range is None:
             return f"{self.dtype} values of no stated range"
         return f"{self.dtype} values from {_span(self.value_range)}"
+
+    def refusal(self) -> str:
+        """Why the model refuses some image files or all, and what to send."""
+        bands = f"{self.channels} channels of " if self.has_bands else ""
+        trained = f"The model was trained on {bands}{self.describe()}"
+        if not self.takes_files:
+            return f"{trained}, so it refuses image files. Send {_OWN_INPUT}."
+        depths = " or ".join(each[len("uint") :] for each in _FILE_RANGES if self.file_range(each))
+        channels = f" and {self.channels} channels" if self.has_bands else ""
+        return (
+            f"{trained}, so it refuses most image files. Send a PNG of {depths} bits{channels}, "
+            f"or {_OWN_INPUT}."
+        )
+
+
+def require_same_source_range(trained_on: PixelValues, data: PixelValues) -> None:
+    """Served, the model scales a deep image by its own range, and not by the dataset's."""
+    own, theirs = trained_on.source_range, data.source_range
+    if own and theirs and own != theirs:
+        raise DataError(
+            f"The model scales deep images from the range {_span(own)}, but this dataset's were "
+            f"scaled from {_span(theirs)}, so its scores would not be those of the served model. "
+            f"Convert the dataset with {shell_flag('--value-range', range_text(own))}."
+        )
 
 
 def scoring_warnings(trained_on: PixelValues | None, data: PixelValues) -> list[Finding]:
@@ -71,22 +104,20 @@ def scoring_warnings(trained_on: PixelValues | None, data: PixelValues) -> list[
     return [] if data.is_plain else [Finding(Code.SERVING_RANGE, message, "train it again.")]
 
 
-def request_warnings(trained_on: PixelValues, eight_bit_requests: int) -> list[Finding]:
-    """For files that `predict` was given, of which only PNGs keep 16 bits."""
-    warnings = _unservable_values(trained_on)  # `predict` itself applies any source range.
-    if warnings or not eight_bit_requests or trained_on.is_plain or trained_on.dtype != "uint16":
-        return warnings
-    message = (
-        f"The model was trained on {trained_on.describe()}, but {eight_bit_requests:,} files are "
-        "not plain 16-bit PNGs. Those were read as a viewer shows them, from black to white."
-    )
-    fix = "save files that hold such values as 16-bit PNGs."
-    return [Finding(Code.SERVING_RANGE, message, fix, eight_bit_requests)]
-
-
 def serving_warnings(trained_on: PixelValues) -> list[Finding]:
-    """Where the bare model may read a request otherwise than training read the records."""
-    return [*_unservable_values(trained_on), *_unservable_source_range(trained_on)]
+    """Says in advance that the bare model will refuse files such as a caller is likely to have."""
+    if trained_on.has_bands or not trained_on.file_range("uint8"):
+        fix = "to serve ordinary image files, train on grey or RGB that is not standardised."
+        return [Finding(Code.SERVING_RANGE, trained_on.refusal(), fix)]
+    low, high = trained_on.source_range or _FILE_RANGES["uint16"]
+    if low >= 0 and _FILE_RANGES["uint8"][1] < high <= _FILE_RANGES["uint16"][1]:
+        return []
+    message = (
+        f"The training images were scaled from the range {_span((low, high))}, which is not one "
+        "of 16-bit PNGs. The bare model refuses the TIFFs that hold such values."
+    )
+    fix = "scale them by that range to 8 bits before sending them, as `pixelgate predict` does."
+    return [Finding(Code.SERVING_RANGE, message, fix)]
 
 
 def _other_source_range(trained_on: PixelValues, data: PixelValues) -> list[Finding]:
@@ -106,36 +137,5 @@ def _other_source_range(trained_on: PixelValues, data: PixelValues) -> list[Find
     return [Finding(Code.SERVING_RANGE, message, fix)]
 
 
-def _unservable_source_range(trained_on: PixelValues) -> list[Finding]:
-    if trained_on.source_range is None or trained_on.deep_png_range:
-        return []
-    message = (
-        f"The training images were scaled from the range {_span(trained_on.source_range)}, which "
-        "is not one of 16-bit PNGs. The bare model reads every request from black to white."
-    )
-    fix = "scale requests by that range before sending them, as `pixelgate predict` does."
-    return [Finding(Code.SERVING_RANGE, message, fix)]
-
-
 def _span(bounds: ValueRange) -> str:
     return f"{bounds[0]:g} to {bounds[1]:g}"
-
-
-def _unservable_values(trained_on: PixelValues) -> list[Finding]:
-    if trained_on.is_plain or (trained_on.dtype in _FILE_RANGES and trained_on.value_range):
-        return []
-    low, high = trained_on.value_range or (0, 1)
-    if trained_on.dtype in _FILE_RANGES:
-        consequence = "which only a 16-bit PNG can hold. Any other request is served"
-    else:
-        consequence = "which a JPEG or PNG cannot hold. A request is served"
-    return [
-        Finding(
-            Code.SERVING_RANGE,
-            f"The model was trained on {trained_on.describe()}, {consequence} as if its black "
-            f"were {low:g} and its white {high:g}, so its answer may be wrong.",
-            "train on pixels that are not standardised, since the model does that itself; or "
-            "call its `dense` or `center_crop` signature with floats, as the input functions "
-            "give them.",
-        )
-    ]

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import local_copy, require_utf8
+from pixelgate.training.serving.requests import decode_file
 from pixelgate.training.serving.signatures import DEFAULT
+from pixelgate.training.serving.strings import refusal_in
 from pixelgate.training.serving.viewers import viewer_for
 from pixelgate.training.tasks import task_of_model
+from pixelgate.training.tasks.base import Prediction
 
 
 class SavedModel:
@@ -48,12 +53,43 @@ class SavedModel:
         if not serves_its_task or channels != card.channels:
             raise ValueError("its card describes another model")
 
-    def predict(self, encoded_images: Sequence[bytes]) -> list[dict[str, Any]]:
-        """The task's prediction for each JPEG or PNG."""
-        serve = self.endpoints.signatures[DEFAULT]
-        served = serve(image_bytes=tf.constant(encoded_images))
-        columns = {name: column.numpy() for name, column in served.items()}
-        return [
-            self.task.prediction({name: column[row] for name, column in columns.items()})
-            for row in range(len(encoded_images))
-        ]
+    def predict(self, images: Sequence[bytes | np.ndarray]) -> list[Prediction | str]:
+        """The task's prediction for each JPEG, PNG or array in [0, 1], or why it is refused."""
+        if self.card.pixel_values.are_usual:
+            with contextlib.suppress(tf.errors.InvalidArgumentError):
+                served = self.endpoints.signatures[DEFAULT](image_bytes=tf.constant(images))
+                columns = {name: column.numpy() for name, column in served.items()}
+                return [
+                    self.task.prediction({name: column[row] for name, column in columns.items()})
+                    for row in range(len(images))
+                ]
+        return list(map(self._predict_one, images))
+
+    def _predict_one(self, image: bytes | np.ndarray) -> Prediction | str:
+        """Decodes outside the model, since an older export guesses where it should refuse."""
+        if isinstance(image, np.ndarray):
+            pixels = tf.constant(image)
+            if {image.shape[2], self.card.channels} == {1, 3}:
+                is_grey = image.shape[2] == 1
+                pixels = (tf.image.grayscale_to_rgb if is_grey else tf.image.rgb_to_grayscale)(
+                    pixels
+                )
+            if pixels.shape[2] != self.card.channels:
+                return self.card.pixel_values.refusal()
+            pixels = self.viewer.endpoint_scale.apply(pixels)
+        else:
+            try:
+                pixels = self._decode(image)
+            except tf.errors.InvalidArgumentError as error:
+                return refusal_in(error)
+        answer = getattr(self.endpoints, self.card.served_mode)(pixels[None])[0]
+        return self.task.prediction({k: v.numpy() for k, v in self.task.serve(answer).items()})
+
+    @functools.cached_property
+    def _decode(self) -> Callable[[bytes], tf.Tensor]:
+        values, scale = self.card.pixel_values, self.viewer.endpoint_scale
+        return tf.function(
+            lambda content: decode_file(content, values, scale),
+            [tf.TensorSpec([], tf.string)],
+            autograph=False,
+        )

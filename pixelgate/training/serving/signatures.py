@@ -37,7 +37,13 @@ def signatures(task: Task, view: Scorer, schema: ImageSchema, scale: Scale) -> d
 
     # As functions, these are traced and stored once for all signatures.
     @tf.function(input_signature=[one_string], autograph=False)
+    def from_file(content: tf.Tensor) -> tf.Tensor:
+        return requests.decode_file(content, PixelValues.of(schema), scale)
+
+    @tf.function(input_signature=[one_string], autograph=False)
     def from_example(record: tf.Tensor) -> tf.Tensor:
+        if requests.holds_converted_files(schema):
+            return from_file(requests.file_in_example(record, schema))
         return requests.decode_example(record, schema, scale)
 
     @tf.function(input_signature=[one_string], autograph=False)
@@ -46,7 +52,7 @@ def signatures(task: Task, view: Scorer, schema: ImageSchema, scale: Scale) -> d
         return tf.cond(
             requests.is_example(content),
             lambda: from_example(content),
-            lambda: requests.decode_file(content, schema.channels, PixelValues.of(schema), scale),
+            lambda: from_file(content),
         )
 
     @tf.function(input_signature=[one_image], autograph=False)

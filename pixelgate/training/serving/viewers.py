@@ -33,6 +33,11 @@ class Viewer(abc.ABC):
     def modes(self) -> list[str]: ...
 
     @property
+    def tiling(self) -> tiles.Tiling | None:
+        """How an image is cut up, if it is."""
+        return None
+
+    @property
     def usual_mode(self) -> str:
         """It is served, unless the user chooses another."""
         return "dense" if "dense" in self.modes else "center_crop"
@@ -74,13 +79,15 @@ class _EachPixel(Viewer):
     def modes(self) -> list[str]:
         return ["dense"]
 
-    def endpoint(self, mode: str, score: views.Scorer) -> views.Scorer:
+    @property
+    def tiling(self) -> tiles.Tiling:
         if self.takes_any_size:
-            tiling = tiles.Tiling.up_to(self.max_pixels)
-        else:
-            tiling = tiles.Tiling.of_one_size(self.recipe.crop_size)
+            return tiles.Tiling.up_to(self.max_pixels)
+        return tiles.Tiling.of_one_size(self.recipe.crop_size)
+
+    def endpoint(self, mode: str, score: views.Scorer) -> views.Scorer:
         with_mirror = functools.partial(views.dense, score, self.recipe)
-        return functools.partial(tiles.masks, with_mirror, self.network_scale, tiling)
+        return functools.partial(tiles.masks, with_mirror, self.network_scale, self.tiling)
 
 
 def viewer_for(task: Task, recipe: Recipe, takes_any_size: bool, max_pixels: int) -> Viewer:

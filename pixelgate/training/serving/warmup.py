@@ -8,6 +8,7 @@ import tensorflow as tf
 from pixelgate.schemas.records import tfrecord, wire
 from pixelgate.schemas.records.protos import serialize_example
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.serving import signatures
 from pixelgate.training.serving.requests import request_schema
 
@@ -17,12 +18,14 @@ _PREDICT_LOG, _REQUEST, _MODEL_SPEC, _SIGNATURE_NAME, _INPUTS, _KEY, _VALUE = 6,
 
 def warmup_requests(schema: ImageSchema, side: int) -> bytes:
     """A TFRecord file of `PredictionLog`s. Its images are blank, so it holds no training data."""
-    blank = np.zeros((side, side, 3), np.uint8)
-    pictures = [encode(blank).numpy() for encode in (tf.io.encode_jpeg, tf.io.encode_png)]
+    values, requests = PixelValues.of(schema), [_blank_example(schema, side)]
+    if values.is_plain and not values.has_bands:  # Any other model may refuse these files.
+        blank = np.zeros((side, side, 3), np.uint8)
+        requests += [encode(blank).numpy() for encode in (tf.io.encode_jpeg, tf.io.encode_png)]
     logs = [
-        _log(signatures.DEFAULT, signatures.FILES_INPUT, pictures),
-        _log(signatures.TOLERANT, signatures.FILES_INPUT, pictures),
-        _log(signatures.EXAMPLES, signatures.EXAMPLES_INPUT, [_blank_example(schema, side)]),
+        _log(signatures.DEFAULT, signatures.FILES_INPUT, requests),
+        _log(signatures.TOLERANT, signatures.FILES_INPUT, requests),
+        _log(signatures.EXAMPLES, signatures.EXAMPLES_INPUT, requests[:1]),
     ]
     return tfrecord.frame(*logs)
 
