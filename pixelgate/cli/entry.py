@@ -105,7 +105,7 @@ def _escaped(text: str, paths: Sequence[str]) -> str:
 
 def _execute(parsed: argparse.Namespace) -> Outcome:
     prepare_tensorflow()
-    if getattr(parsed, "model_fn", None) or parsed.command == "export":
+    if getattr(parsed, "model_fn", None):
         sys.path.append(os.getcwd())  # For the user's model function, as `python -m` would find it.
     terminal = Terminal(parsed.verbose)
     with terminal.captured(), progress.shown_on(terminal.err), object_cache.enabled():

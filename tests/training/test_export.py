@@ -14,10 +14,10 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from pixelgate import DataError
+from pixelgate import DataError, UsageError
 from pixelgate.sources import convert
 from pixelgate.training import TrainOptions, load_model, train
-from pixelgate.training.saved.model_card import LAYERS_FILE, ModelCard
+from pixelgate.training.saved.model_card import CARD_FILE, LAYERS_FILE, ModelCard
 from tests.support import FIXTURES, encode, make_folder, picture, snapshot
 from tests.training import other_runtimes
 from tests.training.drawn_shapes import write_labelled_shapes, write_shapes
@@ -55,15 +55,11 @@ def pooled_otherwise(num_classes, channels):
     return keras.Model(images, keras.layers.Dense(num_classes)(features))
 
 
-def test_a_model_function_of_release_1_must_still_be_the_same(tmp_path):
-    model = shutil.copytree(OLD_MODEL, tmp_path / "model")
-
+def test_a_model_function_of_release_1_must_still_be_the_same():
     def loaded_with(function):
-        card = ModelCard.load(str(model))
-        dataclasses.replace(card, network=f"tests.training.{function}").save(str(model))
-        return load_model(model)
+        return load_model(OLD_MODEL, model_fn=f"tests.training.{function}")
 
-    expected = dense_scores(model)
+    expected = dense_scores(OLD_MODEL)
     np.testing.assert_allclose(loaded_with("test_export:pooled")(IMAGES), expected, atol=1e-6)
     for function, cause in [
         ("gone:net", "cannot be imported"),
@@ -72,6 +68,73 @@ def test_a_model_function_of_release_1_must_still_be_the_same(tmp_path):
     ]:
         with pytest.raises(DataError, match=cause):
             loaded_with(function)
+
+
+@pytest.fixture
+def users_module(tmp_path, monkeypatch):
+    """The name of a module in the working folder, which nothing has imported."""
+    (tmp_path / "tiny.py").write_text(f"from {__name__} import pooled as net")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield "tiny"
+    sys.modules.pop("tiny", None)
+
+
+def test_what_a_card_names_is_loaded_only_if_the_user_names_it(tmp_path, cli, users_module):
+    with pytest.raises(DataError, match="argument model_fn"):
+        load_model(OLD_MODEL)
+    ran = cli("export", OLD_MODEL, "out", "--format=keras")
+    assert (ran.code, "--model-fn tiny:net" in ran.err) == (1, True)
+    assert users_module not in sys.modules
+    assert cli("export", OLD_MODEL, "out", "--format=keras", "--model-fn=tiny:net").code == 0
+    found = keras.saving.load_model("out/model.keras")(IMAGES)
+    np.testing.assert_allclose(found, dense_scores(OLD_MODEL), atol=1e-6)
+
+    model = shutil.copytree(OLD_MODEL, tmp_path / "model")
+    for network, shown in [("someone/net", "someone/net"), (f"{tmp_path}/preset/", "preset")]:
+        dataclasses.replace(ModelCard.load(str(model)), network=network).save(str(model))
+        assert str(tmp_path) not in (model / CARD_FILE).read_text()
+        with pytest.raises(DataError, match=f"--pretrained {shown},"):
+            load_model(model)
+
+
+def test_stored_layers_are_read_only_if_they_name_no_code(tmp_path, users_module):
+    model = shutil.copytree(OLD_MODEL, tmp_path / "model")
+    (model / LAYERS_FILE).write_text(pooled(2, 3).to_json())
+    np.testing.assert_allclose(load_model(model)(IMAGES), dense_scores(model), atol=1e-6)
+
+    def entry(module, name, config):
+        return {"module": module, "class_name": name, "config": config, "registered_name": name}
+
+    code = {"code": "", "defaults": None, "closure": None}
+    for named in [
+        entry(users_module, "net", {}),
+        entry(users_module, "function", "net"),
+        entry("builtins", "function", "print"),
+        entry("keras.utils", "function", "set_random_seed"),
+        entry("keras.layers", "TFSMLayer", {"filepath": str(OLD_MODEL)}),
+        {"class_name": "__lambda__", "config": code},
+        {"class_name": "Lambda", "config": {}},
+    ]:
+        # Keras itself would pass over an entry in this place, so only our check refuses it.
+        (model / LAYERS_FILE).write_text(
+            json.dumps({**json.loads(pooled(2, 3).to_json()), "x": named})
+        )
+        with pytest.raises(DataError, match="only if you name it too"):
+            load_model(model)
+    assert users_module not in sys.modules
+
+
+def test_another_mode_than_the_served_one_must_be_asked_for(shapes_model, tmp_path, cli):
+    model = shutil.copytree(shapes_model, tmp_path / "model")
+    dataclasses.replace(ModelCard.load(str(model)), serve="ten_crop").save(str(model))
+    with pytest.raises(UsageError, match="--mode dense"):
+        load_model(model)
+    ran = cli("export", model, tmp_path / "out", "--format=tflite")
+    assert (ran.code, "--mode dense" in ran.err, (tmp_path / "out").exists()) == (2, True, False)
+    crop = IMAGES[:, :24, :24]
+    saved, found = tf.saved_model.load(str(model)), load_model(model, mode="center_crop")(crop)
+    np.testing.assert_allclose(found, saved.center_crop(crop), atol=1e-5)
 
 
 def test_export_replaces_only_what_it_wrote(tmp_path, cli):
@@ -126,11 +189,12 @@ def trained(folder, task, **options):
     [
         ("classify", {"network": "xlarge"}, set()),
         ("classify", {"model_fn": "tests.training.models:one_size"}, set()),
-        ("classify", {"pretrained": "dinov2", "crop_size": 18}, {"other-mode", "extra-layers"}),
+        ("classify", {"pretrained": "dinov2", "crop_size": 18}, {"extra-layers"}),
         ("multilabel", {"pretrained": "resnet", "serve": "center_crop"}, set()),
-        ("regress", {"pretrained": "vit"}, {"other-mode", "extra-layers"}),
+        ("regress", {"pretrained": "vit"}, set()),
         ("segment", {}, set()),
         ("segment", {"pretrained": "resnet"}, set()),
+        ("segment", {"pretrained": "vit"}, set()),
     ],
 )
 def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, options, warnings):
@@ -139,6 +203,9 @@ def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, op
     results = [cli("export", model, tmp_path / "out", f"--format={x}", "--json") for x in FORMATS]
     assert [each.code for each in results] == [0, 0, 0], [each.err for each in results]
     assert {found["code"] for each in results for found in each.json["warnings"]} == warnings
+
+    written = {**snapshot(Path(model)), **snapshot(tmp_path / "out")}
+    assert not [name for name, content in written.items() if str(tmp_path).encode() in content]
 
     paths, pixels = [each.json["path"] for each in results], picture(1, 64, 96)
     np.save(tmp_path / "image.npy", pixels)
@@ -155,10 +222,8 @@ def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, op
         assert min((each[0].argmax(-1) == mask).mean() for each in found) > 0.999
         return
     expected = served[name]
-    if "other-mode" in warnings:
-        whole = other_runtimes.prepared(pixels, {**said["preprocessing"], "center_crop": None})
-        np.testing.assert_allclose(load_model(model)(whole), expected, rtol=1e-4, atol=1e-4)
-        expected = saved.center_crop(whole)
+    prepared = other_runtimes.prepared(pixels, said["preprocessing"])
+    np.testing.assert_allclose(load_model(model)(prepared), expected, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(found, [expected] * 3, rtol=1e-4, atol=1e-4)
 
 
@@ -166,7 +231,8 @@ def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, op
 def test_layers_that_keras_cannot_save_are_named(tmp_path, cli):
     model = trained(tmp_path, "classify", model_fn="tests.training.models:nested")
     expected = dense_scores(model)
-    np.testing.assert_allclose(load_model(model)(IMAGES), expected, atol=1e-5)
-    ran = cli("export", model, tmp_path / "out", "--format=keras")
+    function = "tests.training.models:nested"
+    np.testing.assert_allclose(load_model(model, function)(IMAGES), expected, atol=1e-5)
+    ran = cli("export", model, tmp_path / "out", "--format=keras", "--model-fn", function)
     assert (ran.code, "does not convert to keras" in ran.err) == (3, True)
     assert not (tmp_path / "out").exists()

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from pixelgate.training.networks.network import storable
 
@@ -63,21 +65,21 @@ class Transformer(keras.layers.Layer):
     def compute_output_shape(self, shape: Sequence[int | None]) -> Any:
         return (shape[0], self.width), (shape[0], None, None, self.width)
 
-    def grid_for(self, size: tf.Tensor) -> tf.Tensor:
+    def _grid_for(self, size: tf.Tensor) -> tf.Tensor:
         """Images are stretched to whole patches, since a remainder would go unseen."""
         return tf.maximum((size + self.patch_size // 2) // self.patch_size, 1)
 
-    def places_in(self, grid: tf.Tensor) -> tf.Tensor:
+    def _places_in(self, grid: tf.Tensor) -> tf.Tensor:
         rows, columns = (
-            tf.cast(_bicubic(self.places.shape[0], grid[axis]), self.compute_dtype)
+            tf.cast(bicubic(self.places.shape[0], tf.ones(grid[axis, None])), self.compute_dtype)
             for axis in (0, 1)
         )
         return tf.einsum("xj,yjc->yxc", columns, tf.einsum("yi,ijc->yjc", rows, self.places))
 
     def call(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        count, grid = tf.shape(images)[0], self.grid_for(tf.shape(images)[1:3])
+        count, grid = tf.shape(images)[0], self._grid_for(tf.shape(images)[1:3])
         patches = self.patching(tf.image.resize(images, grid * self.patch_size))
-        patches += self.places_in(grid)
+        patches += self._places_in(grid)
         class_tokens = tf.tile(self.class_token, [count, 1, 1])
         tokens = tf.concat([class_tokens, tf.reshape(patches, [count, -1, self.width])], 1)
         for block in self.blocks:
@@ -85,13 +87,16 @@ class Transformer(keras.layers.Layer):
         return tokens[:, 0], tf.reshape(tokens[:, 1:], [count, grid[0], grid[1], self.width])
 
 
-def _bicubic(old_length: int, length: tf.Tensor) -> tf.Tensor:
-    """The matrix that resamples one axis."""
-    new_length = tf.cast(length, tf.float32)
-    centres = (tf.range(new_length)[:, None] + 0.5) * old_length / new_length - 0.5
-    taps = tf.floor(centres) + tf.range(-1.0, 3.0)
-    distance = tf.abs(taps - centres)
-    near = ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance**2 + 1
+def bicubic(old_length: int, ones: Any) -> Any:
+    """The matrix that resamples one axis to the length of `ones`, which may be symbolic."""
+    centres = (ops.cumsum(ones, 0)[:, None] - 0.5) * old_length / ops.sum(ones) - 0.5
+    taps = ops.floor(centres) + np.arange(-1, 3, dtype=np.float32)
+    distance = ops.abs(taps - centres)
+    near = ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
     far = _CUBIC * (((distance - 5) * distance + 8) * distance - 4)
-    sources = tf.one_hot(tf.clip_by_value(tf.cast(taps, tf.int32), 0, old_length - 1), old_length)
-    return tf.reduce_sum(tf.where(distance <= 1, near, far)[..., None] * sources, 1)
+    sources = ops.clip(taps, 0, old_length - 1)[:, :, None] - np.arange(
+        old_length, dtype=np.float32
+    )
+    return ops.sum(
+        ops.where(distance <= 1, near, far)[:, :, None] * ops.relu(1 - ops.abs(sources)), 1
+    )

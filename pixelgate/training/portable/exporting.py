@@ -8,16 +8,20 @@ from pixelgate import __version__
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, PixelgateError, listed
+from pixelgate.training.options import TrainOptions
 from pixelgate.training.portable.destination import Destination
 from pixelgate.training.portable.formats import FORMATS, Format
 from pixelgate.training.portable.view import View
+from pixelgate.training.saved.pixel_values import serving_warnings
 from pixelgate.training.serving.saved_model import SavedModel
 
 
-def export_as(model: str, name: str, destination: Destination) -> list[Finding]:
+def export_as(
+    model: str, name: str, destination: Destination, named: TrainOptions, mode: str | None
+) -> list[Finding]:
     """`name` is that of a format. Gives the warnings."""
-    view = View.for_files(SavedModel(model))
-    file_format = FORMATS[name](view)
+    view = View.of(SavedModel(model), mode)
+    file_format = FORMATS[name](view, named)
     with tempfile.TemporaryDirectory() as scratch:
         path = files.join(scratch, f"model.{name}")
         try:
@@ -30,7 +34,7 @@ def export_as(model: str, name: str, destination: Destination) -> list[Finding]:
         if not view.agrees_with(scores):
             raise _unconverted(model, name, "the file's answers differ from the model's")
         destination.fill(path, {"pixelgate": __version__, "format": name, **view.description()})
-    return [*view.warnings(), *_import_warnings(file_format)]
+    return [*serving_warnings(view.saved.card.pixel_values), *_import_warnings(file_format)]
 
 
 def _unconverted(model: str, name: str, cause: str) -> PixelgateError:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from pixelgate.core import files
 from pixelgate.training.networks.layers import all_layers
 from pixelgate.training.networks.stored import load_network
+from pixelgate.training.options import TrainOptions
 from pixelgate.training.portable.keras_model import with_scores
 from pixelgate.training.portable.stock_layers import with_stock_layers
 from pixelgate.training.portable.view import INPUT_NAME, View
@@ -23,6 +24,7 @@ _ONNX_OPSET = 17
 @dataclasses.dataclass
 class Format(abc.ABC):
     view: View
+    named: TrainOptions  # The function or pretrained model that the user named, if any.
     # The classes of layers that a reader must import, beside its runtime.
     extra_layers: dict[str, type] = dataclasses.field(default_factory=dict)
 
@@ -43,7 +45,7 @@ class Format(abc.ABC):
 class _Keras(Format):
     def write(self, path: str) -> None:
         saved = self.view.saved
-        logits = load_network(saved.folder, saved.card, saved.task)
+        logits = load_network(saved.folder, saved.card, saved.task, self.named)
         network = with_stock_layers(logits.model, self.view)
         model = with_scores(dataclasses.replace(logits, model=network), self.view)
         kinds = {type(layer) for layer in all_layers(model)}

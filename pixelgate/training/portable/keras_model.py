@@ -8,22 +8,33 @@ import numpy as np
 from pixelgate.core import files
 from pixelgate.training.networks.probing import Logits
 from pixelgate.training.networks.stored import load_network, not_rebuilt
+from pixelgate.training.options import TrainOptions
 from pixelgate.training.portable.view import INPUT_NAME, View
 from pixelgate.training.serving.saved_model import SavedModel
 
 
-def load_model(path: files.PathLike) -> keras.Model:
+def load_model(
+    path: files.PathLike,
+    model_fn: str | None = None,
+    *,
+    pretrained: str | None = None,
+    mode: str | None = None,
+) -> keras.Model:
     """Takes a SavedModel that pixelgate exported, or the output folder of `train` or `run`.
 
     The Keras model takes images in [0, 1], as the input functions give them, and gives the
     probabilities or the value that the SavedModel does. Its layer "network" is the trained network
     alone, which takes normalised images.
+
+    The other arguments are the flags of `export`. `model_fn` is "module:function", for a model
+    whose stored layers do not suffice: a function that only the card names is never imported.
     """
+    named = TrainOptions(model_fn=model_fn, pretrained=pretrained)
     saved = SavedModel(path)
-    view = View.as_served(saved)
-    model = with_scores(load_network(saved.folder, saved.card, saved.task), view)
+    view = View.of(saved, mode)
+    model = with_scores(load_network(saved.folder, saved.card, saved.task, named), view)
     if not view.agrees_with(np.asarray(model(view.sample()))):
-        raise not_rebuilt(saved.folder, f"{saved.card.network!r} no longer gives its answers")
+        raise not_rebuilt(saved.folder, "the network no longer gives its answers")
     return model
 
 

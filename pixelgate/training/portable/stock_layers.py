@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
-from keras import layers
+from keras import KerasTensor, layers, ops
 
 from pixelgate.training.networks import blocks, convolution
 from pixelgate.training.networks.layers import all_layers
-from pixelgate.training.networks.transformer import Transformer
+from pixelgate.training.networks.transformer import Transformer, bicubic
 from pixelgate.training.portable.view import View
 
 # Ours differ from these only in how fast they train.
@@ -21,18 +19,14 @@ _PARENTS = {convolution.Conv2D: layers.Conv2D, blocks.BatchNormalization: layers
 def with_stock_layers(network: keras.Model, view: View) -> keras.Model:
     if not any(map(_is_ours, all_layers(network))):
         return network
-    sizes = _resized_sizes(network, view.sample())
 
     def call(layer: Any, *inputs: Any, **keywords: Any) -> Any:
         if isinstance(layer, Transformer):
             return _transformer(layer, *inputs)
         if isinstance(layer, blocks.ResizeLike):
-            before, after = sizes[layer.name]
-            if view.side:
-                return layers.Resizing(*after)(inputs[0])
-            return layers.UpSampling2D(after[0] // before[0], interpolation="bilinear")(inputs[0])
+            return _resized(inputs[0], *_rulers(inputs[1]))
         if _is_quick_gelu(layer):
-            gate = keras.ops.sigmoid(blocks.GELU_SLOPE * inputs[0])
+            gate = ops.sigmoid(blocks.GELU_SLOPE * inputs[0])
             return layers.Multiply(name=layer.name)([inputs[0], gate])
         return layer(*inputs, **keywords)
 
@@ -61,41 +55,48 @@ def _as_parent(layer: Any) -> Any:
     return stock
 
 
-def _resized_sizes(network: keras.Model, images: np.ndarray) -> dict[str, list[tuple[int, ...]]]:
-    """The height and width before and after each ResizeLike, by its name."""
-    resizing = [each for each in network.layers if isinstance(each, blocks.ResizeLike)]
-    if not resizing:
-        return {}
-    maps = keras.Model(network.inputs[0], {each.name: list(each.input) for each in resizing})(
-        images
-    )
-    return {name: [tuple(each.shape[1:3]) for each in pair] for name, pair in maps.items()}
+def _rulers(maps: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
+    """Ones, as many as it has rows and columns. Stock operations take no size that varies."""
+    return ops.ones_like(maps[0, :, 0, 0]), ops.ones_like(maps[0, 0, :, 0])
 
 
-def _transformer(
-    transformer: Transformer, images: keras.KerasTensor
-) -> tuple[keras.KerasTensor, keras.KerasTensor]:
-    """For images of one size, at which the class token and the places are one fixed table."""
-    import keras_hub
+def _resized(maps: KerasTensor, *rulers: KerasTensor) -> KerasTensor:
+    """As `tf.image.resize`."""
+    for axis, old, new in zip((1, 2), _rulers(maps), rulers, strict=True):
+        centres = (ops.cumsum(new, 0) - 0.5) * (ops.sum(old) / ops.sum(new)) - 0.5
+        centres = ops.minimum(ops.relu(centres), ops.sum(old) - 1)
+        before, after = (
+            ops.take(maps, ops.cast(each(centres), "int32"), axis) for each in (ops.floor, ops.ceil)
+        )
+        share = ops.reshape(centres - ops.floor(centres), (-1, 1, 1) if axis == 1 else (-1, 1))
+        maps = before + share * (after - before)
+    return maps
 
-    grid, width = transformer.grid_for(tf.constant(images.shape[1:3])).numpy(), transformer.width
-    stretched = layers.Resizing(*(grid * transformer.patch_size).tolist())(images)
-    patches = layers.Reshape((-1, width))(transformer.patching(stretched))
-    tokens = layers.ZeroPadding1D((1, 0))(patches)
-    table = [
-        np.reshape(each, (-1, width))
-        for each in (transformer.class_token, transformer.places_in(grid))
-    ]
-    places = keras_hub.layers.PositionEmbedding(tokens.shape[1])
-    tokens = tokens + places(tokens)
-    places.set_weights([np.concatenate(table)])
+
+def _transformer(transformer: Transformer, images: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
+    """As `Transformer.call`. Its two tables become the kernels of dense layers."""
+    patch, width, side = transformer.patch_size, transformer.width, transformer.places.shape[0]
+    rows, columns = (each[patch - 1 - patch // 2 :: patch, ...] for each in _rulers(images))
+    stretched = _resized(images, ops.repeat(rows, patch), ops.repeat(columns, patch))
+    patches = transformer.patching(stretched)
+    places = layers.EinsumDense("yi,ijc->yjc", (side, width))
+    patches += ops.einsum("xj,yjc->yxc", bicubic(side, columns), places(bicubic(side, rows)))
+    places.set_weights([transformer.places])
+    tokens = layers.Reshape((-1, width))(patches)
+    class_token = layers.Dense(width, use_bias=False)
+    tokens = ops.concatenate([class_token(ops.ones_like(tokens[:, :1, :1])), tokens], 1)
+    class_token.set_weights([transformer.class_token[0]])
     for block in transformer.blocks:
         tokens = _vit_block(block, tokens) if hasattr(block, "key_dim") else block(tokens)
-    return tokens[:, 0], layers.Reshape((*grid.tolist(), width))(tokens[:, 1:])
+    row_starts = (ops.cumsum(rows, 0) - 1) * ops.sum(columns)
+    numbers = row_starts[:, None] + ops.cumsum(columns, 0)  # Of each patch's token.
+    return tokens[:, 0], ops.take(tokens, ops.cast(numbers, "int32"), 1)
 
 
-def _vit_block(block: Any, tokens: keras.KerasTensor) -> keras.KerasTensor:
+def _vit_block(block: Any, tokens: KerasTensor) -> KerasTensor:
     """KerasHub cannot load such a block from a file, but it can load the layers inside."""
+    for layer in all_layers(block):  # Every block gives its layers the same names.
+        layer.name = f"{block.name}_{layer.name}"
     normalised = block.layer_norm_1(tokens)
     tokens = tokens + block.mha(normalised, normalised)
     return tokens + block.mlp.dense_2(block.mlp.dense_1(block.layer_norm_2(tokens)))

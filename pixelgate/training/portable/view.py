@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding
+from pixelgate.core.errors import require
 from pixelgate.training.recipe import STRIDE
-from pixelgate.training.saved.pixel_values import PixelValues, serving_warnings
 from pixelgate.training.serving.export import BY_PIXEL
 from pixelgate.training.serving.saved_model import SavedModel
 
@@ -25,16 +23,18 @@ class View:
     side: int | None  # None if it takes images of any size.
 
     @classmethod
-    def as_served(cls, saved: SavedModel) -> View:
-        card = saved.card
-        is_cropped = card.served_mode == "center_crop" or not card.takes_any_size
-        return cls(saved, card.recipe.crop_size if is_cropped else None)
-
-    @classmethod
-    def for_files(cls, saved: SavedModel) -> View:
-        """Stock layers cannot fit a transformer's places to each image, so it gets one size."""
-        recipe = saved.card.recipe
-        return cls(saved, recipe.crop_size) if recipe.attends else cls.as_served(saved)
+    def of(cls, saved: SavedModel, mode: str | None) -> View:
+        """In the served mode, unless the user asks for another."""
+        modes = [each for each in saved.viewer.modes if each != "ten_crop"]
+        mode = mode or saved.card.served_mode
+        require(
+            mode in modes,
+            f"The model is served in the mode {saved.card.served_mode}, and outside its SavedModel "
+            f"it cannot give the answers of {mode}. Give --mode {' or --mode '.join(modes)} (in "
+            "Python, the argument mode), and judge it by the scores of that mode.",
+        )
+        is_cropped = mode == "center_crop" or not saved.card.takes_any_size
+        return cls(saved, saved.card.recipe.crop_size if is_cropped else None)
 
     @property
     def mode(self) -> str:
@@ -68,19 +68,11 @@ class View:
             own, scores_of_sample, rtol=_TOLERANCE / 10, atol=_TOLERANCE * unit
         )
 
-    def warnings(self) -> list[Finding]:
-        served_mode = self.saved.card.served_mode
-        of_range = serving_warnings(self.saved.card.trained_on or PixelValues())
-        if self.mode == served_mode:
-            return of_range
-        message = f"The model is served in the mode {served_mode}, but this file has {self.mode}."
-        fix = f"judge it by the scores of {self.mode}."
-        return [*of_range, Finding(Code.OTHER_MODE, message, fix)]
-
     def description(self) -> dict[str, Any]:
         """What a caller needs to know. docs/exporting.md explains each key."""
         card, scale = self.saved.card, self.saved.viewer.network_scale
-        values = card.trained_on or PixelValues()
+        values = card.pixel_values
+        tiling = self.saved.viewer.tiling
         needs_whole_strides = self._is_per_pixel and not self.side
         return {
             "task": card.task,
@@ -90,13 +82,15 @@ class View:
             "output": {"name": self.saved.task.scores_name},
             "preprocessing": {
                 "channels": {1: "grey", 3: "RGB"}.get(card.channels, "as stored"),
-                "value_range": values.request_range("uint8"),
-                "value_range_of_16_bits": values.deep_png_range or values.request_range("uint16"),
+                "value_range": values.file_range("uint8"),
+                "value_range_of_16_bits": values.file_range("uint16"),
+                "value_range_of_records": values.value_range or (0, 1),
                 "short_side": scale.short_side,
                 "min_side": scale.min_side,
                 "max_pixels": scale.max_pixels,
                 "resize": "bilinear, antialiased",
                 "center_crop": self.side if self.mode == "center_crop" else None,
                 "side_multiple": STRIDE if needs_whole_strides else 1,
+                "tile": tiling and {"side": tiling.side, "margin": tiling.margin},
             },
         }
