@@ -95,6 +95,7 @@ class _Predictor:
 
     def _images(self) -> Iterator[tuple[str, bytes | np.ndarray]]:
         values, options = self._card.pixel_values, self._options
+        # Through a file of 8 bits, a deep image would lose detail that training saw.
         is_deep = values.dtype != "uint8" and values.value_range is not None
         own_range = values.value_range if is_deep and not values.is_plain else values.source_range
         return prepared_images(
@@ -117,11 +118,9 @@ class _Predictor:
 
 
 def _as_file(image: bytes | np.ndarray) -> bytes:
-    return (
-        image
-        if isinstance(image, bytes)
-        else from_pixels(image, (0, 1), ConvertOptions(), "png")[0]
-    )
+    if isinstance(image, bytes):
+        return image
+    return from_pixels(image, (0, 1), ConvertOptions(), "png")[0]
 
 
 def _mask_folder(arguments: argparse.Namespace, task: Task) -> MaskFolder | None:

@@ -200,6 +200,7 @@ def trained(folder, task, **options):
 def test_each_format_gives_our_answers_without_pixelgate(tmp_path, cli, task, options, warnings):
     pytest.importorskip("tf2onnx")
     model = trained(tmp_path, task, **options)
+    keras.backend.clear_session()  # As in a new process, new layers get names that are stored too.
     results = [cli("export", model, tmp_path / "out", f"--format={x}", "--json") for x in FORMATS]
     assert [each.code for each in results] == [0, 0, 0], [each.err for each in results]
     assert {found["code"] for each in results for found in each.json["warnings"]} == warnings

@@ -40,7 +40,7 @@ def export_as(
 def _unconverted(model: str, name: str, cause: str) -> PixelgateError:
     return PixelgateError(
         f"The model {model} does not convert to {name} ({cause}), so nothing was written. Try "
-        "another --format, or train a network of more usual layers."
+        "another --format or --mode, or train a network of more usual layers."
     )
 
 

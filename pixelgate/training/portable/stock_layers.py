@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -22,9 +23,9 @@ def with_stock_layers(network: keras.Model, view: View) -> keras.Model:
 
     def call(layer: Any, *inputs: Any, **keywords: Any) -> Any:
         if isinstance(layer, Transformer):
-            return _transformer(layer, *inputs)
+            return _nested(layer, inputs, lambda images: _transformer(layer, images))
         if isinstance(layer, blocks.ResizeLike):
-            return _resized(inputs[0], *_rulers(inputs[1]))
+            return _nested(layer, inputs, lambda maps, other: _resized(maps, *_rulers(other)))
         if _is_quick_gelu(layer):
             gate = ops.sigmoid(blocks.GELU_SLOPE * inputs[0])
             return layers.Multiply(name=layer.name)([inputs[0], gate])
@@ -53,6 +54,12 @@ def _as_parent(layer: Any) -> Any:
     stock.build_from_config(layer.get_build_config())
     stock.set_weights(layer.get_weights())
     return stock
+
+
+def _nested(layer: keras.Layer, inputs: Sequence[KerasTensor], steps: Callable[..., Any]) -> Any:
+    """Runs the steps as a model of their own, where their names meet none of the stored ones."""
+    own = [keras.Input(each.shape[1:]) for each in inputs]
+    return keras.Model(own, steps(*own), name=layer.name)(list(inputs))
 
 
 def _rulers(maps: KerasTensor) -> tuple[KerasTensor, KerasTensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from pixelgate.schemas.formats import png
@@ -130,7 +131,7 @@ def _exif_orientation(block: tf.Tensor) -> tf.Tensor:
     def numbers(starts: tf.Tensor, size: int) -> tf.Tensor:
         places = tf.cast(starts, tf.int64)[..., None] + tf.range(size, dtype=tf.int64)
         digits = tf.gather(content, tf.minimum(places, tf.size(content, tf.int64) - 1))
-        weights = tf.constant([256**place for place in range(size)], tf.int64)
+        weights = 256 ** np.arange(size, dtype=np.int64)
         return tf.reduce_sum(digits * tf.where(is_big_endian, weights[::-1], weights), -1)
 
     directory = numbers(4, 4)

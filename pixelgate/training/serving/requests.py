@@ -64,7 +64,6 @@ def decode_file(content: tf.Tensor, values: PixelValues, scale: Scale) -> tf.Ten
     if values.has_bands:
         has_them = ~tf.io.is_jpeg(content) & (header.channels == values.channels)
         content = refuse_unless(has_them, content, values.refusal())
-
     content = refuse_unless(~header.is_unmarked_cmyk, content, _UNMARKED_CMYK)
 
     def read(dtype: str) -> tf.Tensor:
