@@ -73,9 +73,7 @@ class _Predictor:
         from pixelgate.training.serving.saved_model import SavedModel
 
         model, watch, count = SavedModel(self._model), self._request_watch(), 0
-        groups = in_groups(
-            self._images(), lambda each: memoryview(each[1]).nbytes, _GROUP_IMAGES, _GROUP_BYTES
-        )
+        groups = in_groups(self._images(), lambda each: _size(each[1]), _GROUP_IMAGES, _GROUP_BYTES)
         with progress.bar("Predicting", self._file_count, "files"):
             for group in groups:
                 paths, images = zip(*group, strict=True)
@@ -115,6 +113,10 @@ class _Predictor:
         if not (card.dtype and card.value_range and files.is_file(path)):
             return None
         return RequestWatch(Profile.load(path), self._file_count, {card.dtype: card.value_range})
+
+
+def _size(image: bytes | np.ndarray) -> int:
+    return len(image) if isinstance(image, bytes) else image.nbytes
 
 
 def _as_file(image: bytes | np.ndarray) -> bytes:
