@@ -130,6 +130,10 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--model-fn", metavar="MODULE:FUNCTION", help="the function that the model was trained with"
     )
+    export.add_argument("--pretrained", metavar="NAME", help="for a model of release 0.1, its own")
+    export.add_argument(
+        "--mode", choices=("center_crop", "dense"), help="(default: the one that is served)"
+    )
 
     diff = command("diff", "say what changed between two datasets, and what drifted")
     diff.add_argument("old", help=_DATASET)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import Finding
@@ -79,17 +82,20 @@ def prepared_images(
     page: int | None = None,
     alpha: bool = False,
     channels: int = 3,
-) -> Iterator[tuple[str, bytes]]:
+    as_floats: bool = False,
+) -> Iterator[tuple[str, bytes | np.ndarray]]:
     """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them.
 
     An answer must not depend on the other images asked about. So without `value_range`, floats
     run from 0 to 1, which `warnings` says, and other images that have no range are rejected.
-    `channels` are those that the model takes.
+    `channels` are those that the model takes. `as_floats` gives arrays in [0, 1] in place of
+    files, for a model whose records have more than 8 bits.
     """
-    options = ConvertOptions(value_range=value_range, page=page, alpha=alpha)
+    dtype = "float32" if as_floats else None
+    options = ConvertOptions(value_range=value_range, page=page, alpha=alpha, dtype=dtype)
     assumed: list[str] = []
 
-    def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
+    def prepare(found: tuple[str, bool]) -> tuple[str, Any]:
         path, was_named = found
         size = files.info(path).size
         if not (was_named or is_image(path, size)):
@@ -105,6 +111,8 @@ def prepared_images(
                     assumed.append(path)
         except DamagedImageError as error:
             return path, error
+        if as_floats:
+            return path, np.frombuffer(payload, dtype).reshape(payload_type.shape)
         return path, payload
 
     for path, result in map_in_threads(prepare, paths):
