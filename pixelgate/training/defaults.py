@@ -17,7 +17,6 @@ from pixelgate.training.inputs.feed import recipe_crops
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles
 from pixelgate.training.networks.building import build_network
 from pixelgate.training.options import TrainOptions
-from pixelgate.training.recipe import make_recipe
 from pixelgate.training.tasks import task_of_dataset
 
 
@@ -32,6 +31,7 @@ class Inputs:
     batch_size: int
     crop_size: int
     short_side: int | None  # None where images keep their own size.
+    flip: bool  # Whether half of the crops are mirrored.
     normalization: Normalization
     classes: Sequence[str]
 
@@ -49,8 +49,8 @@ def default_inputs(dataset: files.PathLike, options: TrainOptions | None = None)
     with explained_by_gate(schema, train_files):
         source = RecordFiles(train_files, schema)
         network = build_network(options, task, schema.channels)
-        needs = choices.needs_of(network, tf.distribute.get_strategy().num_replicas_in_sync)
-        recipe = make_recipe(options, choices.measure_data(source, schema), needs, task.habits)
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        recipe, _ = choices.recipe(options, network, source, schema, task.habits, replicas)
         normalization = choices.normalization(options, network, source, schema)
     centres = None
     if files.is_folder(eval_files):
@@ -70,6 +70,7 @@ def default_inputs(dataset: files.PathLike, options: TrainOptions | None = None)
         batch_size=recipe.batch_size,
         crop_size=recipe.crop_size,
         short_side=recipe.short_side,
+        flip=recipe.flip,
         normalization=normalization,
         classes=schema.classes,
     )

@@ -24,7 +24,7 @@ from pixelgate.training.inputs.record_files import Normalization, RecordFiles
 from pixelgate.training.networks import building, first_weights, user_files
 from pixelgate.training.networks.probing import Logits, probe
 from pixelgate.training.options import TrainOptions, means_live_model
-from pixelgate.training.recipe import TINY_SIDE, DataFacts, Recipe, make_recipe
+from pixelgate.training.recipe import TINY_SIDE, DataFacts, Recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_card import MODEL_FOLDER, ModelCard
 from pixelgate.training.saved.model_files import require_utf8
@@ -89,9 +89,8 @@ def train_and_export(
         user_state = user_files.fingerprint(options)
         keras.utils.set_random_seed(options.seed)
         network = building.build_network(options, task, schema.channels)
-        facts = choices.measure_data(source, schema)
-        needs = choices.needs_of(network, strategy.num_replicas_in_sync)
-        recipe = make_recipe(options, facts, needs, task.habits)
+        replicas = strategy.num_replicas_in_sync
+        recipe, facts = choices.recipe(options, network, source, schema, task.habits, replicas)
         logits = probe(network.model, task, recipe.crop_size, schema.channels)
         has_new_outputs = first_weights.load(
             network, options, task, recipe.crop_size, schema.channels
