@@ -23,13 +23,17 @@ class CacheKeyDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
     def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
         """The older kind of runner shows no `inputs` here."""
 
+    def cache_key(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
+        return self.added(parameters, inputs)
+
     def resolve_exec_properties(
         self, exec_properties: Parameters, *_: Any, **__: Any
     ) -> Parameters:
-        return {**exec_properties, **self.added(exec_properties, {})}
+        return {**exec_properties, **self.cache_key(exec_properties, {})}
 
     def run(self, execution_info: Any) -> Any:
-        return driver_output(self.added(execution_info.exec_properties, execution_info.input_dict))
+        key = self.cache_key(execution_info.exec_properties, execution_info.input_dict)
+        return driver_output(key)
 
 
 def driver_output(parameters: dict[str, str]) -> Any:

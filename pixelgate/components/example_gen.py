@@ -21,7 +21,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components import precedents, spans
+from pixelgate.components import precedents, spans, watching
 from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
@@ -30,7 +30,6 @@ from pixelgate.components.common import (
     curated_text,
     single,
 )
-from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.core import files
 from pixelgate.history.runs import SPLIT_SIZES
 from pixelgate.schemas.schema import ImageSchema
@@ -59,19 +58,15 @@ class Spec(types.ComponentSpec):
     OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
 
 
-class Driver(CacheKeyDriver):
+class Driver(watching.WatchingDriver):
+    OUTPUT_TYPE = standard_artifacts.Examples
+
     def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
         source = _span(parameters).path
-        recognise(source)  # For its clear refusal of a missing source.
-        fingerprints = {"fingerprint": fingerprint(source), "resolved_source": source}
-        options = _options(parameters)
-        masks, corrections = options.masks, options.corrections
-        if masks and files.is_folder(masks):  # Anything else is looked for within the source.
-            fingerprints["masks_fingerprint"] = fingerprint(masks)
-        if corrections and files.is_file(corrections):  # The step itself names a missing one.
-            digest = hashlib.sha256(files.read(corrections))
-            fingerprints["corrections_fingerprint"] = digest.hexdigest()
-        return fingerprints
+        # The inputs include what is found beside a source, and so show when such a file appears.
+        state = ascii([recognise(source).inputs, fingerprint(source)])
+        digest = hashlib.sha256(state.encode()).hexdigest()
+        return {"fingerprint": digest, "resolved_source": source}
 
 
 def _span(parameters: Parameters) -> spans.Span:
@@ -120,9 +115,13 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         out = files.absolute(examples.uri)
         previous = precedents.previous_dataset(out)
         precedent = _precedent(exec_properties, previous)
-        manifest = write_dataset(
-            source, out, options, curated, self._beam_pipeline_args, previous, precedent
-        )
+        watched = [span.path] if files.is_folder(span.path) else source.inputs
+        own = [out, *filter(None, [previous]), *precedent.datasets]
+        with watching.recording(watched, ignored=own) as read:
+            manifest = write_dataset(
+                source, out, options, curated, self._beam_pipeline_args, previous, precedent
+            )
+        watching.remember(examples, exec_properties, read)
         if for_training:
             require_trainable(manifest.task)
         examples.split_names = artifact_utils.encode_split_names(list(manifest.splits))

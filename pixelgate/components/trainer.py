@@ -9,15 +9,16 @@ from typing import Any
 from tfx import components
 from tfx.components.trainer import executor as stock
 from tfx.dsl.components.base import executor_spec
+from tfx.types import standard_artifacts
 
-from pixelgate.components.common import Artifacts, Parameters
-from pixelgate.components.drivers import CacheKeyDriver
+from pixelgate.components import watching
+from pixelgate.components.common import Artifacts, Parameters, single
 from pixelgate.components.example_gen import SOURCE
 from pixelgate.components.transform import read_moments
 from pixelgate.core import files, progress
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.networks import user_files
+from pixelgate.training.networks import user_code, user_files
 from pixelgate.training.options import TrainOptions, means_live_model
 from pixelgate.training.saved.model_card import newest_model
 from pixelgate.training.saved.origin import Origin
@@ -74,13 +75,25 @@ class Executor(stock.GenericExecutor):
         super().Do(
             input_dict, output_dict, {**exec_properties, "custom_config": json.dumps(config)}
         )
+        model_fn = _options(exec_properties).model_fn
+        read = user_code.files_read(model_fn) if model_fn else {}
+        watching.remember(single(output_dict, "model"), exec_properties, read)
 
 
-class Driver(CacheKeyDriver):
+class Driver(watching.WatchingDriver):
+    OUTPUT_TYPE = standard_artifacts.Model
+
     def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
         """The live model is left out, or every push would make the next run train again."""
-        options = TrainOptions(**json.loads(parameters["custom_config"])["options"])
-        return {"fingerprint": user_files.fingerprint(options)}
+        options = _options(parameters)
+        return {
+            "fingerprint": user_files.fingerprint(dataclasses.replace(options, model_fn=None)),
+            "model_fn": user_files.definition(options.model_fn) if options.model_fn else "",
+        }
+
+
+def _options(parameters: Parameters) -> TrainOptions:
+    return TrainOptions(**json.loads(parameters["custom_config"]).get("options", {}))
 
 
 class Trainer(components.Trainer):

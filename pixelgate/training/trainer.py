@@ -80,18 +80,20 @@ def train_and_export(
 
     `base_model` takes the place of any other first weights. `origin` has what a pipeline knows.
     """
-    origin = provenance.with_settings(origin or Origin(), options)
+    asked = options
     options = dataclasses.replace(options, init_weights=base_model or options.init_weights)
     task, strategy = task_of_dataset(schema, options), devices.choose_strategy()
     with explained_by_gate(schema, train_files, eval_files), strategy.scope():
         source = RecordFiles(train_files, schema)
         task = task.fitted_to(each_target(source, schema), options.balance)
-        user_state = user_files.fingerprint(options)
         keras.utils.set_random_seed(options.seed)
         network = building.build_network(options, task, schema.channels)
         replicas = strategy.num_replicas_in_sync
         recipe, facts = choices.recipe(options, network, source, schema, task.habits, replicas)
         logits = probe(network.model, task, recipe.crop_size, schema.channels)
+        # These come after the user's function has run, and so has shown which files it reads.
+        user_state = user_files.fingerprint(options)
+        origin = provenance.with_settings(origin or Origin(), asked)
         has_new_outputs = first_weights.load(
             network, options, task, recipe.crop_size, schema.channels
         )

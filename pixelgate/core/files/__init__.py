@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from pixelgate.core.errors import DataError
@@ -25,10 +25,23 @@ from pixelgate.core.files.stores import use_beam_options
 __all__ = [
     "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create",
     "create_scratch", "expand", "in_folder", "info", "is_file", "is_folder", "is_junk", "is_url",
-    "join", "open_file", "read", "read_range", "remove", "use_beam_options", "walk", "write",
+    "join", "open_file", "read", "read_range", "remove", "use_beam_options", "walk", "watching",
+    "write",
 ]  # fmt: skip
 
 Paths = PathLike | Iterable[PathLike]
+
+_watchers: list[Callable[[str], None]] = []
+
+
+@contextlib.contextmanager
+def watching(watcher: Callable[[str], None]) -> Iterator[None]:
+    """Calls `watcher` with each file that this process is about to read, or folder to walk."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
 
 
 def is_file(path: str) -> bool:
@@ -44,7 +57,7 @@ def info(path: str) -> FileInfo:
 
 
 def open_file(path: str) -> IO[bytes]:
-    return _home(path).open_file(path)
+    return _read_from(path).open_file(path)
 
 
 def read(path: str, size: int = -1) -> bytes:
@@ -52,7 +65,7 @@ def read(path: str, size: int = -1) -> bytes:
 
 
 def read_range(path: str, offset: int, size: int) -> bytes:
-    return _home(path).read_range(path, offset, size)
+    return _read_from(path).read_range(path, offset, size)
 
 
 def create(path: str, scratch: str | None = None) -> contextlib.AbstractContextManager[IO[bytes]]:
@@ -83,7 +96,7 @@ def walk(folder: str) -> Iterator[FileInfo]:
 
     A folder that cannot be read raises DataError, unless it is junk: then it is UNREADABLE.
     """
-    return _home(folder).walk(folder)
+    return _read_from(folder).walk(folder)
 
 
 def in_folder(folder: str) -> list[str]:
@@ -118,6 +131,12 @@ def _glob(pattern: str) -> list[str]:
         folder = posixpath.dirname(folder)
     rest = pattern.removeprefix(folder).lstrip("/")
     return sorted(_home(pattern).matching(folder, rest))
+
+
+def _read_from(path: str) -> Any:
+    for watcher in _watchers:
+        watcher(path)
+    return _home(path)
 
 
 def _home(path: str) -> Any:

@@ -31,7 +31,7 @@ def is_folder(path: str) -> bool:
 
 def info(path: str) -> FileInfo:
     status = os.stat(path)
-    return FileInfo(os.path.basename(path), status.st_size, status.st_mtime)
+    return FileInfo(os.path.basename(path), status.st_size, status.st_mtime, status.st_ctime_ns)
 
 
 def open_file(path: str) -> IO[bytes]:
@@ -103,7 +103,7 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[File
             continue
         if not stat.S_ISDIR(status.st_mode):
             size = status.st_size if stat.S_ISREG(status.st_mode) else UNREADABLE
-            yield FileInfo(prefix + name, size, status.st_mtime)
+            yield FileInfo(prefix + name, size, status.st_mtime, status.st_ctime_ns)
             continue
         target = os.path.realpath(path)
         if not any(contains(target, ancestor) for ancestor in ancestors):

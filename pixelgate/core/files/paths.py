@@ -21,6 +21,7 @@ class FileInfo(NamedTuple):
     name: str  # Relative to the folder that was walked, with forward slashes.
     size: int
     modified: float
+    changed: int = 0  # A local file's ctime, which a copy that keeps `modified` cannot keep.
 
 
 def is_url(path: str) -> bool:

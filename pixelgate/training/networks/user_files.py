@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import inspect
 import pkgutil
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import UsageError
+from pixelgate.training.networks import user_code
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.saved.model_card import WEIGHTS_FILE, find_model
 from pixelgate.training.saved.model_files import digests
 
 
 def import_model_fn(name: str) -> Callable[..., Any]:
+    """Gives the function in a wrapper that records the files which it reads."""
+    user_code.forget_if_edited()
     try:
-        return pkgutil.resolve_name(name)
+        with user_code.recording(name):
+            return user_code.recording(name)(pkgutil.resolve_name(name))
     except Exception as error:  # Importing runs the user's code.
         raise UsageError(
             f"--model-fn {name!r} cannot be imported ({error}); give module:function."
@@ -31,20 +35,25 @@ def weights_file(path: str) -> str:
 
 
 def fingerprint(options: TrainOptions) -> str:
-    """Changes with their content, so that neither a checkpoint nor a cache outlives an edit."""
-    paths = _source_files(options.model_fn) if options.model_fn else []
-    if options.init_weights:
-        paths.append(weights_file(options.init_weights))
+    """Changes with their content. A model function must have been called first."""
+    paths = [weights_file(options.init_weights)] if options.init_weights else []
     if options.pretrained and not files.is_url(options.pretrained):  # A URL names a hub.
         paths.append(options.pretrained)
-    return hashlib.sha256(ascii([digests(path) for path in paths]).encode()).hexdigest()
+    code = []
+    if name := options.model_fn:
+        code = [*sorted(user_code.files_read(name).values()), _source_without_file(name)]
+    return hashlib.sha256(ascii([*map(digests, paths), *code]).encode()).hexdigest()
 
 
-def _source_files(model_fn: str) -> list[str]:
-    """Of the module that is named, and of the one that defines the function."""
-    defining = inspect.getmodule(inspect.unwrap(import_model_fn(model_fn)))
-    named = model_fn.partition(":")[0]
-    while named and named not in sys.modules:  # Dots may also stand for the colon.
-        named = named.rpartition(".")[0]
-    paths = (getattr(module, "__file__", None) for module in (sys.modules.get(named), defining))
-    return [path for path in paths if path]
+def definition(model_fn: str) -> str:
+    """The file that the name stands for, which depends on the working folder, or else its code."""
+    import_model_fn(model_fn)
+    return ascii(user_code.file_of(user_code.module_of(model_fn)) or _source_without_file(model_fn))
+
+
+def _source_without_file(model_fn: str) -> str:
+    """Of a function in a notebook's cell."""
+    if not user_code.file_of(user_code.module_of(model_fn)):
+        with contextlib.suppress(OSError, TypeError):
+            return inspect.getsource(pkgutil.resolve_name(model_fn))
+    return ""
