@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from scipy import linalg
 
 from pixelgate.training.inputs.thumbnails import Sample
 
@@ -60,7 +61,8 @@ def _is_above_zero(rows: np.ndarray, standard_errors: float) -> np.ndarray:
 def _features(sample: Sample) -> Iterator[_Features]:
     """Shapes at each scale wherever they lie, and then the coarse layout."""
     rng, pixels = np.random.default_rng(0), sample.pixels
-    pixels = (pixels - pixels.mean((0, 1, 2))) / (pixels.std((0, 1, 2)) + _TINY)
+    some = pixels[:, 1::3, 1::3]
+    pixels = (pixels - some.mean((0, 1, 2))) / (some.std((0, 1, 2)) + _TINY)
     if sample.places is not None:
         middle = pixels.shape[1] // 2
         yield (pixels[:, middle, middle],) * 2
@@ -120,7 +122,7 @@ def _held_out_errors(
     kernel: np.ndarray, targets: np.ndarray, origins: np.ndarray, ridge: float
 ) -> np.ndarray:
     """Squared errors of kernel ridge regression with each image left out, in closed form."""
-    inverse = np.linalg.inv(kernel + 1 + ridge * np.eye(len(kernel), dtype=np.float32))
+    inverse = linalg.inv(kernel + 1 + ridge * np.eye(len(kernel), dtype=np.float32))
     errors = inverse @ targets
     for origin in np.unique(origins):
         rows = np.flatnonzero(origins == origin)
