@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import linalg
 
-from pixelgate.training.inputs.thumbnails import Sample
+from pixelgate.training.inputs.thumbnails import Sample, squares
 
 _Features = tuple[np.ndarray, np.ndarray]  # Of the images, and of their mirror images.
 
@@ -76,15 +76,16 @@ def _features(sample: Sample) -> Iterator[_Features]:
 
 def _filters(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Whitened patches of the images themselves, drawn by their contrast."""
-    windows = np.lib.stride_tricks.sliding_window_view(pixels, (_FILTER_SIDE,) * 2, (1, 2))
-    drawn = windows[tuple(rng.integers(size, size=_DRAWN_PATCHES) for size in windows.shape[:3])]
-    rows = (drawn - drawn.mean((2, 3), keepdims=True)).reshape(_DRAWN_PATCHES, -1).astype(float)
+    room = pixels.shape[1] - _FILTER_SIDE + 1
+    places = (rng.integers(size, size=_DRAWN_PATCHES) for size in (len(pixels), room, room))
+    drawn = squares(pixels, _FILTER_SIDE, *places)
+    rows = (drawn - drawn.mean((1, 2), keepdims=True)).reshape(_DRAWN_PATCHES, -1).astype(float)
     covariance, contrast = rows.T @ rows / len(rows), (rows**2).sum(1) + _TINY
     covariance += (covariance.diagonal().mean() + _TINY) * np.eye(len(covariance))
     chosen = rows[rng.choice(len(rows), _FILTERS, p=contrast / contrast.sum())]
     filters = np.linalg.solve(covariance, chosen.T)
     filters /= np.linalg.norm(filters, axis=0) + _TINY
-    return filters.reshape(*drawn.shape[1:], _FILTERS).transpose(1, 2, 0, 3).astype(np.float32)
+    return filters.reshape(*drawn.shape[1:], _FILTERS).astype(np.float32)
 
 
 def _pooled_responses(pixels: np.ndarray, filters: np.ndarray) -> Iterator[_Features]:

@@ -71,10 +71,18 @@ def patches(images: np.ndarray, masks: np.ndarray) -> Sample:
     origins, ys, xs = np.array(centres, int).reshape(-1, 3).T
     side = _SIDE // 2
     padded = np.pad(images, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)], "edge")
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), (1, 2))
-    pixels, labels = np.moveaxis(windows[origins, ys, xs], 1, -1), masks[origins, ys, xs]
+    pixels, labels = squares(padded, side, origins, ys, xs), masks[origins, ys, xs]
     places = np.c_[xs, ys] - (_SIDE - 1) / 2
     return Sample(pixels, labels[:, None] == classes, classes, origins, places)
+
+
+def squares(
+    images: np.ndarray, side: int, which: np.ndarray, tops: np.ndarray, lefts: np.ndarray
+) -> np.ndarray:
+    """One square from each image that `which` names."""
+    steps = np.arange(side)
+    rows, columns = tops[:, None, None] + steps[:, None], lefts[:, None, None] + steps
+    return images[which[:, None, None], rows, columns]
 
 
 def _are_chosen(source: RecordFiles, schema: ImageSchema) -> Iterator[bool]:
