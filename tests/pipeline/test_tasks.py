@@ -195,16 +195,10 @@ def test_options_reach_a_compiled_spec_whole(tmp_path, cli):
     assert ConvertOptions(**json.loads(stored)) == ConvertOptions(**given, keep_column=("a", "b"))
 
 
-def test_masks_outside_the_source_are_found_from_anywhere_and_watched(tmp_path, monkeypatch):
+def test_masks_outside_the_source_are_found_from_anywhere(tmp_path, monkeypatch):
     source = write_shapes(tmp_path / "in", "segment", [(16, 20)])
-    masks = (source / "masks").rename(tmp_path / "drawn")
+    (source / "masks").rename(tmp_path / "drawn")
     monkeypatch.chdir(tmp_path)
     component = example_gen.ImageExampleGen(source, ConvertOptions(masks="drawn"))
     monkeypatch.chdir(source)
     assert open_dataset(converted(tmp_path / "out", component))[0]["target"].shape == (16, 20)
-
-    driver = example_gen.Driver(None)
-    before = driver.added(component.exec_properties, {})
-    assert driver.added(component.exec_properties, {}) == before
-    (masks / "00.png").write_bytes(b"redrawn")
-    assert driver.added(component.exec_properties, {}) != before

@@ -27,7 +27,7 @@ def test_foreign_records_become_typed_ones(tmp_path, cli, store, dtype, scale):
         tmp_path / "schema.pbtxt",
         "--json",
     )
-    assert ran.json["splits"] == {"train": 12, "eval": 3}
+    assert ran.json["splits"] == {"train": 9, "eval": 3}  # The first three are in both files.
     record = by_name(tmp_path / "out")["train.rec#5"]
     np.testing.assert_array_equal(record["pixels"], (picture(5) / scale).astype(dtype), strict=True)
     assert record["image/class/label"] == 2

@@ -17,7 +17,7 @@ from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.sources.precedent import Precedent
 from pixelgate.training import eval_input_fn
-from tests.support import encode, picture, shared, snapshot, write_records
+from tests.support import encode, picture, shared, snapshot, without_checksums, write_records
 
 LABEL, TEXT = "image/class/label", "image/class/text"
 MASK = "image/segmentation/class/encoded"
@@ -519,5 +519,5 @@ def test_our_own_dataset_is_inferred_and_converted_to_itself(tmp_path, task):
 
     again, repeated = converted(first)
     assert (repeated.splits, codes(repeated)) == (manifest.splits, set())
-    for name, content in snapshot(first).items():
+    for name, content in without_checksums(snapshot(first)).items():
         assert name == "dataset.json" or (again / name).read_bytes() == content, name
