@@ -93,9 +93,9 @@ def test_cifar_100(tmp_path, labels, binary):
     source = tmp_path / "cifar"
     source.mkdir()
     names = {"fine": ["oak", "pine", "rose", "tulip"], "coarse": ["tree", "flower"]}
-    rows = np.stack([picture(n).transpose(2, 0, 1).ravel() for n in range(4)])
     ids = {"fine": [0, 1, 2, 3], "coarse": [0, 0, 1, 1]}
-    for split in ("train", "test"):
+    for split, first in (("train", 4), ("test", 0)):
+        rows = np.stack([picture(first + n).transpose(2, 0, 1).ravel() for n in range(4)])
         if binary:
             np.column_stack([ids["coarse"], ids["fine"], rows]).astype("u1").tofile(
                 source / f"{split}.bin"
@@ -120,11 +120,14 @@ def test_cifar_100(tmp_path, labels, binary):
 
 def test_a_real_home_made_binary_set(tmp_path):
     path = shared("cifar_variants") / "homemade-cifar-binary.tar.gz"
-    assert convert(path, tmp_path / "out").splits == {"train": 19, "eval": 27}
+    # Its test batch repeats all 19 training images.
+    assert convert(path, tmp_path / "out").splits == {"train": 19, "eval": 8}
     with tarfile.open(path) as archive:
         rows = np.frombuffer(
             archive.extractfile("cifar-10-batches-bin/test.bin").read(), "u1"
         ).reshape(27, -1)
+        train = archive.extractfile("cifar-10-batches-bin/data_batch_1.bin").read()
+    rows = [row for row in rows if row[1:].tobytes() not in train]
     for record, row in zip(read_dataset(tmp_path / "out", "eval"), rows, strict=True):
         assert (record["image/class/label"], record["pixels"].transpose(2, 0, 1).tobytes()) == (
             row[0],

@@ -163,9 +163,19 @@ def test_the_training_copy_of_an_image_in_another_split_is_left_out(tmp_path, ch
     assert (manifest.found, manifest.skipped) == (18, 4)
 
 
-def test_a_train_split_that_only_repeats_eval_is_refused(tmp_path):
-    shutil.copytree(make_folder(tmp_path / "src/train", photos(4)), tmp_path / "src/val")
-    with pytest.raises(DataError, match="Every training image is also in eval"):
+@pytest.mark.parametrize("others", [0, 3])
+def test_a_split_that_repeats_all_of_train_loses_those_images_instead(tmp_path, others):
+    train, val = photos(20), photos(20 + others)
+    contents = {f"train/{x}": each for x, each in train.items()}
+    found = splits_of(tmp_path, contents | {f"val/{x}": each for x, each in val.items()})
+    assert found.keys() == {*contents, *(f"val/{x}" for x in val.keys() - train.keys())}
+    assert set(found.values()) == {"train", "eval"}
+
+
+def test_cifar_batches_that_are_all_the_same_are_refused(tmp_path):
+    make_cifar(tmp_path / "src", batches=1)
+    shutil.copy(tmp_path / "src/data_batch_1", tmp_path / "src/test_batch")
+    with pytest.raises(DataError, match="hold the same images"):
         convert(tmp_path / "src", tmp_path / "out")
 
 

@@ -251,10 +251,6 @@ class Catalog:
             (key, (height, width), each) for key, height, width, each in self._db.execute(query)
         )
 
-    def lacks_pixels(self) -> bool:
-        query = "SELECT count(thumbnail) > count(pixels) FROM sound"
-        return bool(self._db.execute(query).fetchone()[0])
-
     def without_pixels(self, keys: Sequence[int]) -> list[tuple[bytes, Stored]]:
         """The digest and the place of those images whose pixels have no hash yet."""
         query = f"SELECT digest, stored FROM seen WHERE content = digest AND id IN {_LIST}"
@@ -294,13 +290,12 @@ class Catalog:
             """
         )
 
-    def remove_training_copies(self) -> list[str]:
-        """Gives the names of the training images whose pixels were in another split too."""
-        query = """SELECT id, name FROM seen WHERE split = 'train'
-            AND content IN (SELECT content FROM seen WHERE split != 'train') ORDER BY id"""
-        rows = self._db.execute(query).fetchall()
-        self.correct((key, None) for key, _ in rows)
-        return [as_name(name) for _, name in rows]
+    def across_splits(self) -> list[tuple[int, str, str]]:
+        """The key, name and split of each image whose pixels are in train and in another split."""
+        query = """SELECT id, name, split FROM seen WHERE content IN (
+            SELECT content FROM seen GROUP BY 1 HAVING count(DISTINCT split = 'train') > 1
+        ) ORDER BY id"""
+        return [(key, as_name(name), split) for key, name, split in self._db.execute(query)]
 
     def has_groups(self) -> bool:
         return bool(self._db.execute("SELECT count(grouping) FROM sound").fetchone()[0])

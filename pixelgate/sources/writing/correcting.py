@@ -53,15 +53,24 @@ def correct_parts(parts: Parts, outline: Outline, job: Job) -> tuple[Parts, Outl
 
     new_labels = NewLabels(TaskName.CLASSIFY, job.class_order(outline.classes))
     changes = match(read_sheet(path, job.options), images(), new_labels)
+    return with_labels(parts, sizes, changes.labels), _with_changes(outline, changes)
+
+
+def with_labels(
+    parts: Parts,
+    sizes: Mapping[tuple[str, int], int],
+    changes: Mapping[tuple[str, int, int], Label | None],
+) -> Parts:
+    """Relabels the examples at each split, part and row, or drops them for None."""
     by_part: dict[tuple[str, int], dict[int, Label | None]] = {key: {} for key in sizes}
-    for (split, number, row), label in changes.labels.items():
+    for (split, number, row), label in changes.items():
         by_part[split, number][row] = label
     corrected: dict[str, list[Part[Payload]]] = {}
     for (split, number), labels in by_part.items():
         if list(labels.values()).count(None) < sizes[split, number]:  # A shard may not be empty.
             part = functools.partial(_corrected, parts[split][number], labels)
             corrected.setdefault(split, []).append(part)
-    return corrected, _with_changes(outline, changes)
+    return corrected
 
 
 def _corrected(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,18 +21,20 @@ from pixelgate.sources.writing.outline import Outline
 
 sparse, graphs = lazy_module("scipy.sparse"), lazy_module("scipy.sparse.csgraph")
 
+ImagesByPart = Mapping[tuple[str, int], Sequence[tuple[str, bytes]]]  # Each name and digest.
+_Key = TypeVar("_Key")
+
 # More images than the first are merely alike. So are more than the second, if most of a class is.
 _MOST_COPIES, _FEW_COPIES = 32, 3
 
 
-def find_copies(catalog: Catalog, will_hold_out: bool) -> np.ndarray:
+def find_copies(catalog: Catalog) -> np.ndarray:
     """Gives the keys of near-duplicates in pairs, and completes the catalog's hashes of pixels."""
     pairs = [np.empty((0, 2), int)]
-    if will_hold_out or catalog.lacks_pixels():
-        for found in copies.search(catalog.thumbnails()):
-            pairs.append(found.copies)
-            unknown = catalog.without_pixels(found.may_be_identical.tolist())
-            catalog.note_pixels(map_decodes(_pixels, unknown, lambda each: each[1].size))
+    for found in copies.search(catalog.thumbnails()):
+        pairs.append(found.copies)
+        unknown = catalog.without_pixels(found.may_be_identical.tolist())
+        catalog.note_pixels(map_decodes(_pixels, unknown, lambda each: each[1].size))
     return np.concatenate(pairs)
 
 
@@ -90,26 +93,59 @@ def _connected(pairs: np.ndarray) -> Iterator[list[int]]:
     yield from members.values()
 
 
-def without_training_copies(catalog: Catalog, outline: Outline) -> Outline:
-    """Leaves out each training image whose pixels are also in eval or test."""
-    names = catalog.remove_training_copies()
-    return after_leaving_out(names, "train" in catalog.splits(), outline)
+def without_repeats(catalog: Catalog, outline: Outline) -> Outline:
+    """Of identical pixels in train and in another split, leaves out one side."""
+    trained = sum(catalog.training_class_sizes().values())
+    keys, outline = _left_out(catalog.across_splits(), trained, outline)
+    catalog.correct((key, None) for key in keys)
+    present = catalog.splits()
+    origins = {split: each for split, each in outline.origins.items() if split in present}
+    return dataclasses.replace(outline, origins=origins) if keys else outline
 
 
-def after_leaving_out(names: Sequence[str], is_any_left: bool, outline: Outline) -> Outline:
-    if not names:
-        return outline
-    if not is_any_left:
+def repeated_rows(
+    images: ImagesByPart, outline: Outline
+) -> tuple[list[tuple[str, int, int]], Outline]:
+    """As `without_repeats`, for a source with no catalog. Gives each split, part and row."""
+    trained, held = (
+        [
+            digest
+            for (split, _), rows in images.items()
+            if (split == "train") == side
+            for _, digest in rows
+        ]
+        for side in (True, False)
+    )
+    shared = set(held).intersection(trained)
+    if shared and shared.issuperset([*trained, *held]):
         raise DataError(
-            f"Every training image is also in eval or test, such as {listed(map(tidy, names), 2)}, "
-            "so no score would mean anything. Convert the training images alone, and some are held "
-            "out."
+            "The training and test batches hold the same images, so no score would mean anything; "
+            "put other images in the test batch."
         )
+    repeats = [
+        ((split, number, row), name, split)
+        for (split, number), rows in (images.items() if shared else ())
+        for row, (name, digest) in enumerate(rows)
+        if digest in shared
+    ]
+    return _left_out(repeats, len(trained), outline)
+
+
+def _left_out(
+    repeats: Sequence[tuple[_Key, str, str]], trained: int, outline: Outline
+) -> tuple[list[_Key], Outline]:
+    """The training copies go, unless those are all of train. Each has a key, a name and a split."""
+    in_train = [each for each in repeats if each[2] == "train"]
+    lost = in_train if len(in_train) < trained else [x for x in repeats if x[2] != "train"]
+    if not lost:
+        return [], outline
+    keys, names, splits = zip(*lost, strict=True)
     warning = Finding(
         Code.DUPLICATE_ACROSS_SPLITS,
-        f"{len(names):,} training images are also in eval or test, and were left out of train: "
-        f"{listed(map(tidy, names), 3)}.",
+        f"{len(names):,} images are both in train and in another split, and were left out of "
+        f"{' and '.join(sorted(set(splits)))}: {listed(map(tidy, names), 3)}.",
         "none is needed, unless the splits were not meant to overlap.",
         len(names),
     )
-    return dataclasses.replace(outline.warned(warning), skipped=outline.skipped + len(names))
+    skipped = outline.skipped + len(names)
+    return list(keys), dataclasses.replace(outline.warned(warning), skipped=skipped)

@@ -58,21 +58,20 @@ def _settle_splits(
     """Sees that a labelled dataset has an eval split, and says where each split came from."""
     for split in ("eval", "train"):
         catalog.note_earlier(split, earlier_splits.keys_in(split, earlier))
+    near_duplicates = leakage.find_copies(catalog)
+    outline = leakage.without_repeats(catalog, outline)
     final = splits.final_names(outline.origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
     outline = outline.warned(*_groups_across_splits(catalog))
-    holds_out = "eval" not in origins and outline.task is not None
-    near_duplicates = leakage.find_copies(catalog, holds_out)
-    outline = leakage.without_training_copies(catalog, outline)
-    if holds_out:
+    if "eval" not in origins and outline.task:
         by_class = outline.task == TaskName.CLASSIFY
         takes_trained = earlier_splits.holds_out_more(eval_fraction, earlier)
         leakage.share_draws(catalog, near_duplicates, by_class)
         catalog.hold_out(eval_fraction, by_class, takes_trained)
         whole = origins["train"]
         if catalog.has_groups():
-            outline = leakage.without_training_copies(catalog, outline)
+            outline = leakage.without_repeats(catalog, outline)
             whole = f"the groups of {whole}"
             if eval_fraction and "eval" not in catalog.splits():
                 outline = outline.warned(_too_few_groups())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +19,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
 from pixelgate.sources.writing import labelling, leakage, planning, spool, verified
 from pixelgate.sources.writing.catalog import Catalog, Stored
-from pixelgate.sources.writing.correcting import Parts
+from pixelgate.sources.writing.correcting import Parts, with_labels
 from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
 from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
 from pixelgate.sources.writing.records import Shard
@@ -100,45 +99,38 @@ def write_parts(parts: Parts, job: Job, outline: Outline) -> Written:
     if job.dry_run:
         planned = _with_shards(parts, job, encoder)
         return Written(outline, encoder, [shard.pretend(part()) for shard, part in planned])
-    held = frozenset(
-        spool.digest_of(example.picture[0])
-        for split in parts.keys() - {"train"}
-        for part in parts[split]
-        for example in part()
-    )
-    written, left_out = _write_parts(parts, job, encoder, held)
-    has_images = [bool(shard.content.records) for shard in written if shard.split == "train"]
-    if any(has_images) and not all(has_images):  # A shard may not be empty.
-        files.remove(split_folder(job.out, "train"))
-        train = list(itertools.compress(parts["train"], has_images))
-        written, _ = _write_parts({**parts, "train": train}, job, encoder, held)
-    return Written(leakage.after_leaving_out(left_out, any(has_images), outline), encoder, written)
+    written, images = _write_parts(parts, job, encoder)
+    repeats, outline = leakage.repeated_rows(images, outline)
+    if repeats:  # That is rare, so it is not worth a pass of its own beforehand.
+        for split in parts:
+            files.remove(split_folder(job.out, split))
+        sizes = {place: len(rows) for place, rows in images.items()}
+        written, _ = _write_parts(with_labels(parts, sizes, dict.fromkeys(repeats)), job, encoder)
+    return Written(outline, encoder, written)
 
 
 def _write_parts(
-    parts: Parts, job: Job, encoder: Encoder, held: frozenset[bytes]
-) -> tuple[list[WrittenShard], list[str]]:
-    """Also gives the names of the training images that were left out for being among `held`."""
-    write = functools.partial(_write_part, held)
+    parts: Parts, job: Job, encoder: Encoder
+) -> tuple[list[WrittenShard], leakage.ImagesByPart]:
     with progress.bar("Converting", None, "images"):
-        results = list(job.workers.map("WriteBatches", write, _with_shards(parts, job, encoder)))
-    return [shard for shard, _ in results], [name for _, names in results for name in names]
+        done = list(job.workers.map("WriteBatches", _write_part, _with_shards(parts, job, encoder)))
+    places = ((split, number) for split, own in parts.items() for number in range(len(own)))
+    return [shard for shard, _ in done], dict(zip(places, (rows for _, rows in done), strict=True))
 
 
 def _write_part(
-    held: frozenset[bytes], task: tuple[Shard, Part[payloads.Payload]]
-) -> tuple[WrittenShard, list[str]]:
+    task: tuple[Shard, Part[payloads.Payload]],
+) -> tuple[WrittenShard, list[tuple[str, bytes]]]:
+    """Also gives each image's name and digest."""
     shard, part = task
-    left_out: list[str] = []
+    images = []
 
     def examples() -> Iterator[Example[payloads.Payload]]:
         for example in part():
-            if shard.split == "train" and spool.digest_of(example.picture[0]) in held:
-                left_out.append(example.name)
-            else:
-                yield example
+            images.append((example.name, spool.digest_of(example.picture[0])))
+            yield example
 
-    return shard.write(examples()), left_out
+    return shard.write(examples()), images
 
 
 def _with_shards(
