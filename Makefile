@@ -22,7 +22,7 @@ test-models: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/training
 
 test-weeks: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/pipeline/test_weeks.py tests/components
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/pipeline/test_weeks.py tests/pipeline/test_pushing.py tests/components
 
 test-manual: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 -m slow tests/manual

@@ -25,11 +25,17 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.conversion import preview
 from pixelgate.sources.layouts.recognise import NoSourceError, recognise
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.training.evaluation.blessing import parse_requirements, require_fitting_metrics
+from pixelgate.training.evaluation import changed_options
+from pixelgate.training.evaluation.blessing import (
+    means_no_baseline,
+    parse_requirements,
+    require_fitting_metrics,
+    with_min_top1,
+)
 from pixelgate.training.options import LATEST, TrainOptions, means_live_model
 from pixelgate.training.saved.model_card import ModelCard, find_model, newest_model
 from pixelgate.training.saved.model_files import require_utf8
-from pixelgate.training.saved.versions import remove_leftovers
+from pixelgate.training.saved.versions import identity, remove_leftovers
 from pixelgate.training.tasks import require_fitting_options, require_same_task
 
 if TYPE_CHECKING:
@@ -42,8 +48,8 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
     files.use_beam_options(arguments.beam_args)
     settings = _settings(arguments)
     baseline = None
-    if arguments.baseline and not means_live_model(arguments.baseline):
-        baseline = settings["baseline"] = files.absolute(find_model(arguments.baseline))
+    if (given := arguments.baseline) and not (means_live_model(given) or means_no_baseline(given)):
+        baseline = settings["baseline"] = files.absolute(find_model(given))
     source, out = files.absolute(arguments.source), files.absolute(arguments.out)
     require_utf8(*filter(None, [source, out, baseline]))
     recognise(source)
@@ -111,7 +117,7 @@ def _require_flags_for_the_task(
     source: str, settings: dict[str, Any], baseline: str | None
 ) -> None:
     """The evaluator would refuse them too, but only after training."""
-    requirements = parse_requirements(settings["require"], settings["min_top1"])
+    requirements = parse_requirements(settings["require"])
     if not requirements and not baseline:
         return
     options = settings["convert_options"]
@@ -133,7 +139,11 @@ def _outcome(result: RunResult, report: str, live: str | None) -> Outcome:
         parts.insert(1, f"Since the live model's data: {text.changes(result.changes)}")
     if result.comparison:
         parts.append(result.comparison["text"])
+    if changed := changed_options.in_words(result.changed_options):
+        parts.append(changed)
     parts.append(f"{'Pushed' if result.pushed else 'Not pushed'}: {result.verdict}.")
+    if not result.pushed and live and identity(live) == identity(result.model):
+        parts.append("An earlier run pushed this very model, and it is still live.")
     rows = [
         ("Model:", result.model),
         ("Live:", live),
@@ -206,13 +216,13 @@ def compile_spec(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `create_pipeline` that both commands take."""
-    requirements = parse_requirements(arguments.require, arguments.min_top1)
+    texts = with_min_top1(arguments.require, arguments.min_top1)
+    requirements = parse_requirements(texts)
     settings = {
         "convert_options": options_from(arguments, ConvertOptions),
         "train_options": options_from(arguments, TrainOptions),
         "schema": arguments.schema,
-        "min_top1": arguments.min_top1,
-        "require": arguments.require,
+        "require": texts,
         "baseline": arguments.baseline,
         "slice_by": arguments.slice_by,
         "on_drift": arguments.on_drift,

@@ -34,27 +34,29 @@ def of_examples(examples: list[Any]) -> Baseline:
     return Baseline(profile_dataset(folders, schema), Side(name, folders, schema))
 
 
-def of_path(path: str) -> Baseline:
+def of_path(path: str, examples: str) -> Baseline:
     """Of a converted dataset, or of a model."""
     if Manifest.find(path) is None:
-        return of_model(find_model(path))
+        return of_model(find_model(path), examples)
     schema = ImageSchema.load(path)
     return Baseline(profile_dataset(path, schema), Side(path, [path], schema))
 
 
-def of_model(model: str, dataset: str | None = None) -> Baseline:
-    """A model of release 1 carries no profile, and so needs its `dataset`."""
+def of_model(model: str, examples: str, dataset: str | None = None) -> Baseline:
+    """`examples` are the new ones. A model of release 1 has no profile, and needs its `dataset`."""
     origin, name = ModelCard.load(model).origin, f"the model {model}"
     if origin is None:
         if not (dataset and Manifest.find(dataset)):
             raise DataError(f"The model {model} does not say what it was trained on.")
-        whole = of_path(dataset)
+        whole = of_path(dataset, examples)
         return Baseline(whole.profile.without_test(), whole.side._replace(name=name), True)
     if not files.is_file(path := files.join(model, DATA_PROFILE_FILE)):
         raise DataError(f"The model {model} has lost its {DATA_PROFILE_FILE}.")
-    side = Side(name)
-    with contextlib.suppress(DataError):  # Its records only serve as examples on the page.
-        side = Side(name, origin.datasets, ImageSchema.load(origin.datasets[0]))
+    # Its records only give the page its pictures. Where they are gone, the new ones may hold some.
+    side, own = Side(name), origin.datasets_beside(examples)
+    for datasets in ([examples], own):
+        with contextlib.suppress(DataError):
+            side = Side(name, datasets, ImageSchema.load(datasets[0]))
     return Baseline(Profile.load(path), side, True)
 
 

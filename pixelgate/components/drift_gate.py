@@ -132,13 +132,15 @@ def _baseline(
     """There is none in the first week, when a resolver or a serving folder is still empty."""
     if examples := inputs.get("baseline_examples"):
         return drift_baselines.of_examples(examples), []
+    new = inputs["examples"][-1].uri
     if path := parameters.get("baseline"):
-        return drift_baselines.of_path(path), []
+        return drift_baselines.of_path(path, new), []
     serving = parameters.get("serving_dir")
     resolved = [find_model(each.uri) for each in inputs.get("baseline_model", ())]
     model = next(iter(resolved), serving and _live_with_other_data(serving, digest))
     try:
-        return drift_baselines.of_model(model, parameters.get("live_data")) if model else None, []
+        dataset = parameters.get("live_data")
+        return drift_baselines.of_model(model, new, dataset) if model else None, []
     except DataError as error:
         fix = "none is needed: the next model that is pushed will carry its data's profile."
         message = f"{error.message} So the images were not tested for drift."

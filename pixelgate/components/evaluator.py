@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,39 +26,44 @@ from pixelgate.components.common import (
     split_folders,
 )
 from pixelgate.components.drift_gate import read_drift
-from pixelgate.components.drivers import CacheKeyDriver
+from pixelgate.components.drivers import CacheKeyDriver, driver_output
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, UsageError
 from pixelgate.history.runs import METRICS_FILE, REPORT_FILE
+from pixelgate.history.store import last_push_folder
 from pixelgate.reports.model_report import model_report
 from pixelgate.schemas.schema import ImageSchema
+from pixelgate.training.evaluation import changed_options
 from pixelgate.training.evaluation.blessing import (
-    against_baseline,
+    Bar,
     judge,
+    means_no_baseline,
     parse_requirements,
     require_fitting_metrics,
+    with_min_top1,
 )
-from pixelgate.training.evaluation.live import compare_with_live, live_rival
-from pixelgate.training.evaluation.pairing import pair
+from pixelgate.training.evaluation.live import Comparison, compare, live_rival
 from pixelgate.training.evaluation.results import Evaluation
 from pixelgate.training.evaluation.scoring import evaluate_records
-from pixelgate.training.options import as_names, means_live_model
-from pixelgate.training.saved.model_card import newest_model
+from pixelgate.training.options import LATEST, as_names, means_live_model
+from pixelgate.training.saved.model_card import ModelCard, find_model
+from pixelgate.training.saved.seen_images import SeenImages, profile_of
+from pixelgate.training.saved.versions import identity
 from pixelgate.training.serving.saved_model import SavedModel
 
 VERDICT_FILES = {True: "BLESSED", False: "NOT_BLESSED"}  # By whether the model is blessed.
+_DEFAULT, _NONE = "default", "none"  # With LATEST, the values of the parameter `rule`.
 
 
 class Spec(types.ComponentSpec):
     PARAMETERS = {
         **VERSIONED,
-        "min_top1": ExecutionParameter(type=float),
+        "rule": ExecutionParameter(type=str),
         "baseline": ExecutionParameter(type=str, optional=True),
         "require": ExecutionParameter(type=str),  # A JSON list, as is the next.
         "slice_by": ExecutionParameter(type=str),
         "serving_dir": ExecutionParameter(type=str, optional=True),
-        "must_match_live": ExecutionParameter(type=int, optional=True),
     }
     INPUTS = {
         "examples": ChannelParameter(type=standard_artifacts.Examples),
@@ -73,44 +80,65 @@ class Spec(types.ComponentSpec):
 
 class Driver(CacheKeyDriver):
     def added(self, parameters: Parameters, inputs: Artifacts) -> dict[str, str]:
+        return self._rivals(parameters, inputs, parameters.get("serving_dir"))
+
+    def run(self, execution_info: Any) -> Any:
+        """Without a `serving_dir`, ML Metadata knows where this step's models were pushed."""
+        parameters = execution_info.exec_properties
         if not (serving := parameters.get("serving_dir")):
-            return {}
-        live = live_rival(serving, single(inputs, "model").uri) if inputs else newest_model(serving)
-        return {"live": live or ""}
+            step = f"{execution_info.pipeline_info.id}.{execution_info.pipeline_node.node_info.id}"
+            with self._mlmd_connection as handle:
+                serving = last_push_folder(handle.store, step)
+        return driver_output(self._rivals(parameters, execution_info.input_dict, serving))
+
+    def _rivals(
+        self, parameters: Parameters, inputs: Artifacts, serving: str | None
+    ) -> dict[str, str]:
+        """Each is known by its content, since a path can be rewritten."""
+        baseline = parameters.get("baseline")
+        try:
+            live = serving and live_rival(serving, single(inputs, "model").uri if inputs else None)
+            rivals = filter(None, [live, baseline and find_model(baseline)])
+            return {"live": live or "", "rivals": " ".join(map(identity, rivals))}
+        except (DataError, OSError):  # The step meets the same error, and gives it as its verdict.
+            return {"serving_dir": serving or "", "rivals": uuid.uuid4().hex}
 
 
 class Executor(base_executor.BaseExecutor):
     def Do(
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
+        if not (rule := exec_properties.get("rule")):
+            raise UsageError("An earlier release compiled this pipeline; compile it again.")
         model, schema = single(input_dict, "model"), read_schema(single(input_dict, "schema"))
-        # A spec that release 1 compiled has neither.
-        texts, slice_by = (
-            json.loads(exec_properties.get(key, "[]")) for key in ("require", "slice_by")
-        )
-        requirements = parse_requirements(texts, exec_properties["min_top1"])
+        requirements = parse_requirements(json.loads(exec_properties["require"]))
         require_fitting_metrics(schema.task, requirements)
         examples, saved = input_dict["examples"], SavedModel(model.uri)
-        records = split_folders(examples, "eval")
-        evaluation = evaluate_records(saved, records, schema, slice_by=slice_by)
-        serving = exec_properties.get("serving_dir")
-        live = compare_with_live(saved, serving and live_rival(serving, model.uri), records, schema)
-        conditions = [live.verdict] if exec_properties.get("must_match_live") else []
-        rivals = [each.uri for each in input_dict.get("baseline_model", [])]
-        if rival := exec_properties.get("baseline") or next(iter(rivals), None):
-            pairing = pair(saved, rival, records, schema)
-            conditions.append(against_baseline(pairing, evaluation.served_mode))
-        blessed, reason = verdict = judge(evaluation, requirements, conditions)
+        records, profile = split_folders(examples, "eval"), profile_of(saved.folder)
+        seen = SeenImages(profile.inherited, profile.images) if len(profile.inherited) else None
+        slice_by = json.loads(exec_properties["slice_by"])
+        evaluation = evaluate_records(saved, records, schema, slice_by=slice_by, seen=seen)
+
+        live, changed = _beside_live(saved, records, schema, exec_properties)
+        comparisons = [live.verdict] if live else []
+        baselines = [each.uri for each in input_dict.get("baseline_model", [])]
+        if baseline := exec_properties.get("baseline") or next(iter(baselines), None):
+            comparisons.append(compare(saved, baseline, records, schema, Bar.BETTER).verdict)
+        verdict = judge(evaluation, requirements, None if rule == _NONE else comparisons)
+        blessed, reason = verdict
 
         on_test, test_warnings = _score_test_split(saved, examples, schema)
-        warnings = [*evaluation.warnings, *live.warnings, *test_warnings]
+        overruled = live.warnings() if live and rule == _NONE else ()
+        warnings = [*evaluation.warnings, *overruled, *test_warnings]
         evaluation = dataclasses.replace(evaluation, warnings=warnings)
         out = single(output_dict, "evaluation").uri
-        summary = {**_summary(evaluation, on_test, reason), "comparison": live.to_json()}
+        summary = _summary(evaluation, on_test, reason)
+        summary.update(comparison=live and live.to_json(), changed_options=changed)
         files.write(files.join(out, METRICS_FILE), json.dumps(summary, indent=1))
         drift = [each for one in input_dict.get("drift", ()) for each in read_drift(one.uri)[1]]
         shown = dataclasses.replace(evaluation, warnings=[*drift, *warnings])
-        page = model_report(shown, examples[0].uri, schema, verdict, on_test, live.sentence)
+        said = " ".join(filter(None, [live and live.sentence, changed_options.in_words(changed)]))
+        page = model_report(shown, examples[0].uri, schema, verdict, on_test, said)
         files.write(files.join(out, REPORT_FILE), page)
 
         blessing = single(output_dict, "blessing")
@@ -120,6 +148,23 @@ class Executor(base_executor.BaseExecutor):
         blessing.set_string_custom_property("current_model", model.uri)
         if model.id < 2**53:  # Kubeflow's are hashes, and its entry point gives a name instead.
             blessing.set_int_custom_property("current_model_id", model.id)
+
+
+def _beside_live(
+    saved: SavedModel, records: list[str], schema: ImageSchema, parameters: Parameters
+) -> tuple[Comparison | None, changed_options.ChangedOptions]:
+    """There is no comparison while nothing is served. No driver names `live` on Kubeflow."""
+    bar = Bar.NO_WORSE if parameters["rule"] == LATEST else Bar.WITHIN_CHANCE
+    serving, changed = parameters.get("serving_dir"), {}
+    try:
+        live = live_rival(serving, saved.folder) if serving else parameters.get("live")
+    except (DataError, OSError) as error:
+        return Comparison.impossible(bar, str(error)), {}
+    if not live:
+        return None, {}
+    with contextlib.suppress(DataError):  # The comparison names a damaged card.
+        changed = changed_options.changed_options(saved.card, ModelCard.load(live))
+    return compare(saved, live, records, schema, bar), changed
 
 
 def _score_test_split(
@@ -153,16 +198,21 @@ def _summary(evaluation: Evaluation, on_test: Evaluation | None, verdict: str) -
 class DenseEvaluator(base_component.BaseComponent):
     """Scores the eval split densely, beside centre-crop and ten-crop, and writes a report.
 
+    A model is blessed only if it beats the constant guess, loses none of the live model's classes,
+    and is no worse than that model by more than chance.
+
     Args:
         examples: Records with an eval split. A test split is scored too, but decides nothing.
         model: From a Trainer with pixelgate's `run_fn`.
         schema: SchemaGate's output.
         min_top1: The least top-1 that is blessed.
         baseline: A model that must be beaten on the same records: a path, or a Model channel.
-            "latest" asks only that the model be no worse than the live one of `serving_dir`.
+            "latest" asks that the model be no worse at all than the live one. "none" turns off the
+            comparisons with the live model and with the constant guess.
         require: What the served mode must meet, such as "min_recall>=0.5" or "mae<=2".
         slice_by: Kept columns, of which each value is also scored on its own.
-        serving_dir: A Pusher's folder, whose live model is scored beside the new one.
+        serving_dir: A Pusher's folder, which holds the live model. By default it is the one to
+            which ML Metadata says that this step's models were last pushed.
         drift: DriftGate's output, whose findings the report then shows.
 
     Outputs:
@@ -187,19 +237,21 @@ class DenseEvaluator(base_component.BaseComponent):
         serving_dir: files.PathLike | None = None,
         drift: types.BaseChannel | None = None,
     ) -> None:
-        parse_requirements(as_names(require), min_top1)  # Refuses a wrong one now.
+        require = with_min_top1(as_names(require), min_top1)
+        parse_requirements(require)  # Refuses a wrong one now.
         is_channel = isinstance(baseline, types.BaseChannel)
         is_live = not is_channel and means_live_model(baseline)
+        rule = LATEST if is_live else _NONE if means_no_baseline(baseline) else _DEFAULT
+        is_path = baseline and rule == _DEFAULT and not is_channel
         if is_live and not serving_dir:
             raise UsageError('The baseline "latest" needs a serving_dir to look in.')
         spec = Spec(
             version=__version__,
-            min_top1=float(min_top1),
-            baseline=os.fspath(baseline) if baseline and not (is_channel or is_live) else None,
+            rule=rule,
+            baseline=os.fspath(baseline) if is_path else None,
             serving_dir=serving_dir and files.absolute(serving_dir),
-            must_match_live=int(is_live),
             drift=drift,
-            require=json.dumps(as_names(require)),
+            require=json.dumps(require),
             slice_by=json.dumps(as_names(slice_by)),
             examples=examples,
             model=model,

@@ -23,7 +23,7 @@ def previous_dataset(uri: str) -> str | None:
     return next(filter(_manifest, reversed(earlier)), None)
 
 
-def of_series(previous: str | None, serving: str | None) -> Precedent:
+def of_series(out: str, previous: str | None, serving: str | None) -> Precedent:
     """Where the live model and the previous dataset number classes differently, the model wins."""
     classes = _classes(previous)
     datasets = [previous] if previous else []
@@ -31,7 +31,7 @@ def of_series(previous: str | None, serving: str | None) -> Precedent:
         card = ModelCard.load(live) if serving and (live := newest_model(serving)) else None
         if card and not (classes and set(classes).isdisjoint(card.classes)):
             classes = [*card.classes, *classes]
-            datasets += filter(_manifest, card.origin.datasets if card.origin else ())
+            datasets += filter(_manifest, card.origin.datasets_beside(out) if card.origin else ())
     return Precedent(list(dict.fromkeys(classes)), list(dict.fromkeys(datasets)))
 
 

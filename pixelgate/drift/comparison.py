@@ -166,6 +166,6 @@ def _moved_to_eval(count: int) -> Iterator[Finding]:
             Code.MOVED_TO_EVAL,
             f"{count:,} eval images were in the old train split. A model that was trained on it "
             "has seen them, and scores better than it should.",
-            "allow for that when you compare the two models.",
+            "none is needed for `run`, whose comparison with that model leaves them out.",
             count,
         )

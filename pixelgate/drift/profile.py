@@ -30,6 +30,8 @@ class Profile:
     shown: np.ndarray  # Pairs of an image's row and a class that it shows.
     measured: np.ndarray  # The rows of the images that were measured, which may be a sample.
     measures: np.ndarray  # A row for each of those, and a column for each of MEASURES.
+    # In a model's profile: the other IMAGEs that its first weights were trained on.
+    inherited: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, IMAGE))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -67,6 +69,11 @@ class Profile:
     def without_test(self) -> Profile:
         """The images that a trainer is given."""
         return self.where(self.images["split"] != TEST)
+
+    def trained_images(self) -> np.ndarray:
+        """The IMAGEs that a model of this profile has learnt from."""
+        is_trained = np.isin(self.images["split"], (TRAIN, NO_SPLIT))
+        return np.concatenate([self.images[is_trained], self.inherited])
 
     def column(self, name: str) -> np.ndarray:
         """Of the measured images."""
@@ -116,6 +123,7 @@ class Profile:
                     saved["shown"],
                     saved["measured"],
                     np.stack([columns.get(name, blank) for name in MEASURES], axis=1),
+                    saved.get("inherited", _EMPTY.inherited),
                 )
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DataError(f"{path} is damaged ({error}); copy it again.") from None

@@ -75,6 +75,12 @@ def content_key(schema: ImageSchema, features: Features) -> int:
     return _key(schema.image.content(features))
 
 
+def image_keys(schema: ImageSchema, features: Features) -> tuple[int, int]:
+    """The hashes of a record's name and content. Without a name, both are of its content."""
+    content, name = content_key(schema, features), scalar(features, FILENAME_KEY, "bytes_list")
+    return _key(name) if name else content, content
+
+
 def _profile_part(
     schema: ImageSchema, path: str | None, records: Sequence[bytes], every: int = 1
 ) -> Profile:
@@ -83,10 +89,9 @@ def _profile_part(
     classes = [schema.target.classes_in(features) for features in parsed]
     rows = []
     for features, shown in zip(parsed, classes, strict=True):
-        content, name = content_key(schema, features), scalar(features, FILENAME_KEY, "bytes_list")
         value = schema.target.read(features) if schema.task == TaskName.REGRESS else np.nan
         target = _key(_target_bytes(schema, features, shown))
-        rows.append((_key(name) if name else content, content, target, value, split))
+        rows.append((*image_keys(schema, features), target, value, split))
     images: np.ndarray = np.array(rows, IMAGE)
     measured = np.flatnonzero(images["content"] % np.uint64(every) == 0)
     seen = [views.of_record(schema, parsed[row]) for row in measured]

@@ -13,7 +13,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.history.folder import STORE, RunFolder
 from pixelgate.history.store import StoredRun, open_store, stored_runs, text_of
 from pixelgate.schemas.datasets.manifest import Manifest
-from pixelgate.training.saved.model_card import newest_model, served_models
+from pixelgate.training.saved.model_card import newest_model
 from pixelgate.training.saved.versions import identity
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"  # In DenseEvaluator's output.
@@ -39,19 +39,20 @@ class Run:
     pushed: bool
     version: str | None
     report: str | None
-    live: bool = False  # Whether it is the last run to have pushed the model that is served.
+    live: bool = False  # Whether the served model is this run's. Only one run is.
 
 
 def read_history(folder: RunFolder) -> list[tuple[Run, StoredRun]]:
     """Oldest first."""
     store = open_store(folder.entry(STORE))
     stored = stored_runs(store) if store else []
-    versions = {identity(each): each for each in reversed(served_models(folder.serving))}
-    runs = [_describe(folder, number, each, versions) for number, each in enumerate(stored, 1)]
+    runs = [_describe(folder, number, each) for number, each in enumerate(stored, 1)]
     if live := newest_model(folder.serving):
         served = identity(live)
-        for run in reversed(runs):
-            if run.pushed and run.model and identity(run.model) == served:
+        # A kill may have come after the copy, and before the push was recorded.
+        killed = [run for run, each in zip(runs, stored, strict=True) if _ended_in_push(each)]
+        for run in reversed([*killed, *(run for run in runs if run.pushed)]):
+            if run.model and identity(run.model) == served:
                 runs[run.number - 1] = dataclasses.replace(run, live=True)
                 break
     return list(zip(runs, stored, strict=True))
@@ -68,7 +69,7 @@ def dataset_of(path: str) -> str:
     raise DataError(f"No run in {path} has a dataset; run `pixelgate run` there first.")
 
 
-def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str, str]) -> Run:
+def _describe(folder: RunFolder, number: int, run: StoredRun) -> Run:
     def place(step: str, key: str, *names: str) -> str | None:
         artifact = run.output(step, key)
         return artifact and _if_there(files.join(folder.here(artifact.uri), *names))
@@ -78,8 +79,8 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
     metrics_file = place("DenseEvaluator", "evaluation", METRICS_FILE)
     summary = json.loads(files.read(metrics_file)) if metrics_file else {}
     metrics = summary.get("metrics", {})
-    version = _pushed_version(run, model, versions)
     push, conversion = run.output("Pusher", "pushed_model"), run.steps.get("ImageExampleGen")
+    version = (push and text_of(push, "pushed_version")) or None
     verdict = (push and text_of(push, REFUSAL)) or summary.get("verdict", "")
     started = datetime.datetime.fromtimestamp(run.started).astimezone()
     return Run(
@@ -94,7 +95,7 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
         served_mode=summary.get("served_mode", "dense" if "dense" in metrics else "center_crop"),
         model=(version and _if_there(files.join(folder.serving, version))) or model,
         metrics=metrics,
-        verdict=verdict if push or version else _unfinished(run),
+        verdict=verdict if push else _unfinished(run),
         pushed=version is not None,
         version=version,
         report=_if_there(folder.report_of(number, run.name))
@@ -102,12 +103,8 @@ def _describe(folder: RunFolder, number: int, run: StoredRun, versions: dict[str
     )
 
 
-def _pushed_version(run: StoredRun, model: str | None, versions: dict[str, str]) -> str | None:
-    if push := run.output("Pusher", "pushed_model"):
-        return text_of(push, "pushed_version") or None
-    # A kill may have come after the push, and before it was recorded.
-    served = versions.get(identity(model)) if model and "Pusher" in run.steps else None
-    return served and os.path.basename(served)
+def _ended_in_push(run: StoredRun) -> bool:
+    return "Pusher" in run.steps and not run.steps["Pusher"].has_ended_well
 
 
 def _split_sizes(run: StoredRun, dataset: str | None) -> dict[str, int]:

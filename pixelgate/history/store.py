@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import posixpath
 import sqlite3
 from typing import Any
 
@@ -75,6 +76,24 @@ def stored_runs(store: Any) -> list[StoredRun]:
         started = context.create_time_since_epoch / 1000
         runs.append(StoredRun(context.name, started, by_name, text_of(context, _FAILURE)))
     return runs
+
+
+def last_push_folder(store: Any, evaluator: str) -> str | None:
+    """Where a Pusher last put a model that this step blessed. The step is named as PIPELINE.ID."""
+
+    def linked(events: Any, kind: str, field: str) -> list[int]:
+        return [getattr(each, field) for each in events if each.type == getattr(each, kind)]
+
+    def outputs(executions: list[int]) -> list[int]:
+        return linked(store.get_events_by_execution_ids(executions), "OUTPUT", "artifact_id")
+
+    context = store.get_context_by_type_and_name(_STEP_TYPE, evaluator)
+    own = [each.id for each in store.get_executions_by_context(context.id)] if context else []
+    users = linked(store.get_events_by_artifact_ids(outputs(own)), "INPUT", "execution_id")
+    made = sorted(store.get_artifacts_by_id(outputs(users)), key=lambda each: -each.id)
+    version = next(filter(None, (text_of(each, "pushed_destination") for each in made)), "")
+    folder, name = posixpath.split(version)
+    return folder if name.isdecimal() else None
 
 
 def note_failure(store: Any, run: str, message: str) -> None:

@@ -61,4 +61,6 @@ def _score(run: Run) -> str:
 
 
 def _outcome(run: Run) -> str:
+    if run.live and not run.pushed:
+        return f"Unfinished, though its model is served: {run.verdict}"
     return f"{'Pushed' if run.pushed else 'Not pushed'}: {run.verdict}"

@@ -25,8 +25,13 @@ from pixelgate.core import files
 from pixelgate.drift import WARN
 from pixelgate.history.pruning import require_keep
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.training.evaluation.blessing import parse_requirements, require_fitting_metrics
+from pixelgate.training.evaluation.blessing import (
+    parse_requirements,
+    require_fitting_metrics,
+    with_min_top1,
+)
 from pixelgate.training.options import TrainOptions, as_names
+from pixelgate.training.saved.origin import Origin
 from pixelgate.training.tasks import require_fitting_options
 
 
@@ -63,7 +68,8 @@ def create_pipeline(
         min_top1: The least top-1 that is pushed.
         require: What the served mode of a pushed model must meet, such as "min_recall>=0.5".
         baseline: The path of a model that must be beaten, or "latest" to push only a model that
-            is no worse than the live one.
+            is no worse at all than the live one. "none" pushes whatever the live model and the
+            constant guess score.
         slice_by: Columns that are kept, and of which each value is also scored on its own.
         on_drift: "warn" or "stop", when new images are unlike those of the live model.
         keep: How many versions stay in `serving_dir`. By default all do.
@@ -73,13 +79,14 @@ def create_pipeline(
     root = files.absolute(pipeline_root)
     serving = files.absolute(serving_dir or files.join(root, "serving"))
     require_keep(keep)
+    require = with_min_top1(as_names(require), min_top1)
     options = train_options or TrainOptions()
     converting = convert_options or ConvertOptions()
     kept = (*converting.keep_column, *as_names(slice_by))
     converting = dataclasses.replace(converting, keep_column=kept)
     if converting.task:
         require_fitting_options(converting.task, options)
-        require_fitting_metrics(converting.task, parse_requirements(as_names(require), min_top1))
+        require_fitting_metrics(converting.task, parse_requirements(require))
 
     example_gen = ImageExampleGen(
         source, converting, curated=schema, for_training=True, serving_dir=serving
@@ -99,6 +106,7 @@ def create_pipeline(
         report_dir=files.join(root, "DriftGate"),
     )
     transform = ImageTransform(examples, gated).with_id("Transform")
+    origin = Origin(options=dataclasses.asdict(converting) | {"init_weights": options.init_weights})
     trainer = Trainer(
         examples=examples,
         schema=gated,
@@ -108,6 +116,7 @@ def create_pipeline(
             "options": dataclasses.asdict(options),
             "checkpoint_dir": files.join(root, "Trainer", "checkpoints"),
             "serving_dir": serving,
+            "origin": {"options": origin.without_paths().options},
             "cache_key": [__version__],
         },
     )
@@ -118,8 +127,7 @@ def create_pipeline(
         examples,
         model,
         gated,
-        min_top1,
-        baseline,
+        baseline=baseline,
         require=require,
         slice_by=slice_by,
         serving_dir=serving,

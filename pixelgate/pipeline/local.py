@@ -49,6 +49,7 @@ class RunResult:
     warnings: list[Finding]  # Of the conversion, the two gates and the model, in that order.
     served_mode: str
     comparison: dict[str, Any] | None  # With the model that was live.
+    changed_options: dict[str, dict[str, Any]]  # Since that model.
     changes: dict[str, int]  # Since that model's data.
     drift_report: str | None
     test_examples: int = 0

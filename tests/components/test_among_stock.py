@@ -86,7 +86,8 @@ def test_each_component_in_an_interactive_context(shapes, tmp_path, context):
     )  # fmt: skip
     model = run(trainer).outputs["model"]
     assert (
-        uri(run(components.DenseEvaluator(examples, model, schema)), "blessing") / "BLESSED"
+        uri(run(components.DenseEvaluator(examples, model, schema, baseline="none")), "blessing")
+        / "BLESSED"
     ).exists()
     twin = tfx.dsl.Importer(
         str(uri(trainer, "model")), tfx.types.standard_artifacts.Model, reimport=True

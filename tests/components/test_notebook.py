@@ -96,7 +96,7 @@ def test_every_artifact_shows_and_names_stay_text(shapes, tmp_path, notebook):
     )  # fmt: skip
     model = run(trainer)["model"]
     assert "Learning curves" in text(model)
-    evaluator = run(components.DenseEvaluator(examples, model, schema))
+    evaluator = run(components.DenseEvaluator(examples, model, schema, baseline="none"))
     assert "top-1 on" in text(evaluator["evaluation"])
     assert text(evaluator["blessing"]).startswith("Blessed Because")
     strict = run(components.DenseEvaluator(examples, model, schema, min_top1=1))

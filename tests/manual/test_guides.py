@@ -70,7 +70,7 @@ def test_retraining(tmp_path, cli):
     )
     assert old < new
     week_1, week_2, restored = sorted((tmp_path / "run/serving").iterdir())
-    assert ModelCard.load(str(week_2)).origin.started_from == str(week_1)
+    assert ModelCard.load(str(week_2)).origin.started_from == week_1.name
     assert snapshot(restored) == snapshot(week_1)
 
 

@@ -158,7 +158,8 @@ def image(tmp_path_factory):
 @pytest.mark.parametrize("kind", [Vertex, OpenSource])
 def test_every_task_runs_to_a_pushed_model(shapes, tmp_path, cli, image, kind):
     root = tmp_path / "root" if kind is Vertex else kind.root
-    spec = compiled(cli, tmp_path, "--pipeline-root", root, "--crop-size=12", "--epochs=5")
+    flags = ["--crop-size=12", "--epochs=5", "--baseline=none"]
+    spec = compiled(cli, tmp_path, "--pipeline-root", root, *flags)
     launcher = kind(
         spec,
         tmp_path,
@@ -207,7 +208,7 @@ def test_the_second_week_finds_the_live_model_in_the_push_destination(shapes, tm
     source = shutil.copytree(shapes, tmp_path / "source", ignore=shutil.ignore_patterns("cross"))
     convert(source, tmp_path / "data")
     live = train(tmp_path / "data", tmp_path / "first", TrainOptions(epochs=1, crop_size=12))
-    live = str(shutil.copytree(live, tmp_path / "pushed/1"))
+    shutil.copytree(live, tmp_path / "pushed/1")
     spec = compiled(cli, tmp_path, "--pipeline-root", OpenSource.root, *flags)
     parameters = {"source": str(shapes), "push_destination": str(tmp_path / "pushed")}
     launcher = OpenSource(spec, tmp_path, image, parameters)
@@ -218,7 +219,7 @@ def test_the_second_week_finds_the_live_model_in_the_push_destination(shapes, tm
         return launcher.path(launcher.outputs[task][key]["uri"])
 
     card = ModelCard.load(find_model(output("Trainer", "model")))
-    assert (card.classes, card.origin.started_from) == (["ring", "star", "triangle", "cross"], live)
+    assert (card.classes, card.origin.started_from) == (["ring", "star", "triangle", "cross"], "1")
     assert json.loads((output("DriftGate", "drift") / "drift.json").read_text())["added"] == 40
     summary = json.loads((output("DenseEvaluator", "evaluation") / "metrics.json").read_text())
     assert "the live model's" in summary["verdict"]

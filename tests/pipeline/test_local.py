@@ -36,6 +36,7 @@ STEPS = [
     "Pusher",
 ]
 QUICK = ["--epochs=1", "--crop-size=12", "--model-fn=tests.training.models:any_size", "--json"]
+QUICK += ["--baseline=none"]  # It learns next to nothing.
 PLAIN_TENSORFLOW = """
 import json, sys
 sys.modules["pixelgate"] = sys.modules["tfx"] = None

@@ -118,7 +118,7 @@ def test_run_gates_on_the_eval_split_alone_and_slices_it(tmp_path, cli):
     table = "\n".join(["file,label,split,site", *rows])
     source = make_folder(tmp_path / "in", {**{f"{n}.png": None for n in range(15)}, "t.csv": table})
     command = ["run", source, "--out", tmp_path / "out", "--slice-by=site", *LINEAR]
-    result = cli(*command, "--serve=center_crop", "--require=mae<=20").json
+    result = cli(*command, "--serve=center_crop", "--require=mae<=20", "--baseline=none").json
     assert result["pushed"] and result["verdict"].startswith("center_crop MAE")
     assert result["test_metrics"]["center_crop"]["mae"] > 80
     assert {value: each["examples"] for value, each in result["slices"]["site"].items()} == {
@@ -127,7 +127,7 @@ def test_run_gates_on_the_eval_split_alone_and_slices_it(tmp_path, cli):
     }
     again = cli(*command, "--serve=center_crop", f"--baseline={result['model']}").json
     assert "Trainer" in again["cached"]
-    assert (again["pushed"], "does not beat" in again["verdict"]) == (False, True)
+    assert (again["pushed"], "does not beat the baseline" in again["verdict"]) == (False, True)
 
 
 def test_run_pushes_a_segmentation_model(tmp_path, cli):
@@ -135,6 +135,7 @@ def test_run_pushes_a_segmentation_model(tmp_path, cli):
         "--epochs=1",
         "--model-fn=tests.training.models:by_pixel",
         "--require=miou>=0",
+        "--baseline=none",
         "--json",
     ]
     result = cli(
@@ -167,6 +168,7 @@ def test_kept_columns_pass_through_the_pipeline_and_stock_statistics(tmp_path):
         tmp_path,
         convert_options=ConvertOptions(keep_column=["site", "age", "weight"]),
         train_options=TrainOptions(epochs=1, model_fn="tests.training.models:any_size"),
+        baseline="none",
     )
     statistics = tfx.components.StatisticsGen(examples=pipeline.components[0].outputs["examples"])
     statistics.with_beam_pipeline_args([f"--runner={LOCAL_RUNNER}"])

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 RELEASE_1 = "fd37257"
 QUICK = ["--epochs=1", "--crop-size=12", "--model-fn=tests.training.models:linear", "--json"]
+QUICK += ["--baseline=none"]  # It learns next to nothing.
 
 
 def photograph(source, week, shapes, count, change=lambda image: image):
@@ -64,7 +65,7 @@ def test_four_weeks_and_a_rollback(tmp_path, cli):
     second = cli(*command).json
     assert (second["pushed"], second["reused"], second["changes"]["added"]) == (True, 60, 60)
     assert (codes(second), second["comparison"]["rival_model"]) == (set(), first["live"])
-    assert ModelCard.load(second["live"]).origin.started_from == first["live"]
+    assert ModelCard.load(second["live"]).origin.started_from == os.path.basename(first["live"])
     again = cli(*command).json
     assert (len(again["cached"]), again["live"]) == (8, second["live"])
 
@@ -91,7 +92,7 @@ def test_four_weeks_and_a_rollback(tmp_path, cli):
     assert held_out(runs[0]) < held_out(runs[1]) < held_out(runs[3])
     origin = ModelCard.load(third["live"]).origin
     assert (origin.run, origin.sources, origin.datasets) == (
-        runs[3]["name"], [str(source)], [runs[3]["dataset"]],
+        runs[3]["name"], ["photos"], [os.path.relpath(runs[3]["dataset"], out / "pipeline")],
     )  # fmt: skip
     with open(runs[3]["report"]) as report:
         page = report.read()
@@ -121,21 +122,6 @@ def test_four_weeks_and_a_rollback(tmp_path, cli):
     last = cli(*command, "--keep=1").json
     assert (last["pushed"], os.listdir(out / "serving")) == (True, [os.path.basename(last["live"])])
     assert len(os.listdir(out / "pipeline/ImageExampleGen/examples")) == 1
-
-
-def test_a_worse_model_is_pushed_with_a_warning_unless_that_is_a_condition(shapes, tmp_path, cli):
-    command = ["run", shapes, "--out", tmp_path]
-    good = cli(*command, "--epochs=8", "--crop-size=24", "--json").json
-    refused = cli(*command, *QUICK, "--baseline=latest").json
-    assert (refused["pushed"], refused["live"]) == (False, good["live"])
-    assert "is worse than the live model's" in refused["verdict"]
-    warned = cli(*command, *QUICK).json
-    assert (warned["pushed"], "worse-than-live" in codes(warned)) == (True, True)
-    comparison = warned["comparison"]
-    assert (comparison["new"], comparison["rival"]) == tuple(
-        each["metrics"]["dense"]["top1"] for each in (warned, good)
-    )
-    assert comparison["interval"][1] < 0
 
 
 def test_an_audit_of_a_run_folder_corrects_the_next_run(tmp_path, cli):
@@ -176,7 +162,7 @@ def test_a_folder_of_release_1_carries_on(tmp_path, cli):
     assert (run["model"], run["live"], run["metrics"]) == (old["model"], True, old["metrics"])
 
     photograph(source, 2, ["cross", "ring", "star"], 15, lambda x: x.convert("L"))
-    new = cli(*command, "--init-weights=latest", "--eval-fraction=0.1").json
+    new = cli(*command, "--init-weights=latest", "--eval-fraction=0.1", "--baseline=none").json
     assert codes(new) >= {"channel-drift", "new-class"}
     assert new["comparison"]["rival_model"] == old["model"]
     assert ModelCard.load(new["live"]).classes == ["ring", "star", "cross"]
@@ -243,6 +229,7 @@ def test_a_kill_at_any_point_leaves_the_live_model_and_the_history_whole(
         for number, (watched, nth) in enumerate(KILLS):
             history = killed(watched, nth, [*command, *["--keep=1"] * (watched == "examples/.")])
             assert len(history["runs"]) == number + 2
+            assert history["runs"][-1]["pushed"] == (number > 4)
             assert (history["live"] == first["live"]) == (number < 4)
         before = cli(*command, "--seed=1").json["live"]
         assert killed("serving/", 2, ["rollback", str(out)])["live"] == before

@@ -14,7 +14,7 @@ from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
 from pixelgate.training import evaluate
-from pixelgate.training.evaluation.blessing import judge, parse_requirements
+from pixelgate.training.evaluation.blessing import judge, parse_requirements, with_min_top1
 from pixelgate.training.inputs.eval_input import whole_images
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.metrics.intervals import wilson_interval
@@ -139,7 +139,7 @@ def test_an_unknown_class_is_refused(shapes_model, tmp_path):
 
 def test_blessing(evaluation):
     def verdict(*texts, min_top1=0):
-        return judge(evaluation, parse_requirements(texts, min_top1))
+        return judge(evaluation, parse_requirements(with_min_top1(texts, min_top1)), None)
 
     top1, recall = (evaluation.metrics["dense"][name] for name in ("top1", "min_recall"))
     assert verdict()[0] and verdict(f"min_recall>={recall}", f" TOP1 <= {top1}", min_top1=top1)[0]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +13,10 @@ from pixelgate import DataError, UsageError
 from pixelgate.schemas import ImageSchema, open_dataset
 from pixelgate.sources import convert
 from pixelgate.training import TrainOptions, evaluate, train
-from pixelgate.training.evaluation.blessing import against_baseline, against_live
+from pixelgate.training.evaluation.blessing import Bar, against_rival
 from pixelgate.training.evaluation.pairing import pair
 from pixelgate.training.metrics.intervals import paired_reach
-from pixelgate.training.saved.model_card import WEIGHTS_FILE, ModelCard
+from pixelgate.training.saved.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.multilabel import Multilabel
 from pixelgate.training.tasks.segment import Segment
@@ -60,7 +61,9 @@ def test_the_head_follows_the_classes_names(shapes, of_three, tmp_path, kept):
         np.testing.assert_allclose(after[name], before[name], atol=1e-6)
     assert not np.allclose(after["arrow"], before["cross"], atol=1e-3)
     origin = ModelCard.load(model).origin
-    assert (origin.started_from, origin.datasets) == (of_three, [str(data)])
+    assert (origin.started_from, origin.datasets) == ("model", ["data"])
+    assert origin.options["init_weights"] == "model"
+    assert str(tmp_path.parent) not in Path(model, CARD_FILE).read_text()
     assert origin.images == 40 * len(after)
 
 
@@ -76,7 +79,7 @@ def test_two_classifiers_are_scored_on_their_shared_classes(shapes_dataset, shap
 
     def top1(model):
         served = tf.saved_model.load(model).signatures["serving_default"](requests)
-        predicted = served["probabilities"].numpy()[:, :3].argmax(axis=1)
+        predicted = served["probabilities"].numpy().argmax(axis=1)
         return metrics.accuracy_score([each["target"] for each in examples], predicted)
 
     found = pair(SavedModel(shapes_model), of_three, shapes_dataset / "Split-eval", data.schema)
@@ -84,10 +87,15 @@ def test_two_classifiers_are_scored_on_their_shared_classes(shapes_dataset, shap
     assert (found.new, found.rival) == pytest.approx((top1(shapes_model), top1(of_three)))
     assert found.interval[0] < found.new - found.rival < found.interval[1]
 
-    tie = dataclasses.replace(found, rival=found.new)
-    worse = dataclasses.replace(found, rival=found.new + 0.01)
-    assert [against_live(each, "dense")[0] for each in (found, tie, worse)] == [True, True, False]
-    assert [against_baseline(each, "dense")[0] for each in (found, tie)] == [True, False]
+    def passes(lead, reach):
+        changed = {"rival": found.new - lead, "interval": (lead - reach, lead + reach)}
+        pairing = dataclasses.replace(found, collapsed=(), **changed)
+        return [against_rival(pairing, "dense", bar)[0] for bar in Bar]
+
+    assert passes(0.01, 0.1) == [True, True, True]
+    assert passes(0, 0.1) == [True, True, False]
+    assert passes(-0.01, 0.1) == [True, False, False]
+    assert passes(-0.2, 0.1) == [False, False, False]
 
 
 def test_a_model_of_other_classes_is_no_rival(shapes_dataset, shapes_model):

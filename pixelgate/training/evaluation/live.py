@@ -1,4 +1,4 @@
-"""A new model beside the one that is being served."""
+"""A new model beside a rival: the live model, or a baseline."""
 
 from __future__ import annotations
 
@@ -11,52 +11,65 @@ from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.evaluation.blessing import Verdict, against_live
+from pixelgate.training.evaluation.blessing import Bar, Verdict, against_rival
 from pixelgate.training.evaluation.pairing import pair
 from pixelgate.training.evaluation.results import Pairing
 from pixelgate.training.saved import versions
 from pixelgate.training.saved.model_card import find_model
+from pixelgate.training.saved.model_files import GRAPH_FILE, version_names
 from pixelgate.training.serving.saved_model import SavedModel
 
 
 @dataclasses.dataclass(frozen=True)
-class BesideLive:
-    verdict: Verdict  # For a pipeline that makes the comparison a condition.
+class Comparison:
+    verdict: Verdict
     pairing: Pairing | None = None
-    warnings: Sequence[Finding] = ()
+
+    @classmethod
+    def impossible(cls, bar: Bar, cause: str) -> Comparison:
+        return cls((False, f"it cannot be compared with {bar.rival} ({cause.rstrip('.')})"))
 
     @property
     def sentence(self) -> str | None:
-        return _sentence(self.pairing) if self.pairing else None
+        if not self.pairing:
+            return None
+        version = posixpath.basename(self.pairing.rival_model)
+        return self.pairing.sentence(f"the model to beat (version {version})")
 
     def to_json(self) -> dict[str, Any] | None:
         return {**dataclasses.asdict(self.pairing), "text": self.sentence} if self.pairing else None
 
+    def warnings(self) -> Sequence[Finding]:
+        """For a failed comparison with the live model that the user has overruled."""
+        passed, reason = self.verdict
+        code = Code.WORSE_THAN_LIVE if self.pairing else Code.NOT_COMPARED
+        message = f"Without --baseline none this model would not be pushed: {reason}."
+        fix = "see that the new model suits its clients. `pixelgate rollback` undoes a push."
+        return [] if passed else [Finding(code, message, fix)]
 
-def live_rival(serving: str, model: str) -> str | None:
-    own = versions.identity(find_model(model))
-    return versions.live_before(serving, lambda each: versions.identity(each) == own)
+
+def live_rival(serving: str, model: str | None) -> str | None:
+    """The version that a server loads, whoever made it, or the one before if that is `model`.
+
+    So a repeated run finds the same rival, and stays cached. Raises DataError or OSError for a
+    folder that cannot be read, which is not the same as an empty one.
+    """
+    own = model and versions.identity(find_model(model))
+    for name in reversed(version_names(serving)):
+        path = files.join(serving, name)
+        is_whole = files.is_folder(path) and any(
+            each.name == GRAPH_FILE for each in files.walk(path)
+        )
+        if is_whole and versions.identity(path) != own:
+            return path
+    return None
 
 
-def compare_with_live(
-    saved: SavedModel, live: str | None, records: files.Paths, schema: ImageSchema
-) -> BesideLive:
-    if not live:
-        return BesideLive((True, "there is no earlier live model to beat"))
+def compare(
+    saved: SavedModel, rival: str, records: files.Paths, schema: ImageSchema, bar: Bar
+) -> Comparison:
     try:
-        pairing = pair(saved, live, records, schema)
+        pairing = pair(saved, rival, records, schema)
     except DataError as error:
-        message = f"The live model was not compared with the new one. {error.message}"
-        fix = "see that the new model suits its clients. `--baseline latest` does not push it."
-        verdict = False, "it cannot be compared with the live model"
-        return BesideLive(verdict, warnings=[Finding(Code.NOT_COMPARED, message, fix)])
-    message = f"The new model is worse than the live one. {_sentence(pairing)}"
-    fix = "`--baseline latest` pushes no such model, and `pixelgate rollback` undoes a push."
-    warnings = [Finding(Code.WORSE_THAN_LIVE, message, fix)] if pairing.is_worse else []
-    return BesideLive(against_live(pairing, saved.card.served_mode), pairing, warnings)
-
-
-def _sentence(pairing: Pairing) -> str:
-    return pairing.sentence(
-        f"the model to beat (version {posixpath.basename(pairing.rival_model)})"
-    )
+        return Comparison.impossible(bar, error.message)
+    return Comparison(against_rival(pairing, saved.card.served_mode, bar), pairing)

@@ -1,59 +1,106 @@
-"""Scores two models on the same records, and on the classes that both know."""
+"""Scores the served answers of two models on the same records, of the classes that both know."""
 
 from __future__ import annotations
 
 import hashlib
 
 import numpy as np
+import tensorflow as tf
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
+from pixelgate.drift.profile import EVAL, Profile
+from pixelgate.schemas.records.protos import parse_example
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.evaluation.results import Pairing
+from pixelgate.training.evaluation.results import Collapse, Pairing
 from pixelgate.training.evaluation.scoring import batches_for, require_scorable
 from pixelgate.training.inputs.record_files import RecordFiles
+from pixelgate.training.metrics.collapse import collapses
 from pixelgate.training.metrics.intervals import paired_reach
-from pixelgate.training.saved.model_card import find_model
+from pixelgate.training.saved.seen_images import SeenImages, are_too_few, profile_of, trained_images
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.base import Task
 
 
 def pair(saved: SavedModel, rival_path: str, records: files.Paths, schema: ImageSchema) -> Pairing:
-    """Each in the mode that it serves. Raises DataError where the two cannot be compared."""
+    """Images that either model has learnt from do not count.
+
+    Raises DataError where the two cannot be compared.
+    """
     rival = SavedModel(rival_path)
     require_scorable(rival.card, schema)
     shared = saved.task.shared_with(rival.task)
     if shared is None:
         raise DataError(f"The model {rival_path} has none of the new model's classes.")
-    source = RecordFiles(records, schema)
+    models, source = (saved, rival), RecordFiles(records, schema)
+    profiles = [profile_of(each.folder) for each in models]
+    trained = np.concatenate([trained_images(each.folder) for each in models])
+    seen = SeenImages(trained, profiles[0].images)
     with progress.bar("Comparing", 2 * source.count(), "images"):
-        own, other = (_rows(each, shared, source, schema) for each in (saved, rival))
-    is_counted = ~np.isnan(own).any(axis=1)
-    own, other = own[is_counted], other[is_counted]
+        (own, is_seen), (other, _) = (_rows(each, shared, source, schema, seen) for each in models)
+    is_shared = ~np.isnan(own).any(axis=1)
+    own, other = own[is_shared & ~is_seen], other[is_shared & ~is_seen]
+    left_out = int((is_shared & is_seen).sum())
+    if are_too_few(len(own), left_out):
+        raise DataError(
+            f"One of them, or its first weights, was trained on {left_out:,} of the "
+            f"{left_out + len(own):,} eval images, which leaves too few; add new eval images."
+        )
     figures = [shared.main_figure(each) if len(each) else None for each in (own, other)]
     if figures[0] is None or figures[1] is None or not np.isfinite(figures[1]):
         raise DataError(f"The model {rival_path} has no score on any record of a shared class.")
     reach = paired_reach(shared.main_figure, own, other, shared.tally.main_metric().is_share)
     difference = figures[0] - figures[1]
     classes = shared.card_fields()["classes"]
+    learnt, learnt_by_rival = map(_learnt_classes, models, profiles)
+    of_rival = shared.class_scores(other)
     return Pairing(
         task=shared.name,
-        rival_model=find_model(rival_path),
+        rival_model=rival.folder,
         examples=len(own),
+        left_out=left_out,
         unshared_classes=sorted({*saved.card.classes, *rival.card.classes}.difference(classes)),
+        dropped_classes=sorted(learnt_by_rival - learnt),
+        collapsed=[
+            Collapse(classes[number], measure, new, old)
+            for measure, (ids, scores) in shared.class_scores(own).items()
+            for number, new, old in collapses(ids, scores, of_rival[measure][1])
+        ],
         new=figures[0],
         rival=figures[1],
         interval=(difference - reach, difference + reach),
     )
 
 
-def _rows(saved: SavedModel, shared: Task, source: RecordFiles, schema: ImageSchema) -> np.ndarray:
-    """In the order of the records' hashes, since each model's scale batches them differently."""
+def _learnt_classes(saved: SavedModel, profile: Profile) -> set[str]:
+    """A class that has lost its images keeps its output, and has no eval image to show the loss."""
+    in_train = profile.where(profile.images["split"] != EVAL)
+    return set(in_train.class_counts() if len(profile) else saved.card.classes)
+
+
+def _rows(
+    saved: SavedModel, shared: Task, source: RecordFiles, schema: ImageSchema, seen: SeenImages
+) -> tuple[np.ndarray, np.ndarray]:
+    """The task's row for each record, and whether its image is among the `seen`.
+
+    They are in the order of the records' hashes, since each model's scale batches them differently.
+    """
     rows_of = saved.task.pairing_rows(shared, schema)
     served = getattr(saved.endpoints, saved.card.served_mode)
-    rows, keys = [], []
+    rows, keys, is_seen = [], [], []
     for images, targets, records in batches_for(saved, source, schema):
-        rows.append(rows_of(targets, served(images).numpy()))
+        rows.append(rows_of(targets, served(_in_own_range(images, saved, schema)).numpy()))
         keys += [hashlib.sha256(record).digest()[:8] for record in records]
+        is_seen += [seen.has(schema, parse_example(record)) for record in records]
         progress.advance(len(records))
-    return np.concatenate(rows)[np.argsort(keys, kind="stable")]
+    order = np.argsort(keys, kind="stable")
+    return np.concatenate(rows)[order], np.array(is_seen)[order]
+
+
+def _in_own_range(images: tf.Tensor, saved: SavedModel, schema: ImageSchema) -> tf.Tensor:
+    """New images can widen a source's range, while a model goes on scaling requests by its own."""
+    own, stored = saved.card.source_range, schema.source_range
+    if not (own and stored) or own == stored:
+        return images
+    in_source = stored[0] + images * (stored[1] - stored[0])
+    return tf.clip_by_value((in_source - own[0]) / (own[1] - own[0]), 0, 1)

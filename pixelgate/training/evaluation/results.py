@@ -23,6 +23,8 @@ class Evaluation:
     best: Sequence[Specimen] = ()
     # Of the served mode, by kept column and then by its value.
     sliced: Mapping[str, Mapping[str, Tally]] = dataclasses.field(default_factory=dict)
+    # Of the served mode, where the first weights were trained on some of the records: the others.
+    unseen: Tally | None = None
 
     @property
     def served_mode(self) -> str:
@@ -50,6 +52,14 @@ class Evaluation:
         }
 
 
+@dataclasses.dataclass(frozen=True)
+class Collapse:
+    name: str  # The class's.
+    measure: str
+    new: float
+    rival: float
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pairing:
     """A new model's main metric beside a rival's, on the same records and their shared classes."""
@@ -57,7 +67,10 @@ class Pairing:
     task: str
     rival_model: str
     examples: int
+    left_out: int  # The images that do not count, since one of the models has learnt from them.
     unshared_classes: Sequence[str]
+    dropped_classes: Sequence[str]  # Only the rival had training images of them.
+    collapsed: Sequence[Collapse]
     new: float
     rival: float
     interval: tuple[float, float]  # The 95% interval of `new` less `rival`.
@@ -74,12 +87,18 @@ class Pairing:
     def is_worse(self) -> bool:
         return not self.is_better and self.new != self.rival
 
+    @property
+    def may_be_chance(self) -> bool:
+        return self.interval[0] <= 0 <= self.interval[1]
+
     def sentence(self, rival_name: str) -> str:
         metric, (low, high) = self.metric, self.interval
         without = f" without {listed(self.unshared_classes)}" if self.unshared_classes else ""
-        doubt = ", so it may be chance" if low <= 0 <= high and self.new != self.rival else ""
+        doubt = ", so it may be chance" if self.may_be_chance and self.new != self.rival else ""
+        seen = f" {self.left_out:,} more do not count, since a model was trained on them."
         return (
             f"On the same {self.examples:,} images{without}, the new model's {metric.title} is "
             f"{metric.text(self.new)}, and that of {rival_name} is {metric.text(self.rival)}. The "
             f"difference has a 95% interval of {low:+.4g} to {high:+.4g}{doubt}."
+            f"{seen if self.left_out else ''}"
         )

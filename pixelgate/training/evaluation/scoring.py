@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 
@@ -23,6 +24,7 @@ from pixelgate.training.options import EVAL_BATCH_SIZE, as_names
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.model_files import require_utf8
 from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
+from pixelgate.training.saved.seen_images import SeenImages
 from pixelgate.training.serving.export import BY_POSITION
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks import require_same_task, require_trainable
@@ -55,6 +57,7 @@ def evaluate_records(
     batch_size: int = EVAL_BATCH_SIZE,
     served_only: bool = False,
     slice_by: Sequence[str] = (),
+    seen: SeenImages | None = None,
 ) -> Evaluation:
     card, task = saved.card, saved.task
     require_scorable(card, schema)
@@ -62,6 +65,7 @@ def evaluate_records(
     modes = [card.served_mode] if served_only else saved.viewer.modes
     tallies = {mode: task.new_tally() for mode in modes}
     gallery, slices = task.new_gallery(), Slices(as_names(slice_by), schema, task)
+    unseen = task.new_tally()
 
     source = RecordFiles(records, schema)
     with explained_by_gate(schema, records), progress.bar("Evaluating", source.count(), "images"):
@@ -78,14 +82,18 @@ def evaluate_records(
                 features = parse_example(record)
                 gallery.add(_file_name(features), image, target, answer)
                 slices.add(features, target, answer)
+                if seen and not seen.has(schema, features):
+                    unseen.add(target[None], answer[None])
             progress.advance(len(targets))
 
     warnings = scoring_warnings(card.trained_on, PixelValues.of(schema))
     warnings += tallies[card.served_mode].warnings()
     heat_maps = _heat_maps(saved, gallery)
-    return Evaluation(
+    evaluation = Evaluation(
         card, tallies, gallery.worst(), heat_maps, warnings, gallery.best(), slices.by_column()
     )
+    has_seen_some = seen and unseen.count < evaluation.eval_examples
+    return dataclasses.replace(evaluation, unseen=unseen) if has_seen_some else evaluation
 
 
 def batches_for(

@@ -22,6 +22,11 @@ class Metric:
     is_error: bool = False  # Whether less is better.
     fewest_classes: int = 0  # With fewer, every model is perfect, so no report shows it.
 
+    @property
+    def best(self) -> float:
+        """Where all records have one target, the constant guess scores this, and shows nothing."""
+        return 0 if self.is_error else 1
+
     def is_better(self, value: float, rival: float) -> bool:
         return value < rival if self.is_error else value > rival
 
@@ -87,15 +92,13 @@ class Tally(abc.ABC):
         )
         return [Finding(Code.CLASS_NEVER_PREDICTED, message, fix, len(missed))]
 
+    def beside_constant(self) -> tuple[float | None, float | None]:
+        """The main metric, and the constant guess's."""
+        return self.figures()[self.main_name()], self.constant_guess()[self.main_name()]
+
     def _no_skill(self) -> list[Finding]:
-        name = self.main_name()
-        metric, own, constant = (
-            self.metrics[name],
-            self.figures()[name],
-            self.constant_guess()[name],
-        )
-        # Where all records have one target, the constant guess is perfect and shows nothing.
-        if own is None or constant is None or constant == (0 if metric.is_error else 1):
+        metric, (own, constant) = self.main_metric(), self.beside_constant()
+        if own is None or constant is None or constant == metric.best:
             return []
         if metric.is_better(own, constant):
             return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -19,6 +19,8 @@ def from_json(kind: Any, value: Any, name: str) -> Any:
         return None if value is None else from_json(arguments[0], value, name)
     if origin is Sequence and isinstance(value, list):
         return [from_json(arguments[0], each, f"an entry of {name}") for each in value]
+    if origin is Mapping and isinstance(value, dict):  # Only ever `Mapping[str, Any]`.
+        return value
     if origin is tuple and isinstance(value, list) and len(value) == len(arguments):
         return tuple(from_json(*pair, name) for pair in zip(arguments, value, strict=True))
     if origin is None and dataclasses.is_dataclass(kind) and isinstance(value, dict):

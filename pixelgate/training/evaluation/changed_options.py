@@ -1,0 +1,46 @@
+"""The options in which a model differs from the live one, which often explain a worse score."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pixelgate.training.options import NETWORKS
+from pixelgate.training.saved.model_card import ModelCard
+
+ChangedOptions = dict[str, dict[str, Any]]  # By flag, its `live` value and its `new` one.
+
+
+def changed_options(new: ModelCard, live: ModelCard) -> ChangedOptions:
+    """Among those that both cards record."""
+    recorded = [each.origin and each.origin.options for each in (new, live)]
+    own, other = recorded if all(recorded) else map(_network_options, (new, live))
+    return {
+        f"--{name.replace('_', '-')}": {"live": other[name], "new": value}
+        for name, value in own.items()
+        if name in other and other[name] != value
+    }
+
+
+def in_words(changed: ChangedOptions) -> str | None:
+    changes = "; ".join(
+        f"{flag} was {_text(each['live'])} and is {_text(each['new'])}"
+        for flag, each in changed.items()
+    )
+    return f"Options that differ from the live model's: {changes}." if changed else None
+
+
+def _network_options(card: ModelCard) -> Mapping[str, str | None]:
+    """The cards of releases 1 and 2 name their network, and no other option."""
+    name = card.network
+    is_function = ":" in name and "://" not in name
+    option = "network" if name in NETWORKS else "model_fn" if is_function else "pretrained"
+    unset = dict.fromkeys(["network", "model_fn", "pretrained"])
+    return unset if name == NETWORKS[0] else {**unset, option: name}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    words = value if isinstance(value, list) else [] if value is None else [value]
+    return ", ".join(map(str, words)) or "not given"
