@@ -137,7 +137,8 @@ class Executor(base_executor.BaseExecutor):
         files.write(files.join(out, METRICS_FILE), json.dumps(summary, indent=1))
         drift = [each for one in input_dict.get("drift", ()) for each in read_drift(one.uri)[1]]
         shown = dataclasses.replace(evaluation, warnings=[*drift, *warnings])
-        said = " ".join(filter(None, [live and live.sentence, changed_options.in_words(changed)]))
+        sentences = live.sentence if live else None, changed_options.in_words(changed)
+        said = " ".join(filter(None, sentences))
         page = model_report(shown, examples[0].uri, schema, verdict, on_test, said)
         files.write(files.join(out, REPORT_FILE), page)
 
@@ -242,13 +243,13 @@ class DenseEvaluator(base_component.BaseComponent):
         is_channel = isinstance(baseline, types.BaseChannel)
         is_live = not is_channel and means_live_model(baseline)
         rule = LATEST if is_live else _NONE if means_no_baseline(baseline) else _DEFAULT
-        is_path = baseline and rule == _DEFAULT and not is_channel
+        is_path = rule == _DEFAULT and not is_channel
         if is_live and not serving_dir:
             raise UsageError('The baseline "latest" needs a serving_dir to look in.')
         spec = Spec(
             version=__version__,
             rule=rule,
-            baseline=os.fspath(baseline) if is_path else None,
+            baseline=os.fspath(baseline) if baseline and is_path else None,
             serving_dir=serving_dir and files.absolute(serving_dir),
             drift=drift,
             require=json.dumps(require),

@@ -13,8 +13,9 @@ ChangedOptions = dict[str, dict[str, Any]]  # By flag, its `live` value and its 
 
 def changed_options(new: ModelCard, live: ModelCard) -> ChangedOptions:
     """Among those that both cards record."""
-    recorded = [each.origin and each.origin.options for each in (new, live)]
-    own, other = recorded if all(recorded) else map(_network_options, (new, live))
+    own, other = (each.origin.options if each.origin else None for each in (new, live))
+    if not (own and other):
+        own, other = _network_options(new), _network_options(live)
     return {
         f"--{name.replace('_', '-')}": {"live": other[name], "new": value}
         for name, value in own.items()
