@@ -78,11 +78,11 @@ def _span(parameters: Parameters) -> spans.Span:
     return spans.resolve(parameters["source"], parameters.get("range_config"))
 
 
-def _precedent(parameters: Parameters, previous: str | None) -> Precedent:
+def _precedent(parameters: Parameters, out: str, previous: str | None) -> Precedent:
     if spans.is_pattern(parameters["source"]):
         return precedents.of_spans(previous)
     serving = parameters.get("serving_dir")
-    return precedents.of_series(previous, serving) if serving else Precedent()
+    return precedents.of_series(out, previous, serving) if serving else Precedent()
 
 
 def _options(parameters: Parameters) -> ConvertOptions:
@@ -119,7 +119,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             require_trainable(found.manifest.task)
         out = files.absolute(examples.uri)
         previous = precedents.previous_dataset(out)
-        precedent = _precedent(exec_properties, previous)
+        precedent = _precedent(exec_properties, out, previous)
         manifest = write_dataset(
             source, out, options, curated, self._beam_pipeline_args, previous, precedent
         )

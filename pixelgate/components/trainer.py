@@ -70,7 +70,11 @@ class Executor(stock.GenericExecutor):
         sources = [each.get_string_custom_property(SOURCE) for each in input_dict["examples"]]
         run = (self._context and self._context.pipeline_run_id) or exec_properties.get("run_name")
         config = json.loads(exec_properties["custom_config"])
-        config[_ORIGIN] = {"run": run, "sources": list(filter(None, sources))}
+        config[_ORIGIN] = {
+            **config.get(_ORIGIN, {}),
+            "run": run,
+            "sources": [*filter(None, sources)],
+        }
         super().Do(
             input_dict, output_dict, {**exec_properties, "custom_config": json.dumps(config)}
         )

@@ -125,7 +125,7 @@ def train_and_export(
         profile = profile_sample(shards, schema, facts.examples)
     card = _card(options, logits, feed, history, served_mode, trained_with)
     card = dataclasses.replace(card, origin=provenance.completed(origin, options, shards, profile))
-    export(logits, viewer, card, schema, profile, model_dir)
+    export(logits, viewer, card, schema, provenance.with_inherited(profile, options), model_dir)
     checkpoint.remove()
 
 

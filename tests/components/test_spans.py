@@ -67,7 +67,9 @@ def test_a_rolling_window_of_spans_with_the_latest_blessed_model(shapes, tmp_pat
             transform_graph=transform.outputs["transform_graph"],
             run_fn="pixelgate.components.trainer.run_fn", custom_config={"options": options},
         )  # fmt: skip
-        evaluator = components.DenseEvaluator(examples, trainer.outputs["model"], schema)
+        evaluator = components.DenseEvaluator(
+            examples, trainer.outputs["model"], schema, baseline="none"
+        )
         steps = [example_gen, recent, blessed, schema_gen, gate, drift_gate, transform, trainer]
         store = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "db"))
         tfx.orchestration.LocalDagRunner().run(
@@ -85,12 +87,12 @@ def test_a_rolling_window_of_spans_with_the_latest_blessed_model(shapes, tmp_pat
                 shutil.copy(path, folder)
 
     add_span(0, "ring", "star")
-    first, _, _ = run()
+    run()
     add_span(1, "cross", "star")
     second, drift, evaluation = run()
     card = ModelCard.load(find_model(second))
     assert (card.classes, card.origin.images) == (["ring", "star", "cross"], 28 + 26)
-    assert card.origin.started_from == find_model(first)
+    assert card.origin.started_from == "Format-Serving"
     found = json.loads((drift / "drift.json").read_text())
     assert (found["added"], found["removed"], found["drift"][-1]["code"]) == (26, 0, "new-class")
     scored = json.loads((evaluation / "metrics.json").read_text())["metrics"]["dense"]["per_class"]

@@ -48,7 +48,8 @@ def test_a_current_pip_installs_the_whole_pipeline(shapes, tmp_path):
     subprocess.run([find_python("3.10"), "-m", "venv", "--upgrade-deps", venv], check=True)
     pip = [venv / "bin" / "pip", "--quiet"]
     subprocess.run([*pip, "install", f"pixelgate[tfx,{EXTRAS}] @ {GIT_URL}"], check=True)
-    assert run_in(venv, "run", shapes, "--out=run", "--epochs=1", "--crop-size=12")["pushed"]
+    flags = ["--epochs=1", "--crop-size=12", "--baseline=none"]
+    assert run_in(venv, "run", shapes, "--out=run", *flags)["pushed"]
     use_the_extras(venv, "run")
     shutil.rmtree(venv)
 

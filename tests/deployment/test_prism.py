@@ -64,6 +64,7 @@ def test_the_whole_pipeline_trains_the_same_model(shapes, tmp_path, cli, on_pris
     """Prism cannot run Transform's job, which must not stop the pipeline."""
     pytest.importorskip("tfx")
     flags = ["--epochs=1", "--crop-size=12", "--model-fn=tests.training.models:any_size", "--json"]
+    flags += ["--baseline=none"]
     default, prism = (
         ModelCard.load(cli("run", shapes, "--out", tmp_path / name, *flags, *more).json["live"])
         for name, more in [("default", []), ("prism", on_prism)]

@@ -24,6 +24,7 @@ from pixelgate.training.tasks.galleries import Gallery
 
 Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
 PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
+ClassScores = dict[str, tuple[np.ndarray, np.ndarray]]
 Prediction = dict[str, Any]
 
 
@@ -157,6 +158,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def main_figure(self, rows: np.ndarray) -> float | None:
         """Of any selection of those rows."""
+
+    def class_scores(self, rows: np.ndarray) -> ClassScores:
+        """By measure: for each image of each class, the class's id and a score from 0 to 1."""
+        return {}
 
     @abc.abstractmethod
     def new_tally(self) -> Tally: ...

@@ -13,7 +13,7 @@ from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.classes import ClassTally
 from pixelgate.training.tasks import ranking
-from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
+from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, MostConfident
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -119,17 +119,20 @@ class Classify(TaskWithClasses):
         return to_model_ids
 
     def pairing_rows(self, shared: Classify, schema: ImageSchema) -> PairingRows:
-        """Whether the likeliest of the shared classes is the true one."""
-        shared_ids, columns = shared.model_ids(schema), self.ids_of(shared.classes)
+        """The true class, and whether it is the served one, for which all classes compete."""
+        shared_ids, own_ids = shared.model_ids(schema), self.model_ids(schema)
 
         def rows(targets: np.ndarray, answers: np.ndarray) -> np.ndarray:
-            is_hit = answers[:, columns].argmax(axis=1) == shared_ids[targets]
-            return np.where(shared_ids[targets] == UNKNOWN, np.nan, is_hit)[:, None]
+            ids = np.where(shared_ids[targets] == UNKNOWN, np.nan, shared_ids[targets])
+            return np.stack([ids, answers.argmax(axis=1) == own_ids[targets]], axis=1)
 
         return rows
 
     def main_figure(self, rows: np.ndarray) -> float | None:
-        return float(rows.mean())
+        return float(rows[:, 1].mean())
+
+    def class_scores(self, rows: np.ndarray) -> ClassScores:
+        return {"recall": (rows[:, 0], rows[:, 1])}
 
     def new_tally(self) -> ClassTally:
         return ClassTally(self.classes)

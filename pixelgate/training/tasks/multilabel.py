@@ -13,7 +13,7 @@ from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.labels import THRESHOLD, LabelTally, mean_average_precision
 from pixelgate.training.tasks import ranking
-from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
+from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     LEAST_PROBABILITY,
@@ -144,6 +144,13 @@ class Multilabel(TaskWithClasses):
     def main_figure(self, rows: np.ndarray) -> float | None:
         targets, probabilities = np.hsplit(rows, 2)
         return mean_average_precision(targets > 0, probabilities)
+
+    def class_scores(self, rows: np.ndarray) -> ClassScores:
+        """A label is as useless on every image as on none."""
+        targets, probabilities = np.hsplit(rows, 2)
+        is_right = (probabilities > THRESHOLD) == (targets > 0)
+        sides = {"recall": targets > 0, "specificity": targets == 0}
+        return {name: (np.nonzero(side)[1], is_right[side]) for name, side in sides.items()}
 
     def new_tally(self) -> LabelTally:
         return LabelTally(self.classes)

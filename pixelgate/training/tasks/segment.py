@@ -18,7 +18,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.class_counts import ClassCounts
 from pixelgate.training.metrics.pixels import PixelTally, mean_iou
 from pixelgate.training.recipe import Habits
-from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Tensor
+from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction, Tensor
 from pixelgate.training.tasks.galleries import Gallery, Specimen, WorstAndBest
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
@@ -138,6 +138,10 @@ class Segment(TaskWithClasses):
 
     def main_figure(self, rows: np.ndarray) -> float | None:
         return mean_iou(ClassCounts(*np.split(rows.sum(axis=0), 3)))
+
+    def class_scores(self, rows: np.ndarray) -> ClassScores:
+        counts = ClassCounts(*np.hsplit(rows, 3))
+        return {"IoU": (np.nonzero(counts.occurs)[1], counts.iou[counts.occurs])}
 
     def new_tally(self) -> PixelTally:
         return PixelTally(self.classes)
