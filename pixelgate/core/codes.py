@@ -104,8 +104,6 @@ class Code(str, enum.Enum):
     GUESSED_COLUMN = "guessed-column"
     GUESSED_ENCODING = "guessed-encoding"
     ASSUMED_VALUE_RANGE = "assumed-value-range"
-    UNRECORDED_VALUE_RANGE = "unrecorded-value-range"
-    MIXED_VALUE_RANGES = "mixed-value-ranges"
     DOUBTFUL_CLASSES = "doubtful-classes"
     GUESSED_MASK_VALUES = "guessed-mask-values"
     THRESHOLDED_MASKS = "thresholded-masks"
@@ -113,7 +111,6 @@ class Code(str, enum.Enum):
     RESCALED_BOXES = "rescaled-boxes"
     RELATIVE_BOXES = "relative-boxes"
     ASSUMED_BACKGROUND = "assumed-background"
-    ASSUMED_ROTATION = "assumed-rotation"
     ASSUMED_SHAPE = "assumed-shape"
 
     # The data is sound, but will mislead training or scoring.
@@ -166,7 +163,6 @@ class Code(str, enum.Enum):
 
     # A model cannot be served as it was trained.
     SERVING_RANGE = "serving-range"
-    OTHER_MODE = "other-mode"
     EXTRA_LAYERS = "extra-layers"
 
     # A model is worse than its main score suggests, or has not been scored.

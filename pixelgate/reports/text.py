@@ -125,9 +125,8 @@ def _targets(schema: ImageSchema, others: Sequence[TargetField]) -> Iterator[str
 
 def _image(image: Identification) -> str:
     best = image.best
-    lines = [
-        f"Image {best.key!r}: {best.describe()} ({'certain' if image.certain else 'NOT certain'})"
-    ]
+    verdict = "certain" if image.is_settled else "NOT certain"
+    lines = [f"Image {best.key!r}: {best.describe()} ({verdict})"]
     if best.value_range:
         lines.append(
             "  nominal range [{:g}, {:g}], which the input functions map to [0, 1]".format(
@@ -141,6 +140,6 @@ def _image(image: Identification) -> str:
     if not image.certain:
         lines += [f"  or {reading.describe()}" for reading in image.readings[1:]]
         lines.append("  The evidence cannot decide; --html shows each reading as a picture.")
-    if image.doubt:
-        lines.append(f"  {image.doubt}")
+    if image.remark:
+        lines.append(f"  {image.remark}")
     return "\n".join(lines)

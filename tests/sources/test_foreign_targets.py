@@ -17,7 +17,7 @@ from pixelgate.sources.layouts.foreign.inspecting import with_class_names
 from pixelgate.sources.layouts.recognise import fingerprint, recognise
 from pixelgate.sources.precedent import Precedent
 from pixelgate.training import eval_input_fn
-from tests.support import encode, picture, shared, snapshot, write_records
+from tests.support import encode, picture, shared, snapshot, without_checksums, write_records
 
 LABEL, TEXT = "image/class/label", "image/class/text"
 MASK = "image/segmentation/class/encoded"
@@ -209,7 +209,7 @@ PBTXT = "".join(f"item {{ id: {3 * n + 1} name: '{x}' }}" for n, x in enumerate(
         ("labels.txt", "2:fox\n1:dog\n0:cat", (1, 2), ("dog", "fox"), set()),
         ("classes.txt", "cat\ndog\nfox", (1, 2, 3), ANIMALS, {"renumbered-classes"}),
         ("labels.txt", "background\ncat\ndog", (1, 2), ("cat", "dog"), {"renumbered-classes"}),
-        ("labels.txt", "cat\ndog\nfox", (1, 2), ("dog", "fox"), {"guessed-class-names"}),
+        ("labels.txt", "cat\ndog\nfox", (1, 2), ("1", "2"), {"renumbered-classes", "unused-files"}),
         ("labels.txt", "cat\ndog\nfox", (0, 1), ("cat", "dog"), {"guessed-class-names"}),
         ("labels.txt", "cat\ndog", (0, 1, 2), ("0", "1", "2"), {"unused-files"}),
         ("label_map.pbtxt", PBTXT, (1, 4, 7), ANIMALS, {"renumbered-classes"}),
@@ -320,7 +320,7 @@ def with_columns(n):
 
 
 def test_what_is_left_out_or_chosen_is_named(tmp_path):
-    _, manifest = converted(records(tmp_path / "in", with_columns))
+    _, manifest = converted(records(tmp_path / "in", with_columns), group_column="")
     left_out = "left out: 'age', 'coarse_label', 'fold', 'patient', 'points'."
     assert left_out in warning(manifest, "unused-features")
     assert "--label-column coarse_label" in warning(manifest, "guessed-column")
@@ -456,15 +456,15 @@ def test_the_flat_boxes_of_tfds(tmp_path):
 
 @pytest.mark.parametrize("has_schema", [False, True])
 @pytest.mark.parametrize("xmax", [0.25, 0.1, 15.0, np.nan])
-def test_a_bad_box_is_left_out_and_its_image_kept(tmp_path, xmax, has_schema):
+def test_a_bad_box_rejects_its_image(tmp_path, xmax, has_schema):
     spoilt = {EDGES[3]: [xmax, 0.875]}
     path = records(
         tmp_path / "in", lambda n: boxes(n) | (spoilt if n == 2 else {}) if n % 3 else {}
     )
     infer_schema(path).save(tmp_path / "schema")
-    out, manifest = converted(path, tmp_path / "schema" if has_schema else None)
-    assert [each["path"] for each in manifest.left_out_boxes] == ["2.png"]
-    assert written(out, EDGES[3])[2] == [0.875]
+    out, manifest = converted(path, tmp_path / "schema" if has_schema else None, max_rejected=1)
+    assert [each["path"] for each in manifest.rejected] == ["2.png"]
+    assert 2 not in written(out, EDGES[3])
 
 
 def test_boxes_in_pixels_become_fractions(tmp_path):
@@ -519,5 +519,5 @@ def test_our_own_dataset_is_inferred_and_converted_to_itself(tmp_path, task):
 
     again, repeated = converted(first)
     assert (repeated.splits, codes(repeated)) == (manifest.splits, set())
-    for name, content in snapshot(first).items():
+    for name, content in without_checksums(snapshot(first)).items():
         assert name == "dataset.json" or (again / name).read_bytes() == content, name

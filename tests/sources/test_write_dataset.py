@@ -92,7 +92,9 @@ def test_arrays_are_read_as_files_of_the_same_values(tmp_path):
         "float": (rgb / 127.5 - 1, rgb),
     }
     given = [{"image": image, "name": name} for name, (image, _) in cases.items()]
-    manifest = write(given, tmp_path / "out")
+    with pytest.raises(DataError, match=r"'alpha' has 4 bands.*--storage raw.*--alpha"):
+        write(given, tmp_path / "out")
+    manifest = write(given, tmp_path / "out", alpha=True)
     stored = by_name(tmp_path / "out")
     for name, (_, expected) in cases.items():
         np.testing.assert_array_equal(stored[name]["pixels"], expected, err_msg=name)
@@ -141,9 +143,10 @@ def test_every_task_is_written_read_and_written_again(tmp_path, task):
     assert without_manifest(tmp_path / "again") == without_manifest(tmp_path / "out")
 
 
-def test_options_name_the_keys_of_groups_and_kept_columns(tmp_path):
+@pytest.mark.parametrize("group", ["patient", None])
+def test_options_name_the_keys_of_groups_and_kept_columns(tmp_path, group):
     given = [{"image": picture(n), "target": n % 2, "patient": n // 4} for n in range(40)]
-    manifest = write(given, tmp_path / "out", group_column="patient", keep_column=["patient"])
+    manifest = write(given, tmp_path / "out", group_column=group, keep_column=["patient"])
     train, held_out = (
         {each["meta"]["patient"] for each in open_dataset(tmp_path / "out", split)}
         for split in ("train", "eval")
@@ -251,13 +254,28 @@ def test_every_step_can_be_repeated(tmp_path, monkeypatch):
     assert snapshot(tmp_path / "twice") == snapshot(tmp_path / "once")
 
 
-def test_in_an_object_store(tmp_path, store):  # noqa: F811
+@pytest.mark.parametrize("prefix", ["out/", ""])
+def test_in_an_object_store_with_rights_on_the_output_only(tmp_path, store, prefix):  # noqa: F811
     given = [{"image": picture(n), "target": n % 2} for n in range(6)]
     write(given, tmp_path / "out")
+    store.rights = prefix
     with new_pipeline([]) as pipeline:
-        _ = pipeline | beam.Create(given) | WriteDataset(store.url("out"))
-    assert store.snapshot("out") == {**snapshot(tmp_path / "out"), "rejected.jsonl": b"\n"}
-    assert all(name.startswith("out/") for name in store.objects)
+        _ = pipeline | beam.Create(given) | WriteDataset(store.url(prefix))
+    assert store.objects == {
+        prefix + name: each for name, each in snapshot(tmp_path / "out").items()
+    }
+
+
+def test_in_a_folder_whose_parent_is_not_writable(tmp_path, monkeypatch):
+    write([GOOD], tmp_path / "expected")
+    (out := tmp_path / "parent" / "out").mkdir(parents=True)
+    access, untouched = os.access, out.parent.stat().st_mtime_ns  # Root may write anywhere.
+    monkeypatch.setattr(
+        os, "access", lambda path, *mode: path != str(out.parent) and access(path, *mode)
+    )
+    write([GOOD], out)
+    assert snapshot(out) == snapshot(tmp_path / "expected")
+    assert (out.parent.stat().st_mtime_ns, list(out.glob(".pixelgate-work"))) == (untouched, [])
 
 
 def test_workers_refuse_another_version(tmp_path, monkeypatch):

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pixelgate.core import atomic, files
+from pixelgate.core.atomic.ownership import WORK_INSIDE
 from pixelgate.core.beam import Workers
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, UsageError, listed
+from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.files import objects
 from pixelgate.core.threads import map_in_threads
-from pixelgate.schemas.datasets.manifest import DATASET_FOLDER, Manifest
+from pixelgate.schemas.datasets.folder import DATASET_FOLDER
+from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.beam.element_targets import MINUS_ONE
 from pixelgate.sources.beam.elements import ElementReader, meta_of
@@ -44,14 +46,8 @@ def start(out: str, options: ConvertOptions) -> Job:
     with contextlib.suppress(_OnlyATrialError), atomic.replacing(out, DATASET_FOLDER):
         raise _OnlyATrialError
     run = files.join(_scratch_of(out), uuid.uuid4().hex)
-    try:
-        clean_up(out)  # After a run that was killed.
-        files.write(files.join(run, "started"), b"")
-    except OSError as error:
-        raise UsageError(
-            f"WriteDataset works in {_scratch_of(out)}, which cannot be made ({error.strerror}); "
-            "name an output inside a folder that you can write to."
-        ) from None
+    clean_up(out)  # After a run that was killed.
+    files.write(files.join(run, "started"), b"")
     return Job(files.join(run, "dataset"), options, None, Workers(run))
 
 
@@ -127,23 +123,12 @@ def _unused_keys(keys: set[str]) -> Finding:
 
 def publish(out: str, plan: Plan, shards: Sequence[WrittenShard], job: Job) -> Manifest:
     """Leaves the scratch folder as it is, so that it can be done again."""
-    _require_like_channels(shards)
     with atomic.replacing(out, DATASET_FOLDER) as staging:
         staged = [
             shard._replace(path=staging + shard.path.removeprefix(job.out)) for shard in shards
         ]
         list(map_in_threads(_copy, zip(shards, staged, strict=True)))
         return summarise(staging, Written(*plan, staged))
-
-
-def _require_like_channels(shards: Sequence[WrittenShard]) -> None:
-    """Readers widen grey to RGB, but would cut any other mixture to three channels."""
-    channels = {each.shape[2] for shard in shards for each in shard.types}
-    if len(channels) > 1 and channels != {1, 3}:
-        raise DataError(
-            f"The images differ in their number of channels ({listed(sorted(channels))}); give "
-            "all the same, or only grey and RGB."
-        )
 
 
 def _copy(places: tuple[WrittenShard, WrittenShard]) -> None:
@@ -158,9 +143,15 @@ def _copy(places: tuple[WrittenShard, WrittenShard]) -> None:
 
 def clean_up(out: str) -> None:
     files.remove(_scratch_of(out))
+    with contextlib.suppress(OSError):  # Only a local folder, and only if it is empty.
+        os.rmdir(files.join(out, WORK_INSIDE))
 
 
 def _scratch_of(out: str) -> str:
+    """Beside a local output if it can be, so that the output can still be renamed into place."""
+    is_confined = os.path.isdir(out) and not os.access(os.path.dirname(out), os.W_OK)
+    if files.is_url(out) or is_confined:
+        return files.join(out, WORK_INSIDE, "beam")
     return atomic.beside(out, "beam")
 
 

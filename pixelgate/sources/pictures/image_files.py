@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import Finding
@@ -41,12 +43,6 @@ def _is_raw_photo(path: str) -> bool:
     return path.lower().endswith(_RAW_SUFFIXES)
 
 
-def read_image(path: str, size: int, options: ConvertOptions) -> tuple[bytes, payloads.Payload]:
-    """The file's content and its payload. Raises DamagedImageError."""
-    content = read_file(path, size, options)
-    return content, from_content(content, options)
-
-
 def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
     if size == files.UNREADABLE:
         raise DamagedImageError("is a link to nothing, or not a plain file")
@@ -57,12 +53,6 @@ def read_file(path: str, size: int, options: ConvertOptions) -> bytes:
         return files.read(path)
     except (PermissionError, FileNotFoundError) as error:
         raise DamagedImageError(f"cannot be read ({error.strerror})") from None
-
-
-def from_content(content: bytes, options: ConvertOptions) -> payloads.Payload:
-    """The payload of what should be an image file's bytes. Raises DamagedImageError."""
-    require_image_content(content, options)
-    return payloads.from_file(content, options)
 
 
 def require_image_content(content: bytes, options: ConvertOptions) -> None:
@@ -88,30 +78,41 @@ def prepared_images(
     rejected: list[dict[str, str]],
     value_range: ValueRange | None = None,
     warnings: list[Finding] | None = None,
-) -> Iterator[tuple[str, bytes]]:
+    *,
+    page: int | None = None,
+    alpha: bool = False,
+    channels: int = 3,
+    as_floats: bool = False,
+) -> Iterator[tuple[str, bytes | np.ndarray]]:
     """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them.
 
-    An answer must not depend on the other images asked about. So without `value_range`, an image
-    that has no range of its own takes the usual one for its type, and `warnings` says so.
+    An answer must not depend on the other images asked about. So without `value_range`, floats
+    run from 0 to 1, which `warnings` says, and other images that have no range are rejected.
+    `channels` are those that the model takes. `as_floats` gives arrays in [0, 1] in place of
+    files, for a model whose records have more than 8 bits.
     """
-    options = ConvertOptions(value_range=value_range)
-    assumed: dict[str, ValueRange] = {}
+    dtype = "float32" if as_floats else None
+    options = ConvertOptions(value_range=value_range, page=page, alpha=alpha, dtype=dtype)
+    assumed: list[str] = []
 
-    def prepare(found: tuple[str, bool]) -> tuple[str, bytes | DamagedImageError | None]:
+    def prepare(found: tuple[str, bool]) -> tuple[str, Any]:
         path, was_named = found
         size = files.info(path).size
         if not (was_named or is_image(path, size)):
             return path, None
         try:
-            _, (payload, payload_type) = read_image(path, size, options)
+            require_image_content(content := read_file(path, size, options), options)
+            payload, payload_type = payloads.from_file(content, options, channels in (2, 4))
             if extremes := value_ranges.extremes_if_unscaled(payload_type):
-                used = value_range or value_ranges.usual_for(payload_type.dtype)
+                used = value_range or value_ranges.assumed_for(payload_type.dtype)
                 value_ranges.require_within(extremes, used)
                 payload, _ = payloads.scaled((payload, payload_type), used, options)
                 if value_range is None:
-                    assumed[path] = used
+                    assumed.append(path)
         except DamagedImageError as error:
             return path, error
+        if as_floats:
+            return path, np.frombuffer(payload, dtype).reshape(payload_type.shape)
         return path, payload
 
     for path, result in map_in_threads(prepare, paths):
@@ -120,6 +121,5 @@ def prepared_images(
             rejected.append({"path": path, "reason": f"The file {result}."})
         elif result is not None:
             yield path, result
-    if warnings is not None:
-        counts = collections.Counter(assumed.values())
-        warnings += [value_ranges.assumption(*each) for each in sorted(counts.items())]
+    if warnings is not None and assumed:
+        warnings.append(value_ranges.assumption(value_ranges.FLOAT_RANGE, len(assumed)))

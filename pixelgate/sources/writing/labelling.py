@@ -96,9 +96,10 @@ def _unlabelled(split: str, origin: str, count: int) -> Finding:
 
 
 def _classes(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    catalog.relabel(labels.as_class)
-    counts = {labels.as_class(label): count for label, count in catalog.labels()}
     is_stated = job.options.task or outline.task or outline.classes
+    catalog.relabel(labels.as_class if is_stated else labels.as_unlisted_class)
+    _respell(catalog, outline, job)
+    counts = {labels.as_class(label): count for label, count in catalog.labels()}
     doubts = () if is_stated else labels.doubts(counts)
     return outline.warned(*doubts), ClassEncoder(classes=_in_order(counts, outline, job))
 
@@ -108,19 +109,27 @@ def _label_lists(catalog: Catalog, outline: Outline, job: Job) -> Plan:
     texts = (label for label, _ in catalog.labels())
     separator = None if outline.classes else labels.separator_in(texts)
     catalog.relabel(lambda label: labels.as_tuple(label, separator))
+    _respell(catalog, outline, job)
     found = {name for label, _ in catalog.labels() for name in label}
     if not (found or outline.classes):
         raise DataError("Every list of labels is empty; give at least one image a label.")
     return outline, LabelListEncoder(classes=_in_order(found, outline, job))
 
 
+def _respell(catalog: Catalog, outline: Outline, job: Job) -> None:
+    known = {*outline.classes, *(job.curated.classes if job.curated else ())}
+    catalog.relabel(labels.one_spelling((label for label, _ in catalog.labels()), known))
+
+
 def _values(catalog: Catalog, outline: Outline, job: Job) -> Plan:
+    if not (job.options.task or outline.task):
+        labels.refuse_codes(dict(catalog.labels()))
     catalog.relabel(lambda label: repr(labels.as_number(label)))
     return outline, ValueEncoder()
 
 
 def _masks(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    view, warnings = annotating.assumed_view(catalog, outline.usual_view)
+    view = annotating.assumed_view(catalog)
     curated = job.curated.classes if job.curated and not outline.curated_describes_source else ()
     meanings = outline.legend.or_else(curated).settle(annotating.mask_values(catalog), job.options)
     classes = _in_order((), dataclasses.replace(outline, classes=meanings.classes), job)
@@ -130,15 +139,15 @@ def _masks(catalog: Catalog, outline: Outline, job: Job) -> Plan:
             f"{MAX_MASK_CLASSES}; merge or drop some."
         )
     encoder = MaskEncoder(classes=classes, class_of=meanings.class_of, assumed_view=view)
-    return outline.warned(*warnings, *meanings.warnings), encoder
+    return outline.warned(*meanings.warnings), encoder
 
 
 def _boxes(catalog: Catalog, outline: Outline, job: Job) -> Plan:
-    view, warnings = annotating.assumed_view(catalog, outline.usual_view)
+    view = annotating.assumed_view(catalog)
     review = annotating.review_boxes(catalog, view)
     outline = dataclasses.replace(outline, left_out_boxes=review.left_out)
     encoder = BoxesEncoder(classes=_in_order(review.classes, outline, job), assumed_view=view)
-    return outline.warned(*warnings, *review.warnings), encoder
+    return outline.warned(*review.warnings), encoder
 
 
 _SETTLERS = {

@@ -7,16 +7,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pixelgate.core import files, progress
+from pixelgate.core.errors import DataError
 from pixelgate.core.threads import map_decodes, map_reads
-from pixelgate.schemas.formats.encoded import DamagedImageError
+from pixelgate.schemas.formats.encoded import AmbiguousImageError, DamagedImageError
 from pixelgate.sources.example import Example, Part, Target
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.frame import Frame
 from pixelgate.sources.pictures.kinds import Loaded, Picture, Prepared, Unusable
 from pixelgate.sources.targets.annotation import Annotation, place
+from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import verified
 from pixelgate.sources.writing.catalog import Catalog, Item, Stored
+from pixelgate.sources.writing.fingerprints import Fingerprint, fingerprint
 from pixelgate.sources.writing.spool import digest_of, left_in_place, spool_at
 
 
@@ -63,7 +67,7 @@ def verify(
     with spool_at(spool) as put:
         for item, fresh, row in map_decodes(examine, loaded, lambda each: _size(each.example)):
             if fresh:
-                item.example.picture = put(*fresh, row)
+                item.example.picture = put(fresh.payload, fresh.type, row)
             items.append(item)
             progress.advance()
     return items
@@ -73,7 +77,7 @@ class _Found(NamedTuple):
     example: Example[Picture]
     picture: Loaded | DamagedImageError
     digest: bytes = b""
-    recalled: Prepared | None = None
+    recalled: tuple[Prepared, Fingerprint] | None = None
 
 
 def _size(example: Example[Picture]) -> int:
@@ -96,18 +100,26 @@ def _examine(options: ConvertOptions, found: _Found) -> tuple[Item, Prepared | N
     try:
         if isinstance(picture, DamagedImageError):
             raise picture
-        prepared = recalled or picture.prepare(options)
+        prepared, look = recalled or _prepared(picture, options)
         target = _placed(example.target, picture, prepared, options)
+        extras = picture.extras(options)  # Also of a recalled one, as all are judged together.
     except DamagedImageError as error:
+        if isinstance(error, AmbiguousImageError) and options.max_rejected is None:
+            raise DataError(f"The {example.picture.noun} {tidy(example.name)!r} {error}.") from None
         return _rejected(example, str(error)), None, b""
-    row = verified.describe(digest, picture, prepared)
+    row = verified.describe(digest, picture, prepared, look)
     sound: Example[Stored | None] = example.with_picture(None)
     sound.target = target
-    item = Item(sound, digest, is_reused=recalled is not None)
+    item = Item(sound, digest, is_reused=recalled is not None, fingerprint=look, extras=extras)
     if own_file := picture.file_of(prepared.payload):
-        sound.picture = left_in_place(own_file, *prepared, row)
+        sound.picture = left_in_place(own_file, prepared.payload, prepared.type, row)
         return item, None, b""
     return item, prepared, row
+
+
+def _prepared(picture: Loaded, options: ConvertOptions) -> tuple[Prepared, Fingerprint | None]:
+    prepared = picture.prepare(options)
+    return Prepared(prepared.payload, prepared.type), fingerprint(prepared)
 
 
 def _placed(
@@ -121,7 +133,9 @@ def _placed(
 
 def _rejected(example: Example[Picture], reason: str) -> Item:
     problem = f"The {example.picture.noun} {reason}."
-    return Item(Example(example.name, None, example.split), problem=problem)
+    is_named = isinstance(example.target, str | tuple | Boxes)  # A mask's classes need decoding.
+    target = example.target if is_named else None
+    return Item(Example(example.name, None, example.split, target), problem=problem)
 
 
 def _taken_on_trust(example: Example[Picture]) -> Item:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 
 import numpy as np
-import tensorflow as tf
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
@@ -89,18 +88,9 @@ def _rows(
     served = getattr(saved.endpoints, saved.card.served_mode)
     rows, keys, is_seen = [], [], []
     for images, targets, records in batches_for(saved, source, schema):
-        rows.append(rows_of(targets, served(_in_own_range(images, saved, schema)).numpy()))
+        rows.append(rows_of(targets, served(images).numpy()))
         keys += [hashlib.sha256(record).digest()[:8] for record in records]
         is_seen += [seen.has(schema, parse_example(record)) for record in records]
         progress.advance(len(records))
     order = np.argsort(keys, kind="stable")
     return np.concatenate(rows)[order], np.array(is_seen)[order]
-
-
-def _in_own_range(images: tf.Tensor, saved: SavedModel, schema: ImageSchema) -> tf.Tensor:
-    """New images can widen a source's range, while a model goes on scaling requests by its own."""
-    own, stored = saved.card.source_range, schema.source_range
-    if not (own and stored) or own == stored:
-        return images
-    in_source = stored[0] + images * (stored[1] - stored[0])
-    return tf.clip_by_value((in_source - own[0]) / (own[1] - own[0]), 0, 1)

@@ -23,7 +23,11 @@ from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.options import EVAL_BATCH_SIZE, as_names
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.model_files import require_utf8
-from pixelgate.training.saved.pixel_values import PixelValues, scoring_warnings
+from pixelgate.training.saved.pixel_values import (
+    PixelValues,
+    require_same_source_range,
+    scoring_warnings,
+)
 from pixelgate.training.saved.seen_images import SeenImages
 from pixelgate.training.serving.export import BY_POSITION
 from pixelgate.training.serving.saved_model import SavedModel
@@ -111,6 +115,7 @@ def require_scorable(card: ModelCard, schema: ImageSchema) -> None:
         raise DataError(
             f"The model takes {card.channels} channels, but the dataset has {schema.channels}."
         )
+    require_same_source_range(card.pixel_values, PixelValues.of(schema))
     # Any two stated ranges agree, since the input functions map both to [0, 1].
     if card.trained_on and (card.value_range is None) != (schema.value_range is None):
         raise DataError(
