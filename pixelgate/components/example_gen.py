@@ -73,11 +73,11 @@ def _span(parameters: Parameters) -> spans.Span:
     return spans.resolve(parameters["source"], parameters.get("range_config"))
 
 
-def _precedent(parameters: Parameters, previous: str | None) -> Precedent:
+def _precedent(parameters: Parameters, out: str, previous: str | None) -> Precedent:
     if spans.is_pattern(parameters["source"]):
         return precedents.of_spans(previous)
     serving = parameters.get("serving_dir")
-    return precedents.of_series(previous, serving) if serving else Precedent()
+    return precedents.of_series(out, previous, serving) if serving else Precedent()
 
 
 def _options(parameters: Parameters) -> ConvertOptions:
@@ -114,7 +114,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             require_trainable(found.manifest.task)
         out = files.absolute(examples.uri)
         previous = precedents.previous_dataset(out)
-        precedent = _precedent(exec_properties, previous)
+        precedent = _precedent(exec_properties, out, previous)
         watched = [span.path] if files.is_folder(span.path) else source.inputs
         own = [out, *filter(None, [previous]), *precedent.datasets]
         with watching.recording(watched, ignored=own) as read:
