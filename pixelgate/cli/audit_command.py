@@ -9,7 +9,7 @@ from pixelgate.audit.options import AuditOptions
 from pixelgate.audit.records import Records
 from pixelgate.audit.remedies import Remedies
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.outputs import write_corrections, write_output
+from pixelgate.cli.outputs import write_corrections, write_page
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files
 from pixelgate.core.errors import require
@@ -31,7 +31,7 @@ def audit(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     announce(found.warnings)
     remedies = Remedies(found, records.corrections)
     if page:
-        write_output(page, audit_page(found, remedies, records, arguments.dataset))
+        write_page(page, audit_page(found, remedies, records, arguments.dataset))
     if corrections:
         write_corrections(corrections, remedies.of_all_flagged())
     written = "\n".join(f"Wrote {path}" for path in (page, corrections) if path)

@@ -6,7 +6,7 @@ import argparse
 import dataclasses
 import os
 
-from pixelgate.cli.outputs import write_output
+from pixelgate.cli.outputs import write_page
 from pixelgate.cli.terminal import Outcome, Terminal
 from pixelgate.core.atomic import locks
 from pixelgate.drift.comparison import compare
@@ -32,7 +32,7 @@ def diff(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     if arguments.html:
         names = arguments.old, arguments.new
         sides = map(Side, names, ([each] for each in datasets), schemas)
-        write_output(arguments.html, drift_page(found, *sides))
+        write_page(arguments.html, drift_page(found, *sides))
         parts.append(f"Wrote {arguments.html}")
     drift = [each.to_json() for each in found.findings]
     return Outcome({**counts, "drift": drift}, "\n\n".join(parts))

@@ -14,7 +14,7 @@ from typing import Any
 
 from pixelgate import sources
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.outputs import write_output, write_schema
+from pixelgate.cli.outputs import write_page, write_schema
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files
 from pixelgate.core.beam import Workers
@@ -91,7 +91,7 @@ def inspect(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     if arguments.html:
         from pixelgate.reports.inspection_page import inspection_page
 
-        write_output(arguments.html, inspection_page(found))
+        write_page(arguments.html, inspection_page(found))
         lines.append(f"Wrote {arguments.html}")
     if arguments.write_schema:
         is_certain = found.images and found.images[0].certain

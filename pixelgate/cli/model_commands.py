@@ -7,7 +7,7 @@ import posixpath
 
 from pixelgate import training
 from pixelgate.cli.arguments import options_from
-from pixelgate.cli.outputs import write_output
+from pixelgate.cli.outputs import write_page
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files
 from pixelgate.core.errors import require
@@ -45,7 +45,7 @@ def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
         model, dataset, arguments.split, arguments.batch_size, arguments.slice_by
     )
     report = arguments.html or _report_path(model, arguments.split)
-    write_output(report, model_report(evaluation, dataset, schema))
+    write_page(report, model_report(evaluation, dataset, schema))
     images = f"{evaluation.eval_examples:,} images"
     tables = text.metrics(evaluation.card.task, evaluation.metrics, images, evaluation.slices)
     fields = {

@@ -42,9 +42,10 @@ def page_kind(template: str | None = None) -> FileKind:
     )
 
 
-def write_output(path: str, page: str) -> None:
+def write_page(path: str, page: str, kind: FileKind | None = None) -> None:
+    """It replaces only a page of the same template, unless a `kind` is given."""
     template = _PAGE_KIND.search(page)
-    _write(path, page.rstrip("\n") + "\n", page_kind(template[1] if template else None))
+    _write(path, page.rstrip("\n") + "\n", kind or page_kind(template[1] if template else None))
 
 
 def write_schema(path: str, text: str) -> None:

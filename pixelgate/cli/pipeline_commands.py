@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from pixelgate.cli.arguments import options_from
 from pixelgate.cli.data_commands import dry_run
+from pixelgate.cli.outputs import page_kind, write_page
 from pixelgate.cli.terminal import Outcome, Terminal, announce
 from pixelgate.core import files, progress
-from pixelgate.core.atomic import locks
+from pixelgate.core.atomic import OutputFile, locks
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, require
 from pixelgate.core.extras import require_tfx
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> Outcome:
     require_utf8(*filter(None, [source, out, baseline]))
     recognise(source)
     _require_usable(out, source)
+    OutputFile(files.join(out, REPORT), page_kind())  # Refuses an edited one before any work.
     require_tfx()
     _require_flags_for_the_task(source, settings, baseline)
     is_new, folder = not os.path.exists(out), RunFolder(out)
@@ -100,7 +102,7 @@ def _close_run(folder: RunFolder, page: str, keep: int | None) -> None:
     facts = telling.facts_of(this, earlier[-1] if earlier else None)
     report = pages.with_run(files.read(page).decode(), facts)
     for path in (folder.report_of(this.number, this.name), folder.entry(REPORT)):
-        files.write(path, report)
+        write_page(path, report, page_kind())
     if keep:
         prune(folder, keep)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pixelgate import UsageError
-from pixelgate.cli.outputs import write_output
+from pixelgate.cli.outputs import write_page
 from pixelgate.sources import convert
 from tests.support import make_folder
 
@@ -10,7 +10,7 @@ from tests.support import make_folder
 def test_a_page_with_an_impossible_name(tmp_path, name):
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(UsageError, match="cannot be written"):
-        write_output(str(tmp_path / name), "text")
+        write_page(str(tmp_path / name), "text")
 
 
 @pytest.mark.parametrize("name", ["loop", "loop/out"])

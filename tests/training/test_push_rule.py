@@ -11,7 +11,7 @@ from sklearn import metrics
 from pixelgate import DataError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import ConvertOptions, convert
-from pixelgate.training import TrainOptions, evaluate, train
+from pixelgate.training import TrainOptions, train
 from pixelgate.training.evaluation.blessing import Bar, judge
 from pixelgate.training.evaluation.changed_options import changed_options, in_words
 from pixelgate.training.evaluation.live import compare, live_rival
@@ -186,7 +186,7 @@ def test_images_that_a_model_or_its_ancestors_learnt_from_do_not_count(tmp_path)
 
 
 @pytest.mark.slow
-def test_a_rival_is_scored_in_the_range_in_which_it_is_served(tmp_path):
+def test_a_rival_that_scales_by_another_range_cannot_be_compared(tmp_path):
     (source := tmp_path / "in").mkdir()
     levels = np.random.default_rng(0).integers(500, 3500, 40)
     for n, level in enumerate(levels):
@@ -198,6 +198,5 @@ def test_a_rival_is_scored_in_the_range_in_which_it_is_served(tmp_path):
         convert(source, tmp_path / str(high), ConvertOptions(value_range=(0, high)))
     model = train(tmp_path / "4000", tmp_path, dataclasses.replace(LINEAR, learning_rate=0.3))
     wider = tmp_path / "16000"
-    found = pair(SavedModel(model), model, wider / "Split-eval", ImageSchema.load(wider))
-    served = evaluate(model, tmp_path / "4000").served.figures()["mae"]
-    assert found.rival == pytest.approx(served, abs=0.005)
+    with pytest.raises(DataError, match="--value-range 0,4000"):
+        pair(SavedModel(model), model, wider / "Split-eval", ImageSchema.load(wider))
