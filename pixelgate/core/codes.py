@@ -1,4 +1,4 @@
-"""The kinds of finding. Programs compare with these strings, so none may ever change."""
+"""The kinds of finding. Programs compare with these strings, so none may be renamed."""
 
 from __future__ import annotations
 

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, listed
+from pixelgate.core.errors import DataError, Finding, listed
+from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.job import Job
@@ -30,7 +31,7 @@ def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
         outline = _settle_pixels(catalog, outline, options)
     outline = dataclasses.replace(outline, rejected=rejections.accepted(catalog, options, encoder))
     encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
-    outline = _settle_splits(catalog, outline, options.eval_fraction, job.precedent.datasets)
+    outline = _settle_splits(catalog, outline, options, job.precedent.datasets)
     outline = outline.warned(*_moved_to_train(catalog))
     return outline if job.dry_run else outline.warned(*catalog.duplicates()), encoder
 
@@ -53,9 +54,10 @@ def _kept_fields(catalog: Catalog, job: Job) -> kept.KeptFields:
 
 
 def _settle_splits(
-    catalog: Catalog, outline: Outline, eval_fraction: float, earlier: Sequence[str]
+    catalog: Catalog, outline: Outline, options: ConvertOptions, earlier: Sequence[str]
 ) -> Outline:
     """Sees that a labelled dataset has an eval split, and says where each split came from."""
+    eval_fraction = options.eval_fraction
     for split in ("eval", "train"):
         catalog.note_earlier(split, earlier_splits.keys_in(split, earlier))
     near_duplicates = leakage.find_copies(catalog)
@@ -63,7 +65,7 @@ def _settle_splits(
     final = splits.final_names(outline.origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
-    outline = outline.warned(*_groups_across_splits(catalog))
+    outline = outline.warned(*_groups_across_splits(catalog, options))
     if "eval" not in origins and outline.task:
         by_class = outline.task == TaskName.CLASSIFY
         takes_trained = earlier_splits.holds_out_more(eval_fraction, earlier)
@@ -80,15 +82,23 @@ def _settle_splits(
     return dataclasses.replace(outline, origins=origins)
 
 
-def _groups_across_splits(catalog: Catalog) -> Iterator[Finding]:
+def _groups_across_splits(catalog: Catalog, options: ConvertOptions) -> Iterator[Finding]:
+    """Raises DataError unless the user named the groups, and so knows of them."""
     if groups := catalog.groups_across_splits():
-        yield Finding(
+        finding = Finding(
             Code.GROUP_ACROSS_SPLITS,
             f"{len(groups):,} groups have images in more than one of the source's own splits, "
             f"which inflates the score: {listed(map(tidy, groups))}.",
-            "move all of a group's images into one split.",
+            "put all of a group's images in one split.",
             len(groups),
         )
+        if not options.group_column:
+            raise DataError(
+                "A column names groups, such as patients, that the source's splits divide. To keep "
+                f"those splits all the same, give {shell_flag('--group-column', '')}.",
+                [finding],
+            )
+        yield finding
 
 
 def _moved_to_train(catalog: Catalog) -> Iterator[Finding]:
