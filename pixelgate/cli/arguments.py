@@ -132,7 +132,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--pretrained", metavar="NAME", help="for a model of release 0.1, its own")
     export.add_argument(
-        "--mode", choices=("center_crop", "dense"), help="(default: the one that is served)"
+        "--mode",
+        choices=("center_crop", "dense"),
+        help="how the file looks at an image (default: as the model is served)",
     )
 
     diff = command("diff", "say what changed between two datasets, and what drifted")

@@ -1,6 +1,7 @@
 """Every output replaces only pixelgate's own, unedited file of the same kind."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -112,8 +113,8 @@ def add_a_comment(path):
     path.write_bytes(path.read_bytes() + b"\n# Checked on Monday.\n")
 
 
-def change_a_word(path):
-    path.write_text(path.read_text().replace("cat", "cot", 1))
+def add_a_note(path):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "note": "From the old camera."}))
 
 
 def relabel_a_record(path):
@@ -124,7 +125,7 @@ def relabel_a_record(path):
 
 CHANGES = {
     "schema.pbtxt": add_a_comment,
-    "dataset.json": change_a_word,
+    "dataset.json": add_a_note,
     "rejected.jsonl": lambda path: path.write_text('{"path": "a.png", "reason": "Blurred."}\n'),
     "label_map.pbtxt": lambda path: path.write_text('item { id: 1 name: "mine" }'),
     "corrections.jsonl": lambda path: path.write_text('{"file": "a.png", "action": "drop"}\n'),
@@ -211,3 +212,16 @@ def test_a_mask_is_replaced_until_it_is_edited(tmp_path):
     Image.fromarray(ids + 1).save(path, pnginfo=notes)
     with pytest.raises(UsageError, match="not an unedited mask"):
         save(ids)
+
+
+def test_a_run_stops_at_once_for_an_edited_report(tmp_path, cli, source):
+    run = make_folder(tmp_path / "run", {"pixelgate.log": "", "report.html": "My notes."})
+    ran = cli("run", source, "--out", run)
+    assert (ran.code, snapshot(run)) == (2, {"pixelgate.log": b"", "report.html": b"My notes."})
+
+
+def test_a_model_whose_weights_were_saved_over_is_kept(tmp_path, cli, shapes_dataset, shapes_model):
+    model = shutil.copytree(shapes_model, tmp_path / "model")
+    add_a_comment(model / "assets.extra/network.weights.h5")
+    ran = cli("train", shapes_dataset, tmp_path)
+    assert (ran.code, "network.weights.h5" in ran.err) == (2, True)

@@ -232,3 +232,14 @@ def test_tfx_finds_our_artifact_types_by_their_names():
 
     kinds = [each for each in vars(artifacts).values() if isinstance(each, type)]
     assert kinds and [import_class_by_path(each.TYPE_NAME) for each in kinds] == kinds
+
+
+def test_a_spec_replaces_only_an_unedited_spec(tmp_path, cli):
+    root = "--pipeline-root=minio://bucket/root"
+    first = compiled(cli, tmp_path, root, "--epochs=3").read_text()
+    spec = compiled(cli, tmp_path, root, "--epochs=4")
+    assert spec.read_text() != first
+    for text in (first.replace("pixelgate:test", "mine:1"), "file,label\na.png,cat\n"):
+        spec.write_text(text)
+        ran = cli("compile", "/data/absent", "--out", spec, "--image=pixelgate:test", root)
+        assert (ran.code, spec.read_text()) == (2, text)

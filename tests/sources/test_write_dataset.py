@@ -53,7 +53,7 @@ def without_manifest(dataset):
     return {
         name: each
         for name, each in snapshot(dataset).items()
-        if name not in ("dataset.json", "verified.bin")
+        if name not in ("dataset.json", "verified.bin", ".pixelgate-checksums")
     }
 
 

@@ -14,7 +14,7 @@ import hashlib
 import json
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, UsageError, listed, require
@@ -40,6 +40,8 @@ class FolderKind:
     # Given a whole folder and the names in it that have no checksum, says which are not as written.
     # Those are the `unhashed`, or all in a folder of release 1 or 2.
     not_as_written: Callable[[str, list[str]], list[str]] = lambda folder, names: []
+    # By a file's name, what reads it from a folder. If that fails, writing again is the cure.
+    readers: Mapping[str, Callable[[str], object]] = dataclasses.field(default_factory=dict)
     carried_over: Collection[str] = ()  # The user's files that the new folder will hold too.
 
 
@@ -103,7 +105,7 @@ def _changed(folder: str, names: list[str], kind: FolderKind) -> list[str]:
     else:
         changed = {*kind.not_as_written(folder, unhashed)}
         changed.update(x for x in hashed if checksums.get(x) != _checksum_of(files.join(folder, x)))
-    return [name for name in sorted(changed) if not _is_damaged_json(files.join(folder, name))]
+    return [name for name in sorted(changed) if not _is_damaged(folder, kind.readers.get(name))]
 
 
 def _saved_later(folder: str) -> set[str]:
@@ -114,20 +116,18 @@ def _saved_later(folder: str) -> set[str]:
 
 
 def _load_checksums(folder: str) -> dict[str, str] | None:
-    path = files.join(folder, CHECKSUMS_FILE)
-    return json.loads(files.read(path)) if files.is_file(path) and _is_json(path) else None
+    with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+        return dict(json.loads(files.read(files.join(folder, CHECKSUMS_FILE))))
+    return None
 
 
-def _is_damaged_json(path: str) -> bool:
-    """Writing the folder again is the cure for that."""
-    return path.endswith(".json") and not _is_json(path)
-
-
-def _is_json(path: str) -> bool:
+def _is_damaged(folder: str, read: Callable[[str], object] | None) -> bool:
     try:
-        return isinstance(json.loads(files.read(path)), dict)
-    except (ValueError, RecursionError):
-        return False
+        if read:
+            read(folder)
+    except DataError:
+        return True
+    return False
 
 
 def _fits(name: str, patterns: Iterable[str]) -> bool:

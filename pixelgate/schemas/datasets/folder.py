@@ -19,7 +19,7 @@ from pixelgate.schemas.datasets.manifest import (
     label_map,
     written_shards,
 )
-from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent
+from pixelgate.schemas.datasets.shard_list import SHARD_LIST_FILE, ShardContent, load_shard_list
 from pixelgate.schemas.schema import SCHEMA_FILE, ImageSchema, read_schema_text
 from pixelgate.schemas.task_names import TaskName
 
@@ -80,4 +80,5 @@ DATASET_FOLDER = FolderKind(
     ),
     unhashed=(_SHARDS, VERIFIED_FILE),
     not_as_written=_not_as_written,
+    readers={MANIFEST_FILE: Manifest.find, SHARD_LIST_FILE: load_shard_list},
 )  # fmt: skip

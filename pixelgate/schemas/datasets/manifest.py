@@ -84,6 +84,8 @@ class Manifest:
             fields["warnings"] = [Finding(**each) for each in fields["warnings"]]
             rejected = _load_lines(files.join(dataset, REJECTED_FILE))
             corrections = tuple(_load_lines(files.join(dataset, CORRECTIONS_FILE)))
+            known = fields.keys() & {each.name for each in dataclasses.fields(cls)}
+            fields = {key: fields[key] for key in known}  # A note that someone added is no damage.
             return cls(**fields, rejected=rejected, corrections=corrections)
         except (
             ValueError,

@@ -33,6 +33,7 @@ MODEL_FOLDER = FolderKind(
     "model",
     CARD_FILE,
     (WEIGHTS_FILE, LAYERS_FILE, DATA_PROFILE_FILE, WARMUP_FILE, *_SAVED_MODEL_FILES),
+    readers={CARD_FILE: lambda model: ModelCard.load(model)},
 )
 _MOMENT_ROUNDING = 0.01
 
