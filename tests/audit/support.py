@@ -1,8 +1,11 @@
 import csv
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
+from pixelgate.sources import convert
+from pixelgate.sources.writing import leakage
 from tests.support import encode, picture
 
 COLOURS = ("red", "green", "blue")
@@ -19,6 +22,12 @@ def patch(seed, *channels):
         top, left = 16 * np.array(divmod(corner, 2)) + chance.integers(6, size=2)
         pixels[top : top + 10, left : left + 10, channel] += 127
     return encode(pixels)
+
+
+def convert_with_repeats(*arguments):
+    """Keeps identical images in two splits, as the datasets of earlier releases have them."""
+    with mock.patch.object(leakage, "without_repeats", lambda catalog, outline: outline):
+        convert(*arguments)
 
 
 def rows_of(path):

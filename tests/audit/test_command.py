@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from pixelgate.sources import ConvertOptions, convert
-from tests.audit.support import codes, pairs_of, photo, rows_of
+from tests.audit.support import codes, convert_with_repeats, pairs_of, photo, rows_of
 from tests.support import by_name, encode, make_folder, snapshot
 
 COPIES = {
@@ -29,7 +29,7 @@ AWKWARD = [
 
 def dataset_of(folder, images):
     contents = {name: encode(image, "jpeg", quality=85) for name, image in images.items()}
-    convert(make_folder(folder / "in", contents), folder / "data")
+    convert_with_repeats(make_folder(folder / "in", contents), folder / "data")
     return folder / "data"
 
 

@@ -8,9 +8,9 @@ from pixelgate.audit.records import Records
 from pixelgate.audit.remedies import Remedies
 from pixelgate.audit.results import LabelIssue
 from pixelgate.reports.audit_page import audit_page
-from pixelgate.sources import ConvertOptions, convert
+from pixelgate.sources import ConvertOptions
 from tests.audit.browser import opened
-from tests.audit.support import photo
+from tests.audit.support import convert_with_repeats, photo
 from tests.support import encode, labels_of, make_folder
 
 HOSTILE = "=<img src=x onerror='alert(1)'>\"é"
@@ -20,7 +20,7 @@ def test_choices_are_saved_as_corrections(tmp_path):
     labels = {f"train/cat/{n}.png": "cat" for n in range(4)}
     labels |= {f"val/{HOSTILE}/{n}.png": HOSTILE for n in range(3)}
     contents = {name: encode(photo(int(name[-5]))) for name in labels}
-    convert(source := make_folder(tmp_path / "in", contents), tmp_path / "data")
+    convert_with_repeats(source := make_folder(tmp_path / "in", contents), tmp_path / "data")
     records = Records.of_dataset(str(tmp_path / "data"))
     found = audit_records(records, AuditOptions())
     names, pairs = found.images.names, found.near_duplicates
@@ -41,6 +41,6 @@ def test_choices_are_saved_as_corrections(tmp_path):
         tab.value("document.querySelector('.accept-rest').click()")
         assert tab.download("s").read_bytes() == remedies.of_all_flagged().encode()
 
-    convert(source, tmp_path / "out", ConvertOptions(corrections=reviewed))
+    convert_with_repeats(source, tmp_path / "out", ConvertOptions(corrections=reviewed))
     del labels[names[pairs[0].spare]], labels[names[pairs[2].kept]]
     assert labels_of(tmp_path / "out") == {**labels, "train/cat/3.png": HOSTILE}

@@ -67,8 +67,8 @@ def test_no_file_is_lost_to_a_csv(tmp_path, cli):
     (damaged / "saved_model.pb").write_bytes(b"")
     before = snapshot(tmp_path)
     for model, images, sheet, cause in [
-        (OLD_MODEL, "a.png", "labels.csv", "not a file that `predict` wrote"),
-        (OLD_MODEL, "a.png", "a.png", "not a file that `predict` wrote"),
+        (OLD_MODEL, "a.png", "labels.csv", "not an unedited table that `predict` wrote"),
+        (OLD_MODEL, "a.png", "a.png", "not an unedited table that `predict` wrote"),
         (OLD_MODEL, "a.png", "a.png/out.csv", "cannot be written"),
         (OLD_MODEL, "none", "earlier.csv", "no image"),
         (damaged, "a.png", "earlier.csv", "does not load"),
