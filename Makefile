@@ -1,7 +1,8 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-# Google's client libraries would otherwise probe for a cloud metadata server.
+# Google's and Amazon's client libraries would otherwise probe for a cloud metadata server.
 export NO_GCE_CHECK := true
+export AWS_EC2_METADATA_DISABLED := true
 
 .PHONY: demo test lint benchmark benchmark-audit test-models test-weeks test-manual test-prism test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 

@@ -20,7 +20,7 @@ _FIRST_RELEASE_PAGE = re.compile(
     rb'<meta name="generator" content="pixelgate 0\.1\.0">\n<title>(.*)</title>\n'
     rb"(?s:.*)<footer>pixelgate 0\.1\.0</footer>\n</body>\n</html>"
 )
-_TITLES = {
+_FIRST_RELEASE_TITLES = {
     "inspection.html": b"What these records hold",
     "model.html": b"Model report",
 }
@@ -32,7 +32,7 @@ def page_kind(template: str | None = None) -> FileKind:
 
     def is_of_first_release(path: str) -> bool:
         found = _FIRST_RELEASE_PAGE.fullmatch(files.read(path, _MOST_BYTES))
-        return found is not None and found[1] == _TITLES.get(template or "model.html")
+        return found is not None and found[1] == _FIRST_RELEASE_TITLES.get(template or "model.html")
 
     return FileKind(
         "page that this command wrote",

@@ -89,7 +89,7 @@ def test_cleaning(tmp_path):
         assert len(list(csv.DictReader(file))) > 3  # The guide tells of false alarms.
     assert "weak-features" in page.step("pixelgate audit").err
     before, after = labels_of(tmp_path / "data"), labels_of(tmp_path / "clean")
-    assert before.keys() - after.keys() == {"star/002.jpg", "cross/lens-cap.jpg"}
+    assert before.keys() - after.keys() == {"star/smaller-copy.jpg", "cross/lens-cap.jpg"}
     assert (before["triangle/misfiled.jpg"], after["triangle/misfiled.jpg"]) == ("triangle", "ring")
     assert "0 added, 2 removed, 1 relabelled" in page.step("diff").out
     assert len(list(tmp_path.glob("photos/*/*"))) == len(before)

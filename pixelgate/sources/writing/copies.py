@@ -55,11 +55,10 @@ def _neighbours(images: np.ndarray, tree: Any, asked: np.ndarray) -> Neighbours:
     pairs = images[np.stack([asked[row], found[row, column]], axis=1)]
     thumbnails = pairs["thumbnail"].astype(np.float32)
     distance = np.sqrt(np.square(thumbnails[:, 0] - thumbnails[:, 1]).mean(axis=1))
-    tolerance = np.minimum(
-        _SAVING
-        + _RESIZING / pairs["size"].min(axis=(1, 2)).clip(1),  # A copied record states none.
-        _SHARE_OF_CONTRAST * thumbnails[..., : SIDE * SIDE].std(axis=2).max(axis=1),
-    ).clip(_LEAST_TOLERANCE, _MOST_TOLERANCE)
+    shortest_side = pairs["size"].min(axis=(1, 2)).clip(1)  # A copied record states none.
+    contrast = thumbnails[..., : SIDE * SIDE].std(axis=2).max(axis=1)
+    tolerance = np.minimum(_SAVING + _RESIZING / shortest_side, _SHARE_OF_CONTRAST * contrast)
+    tolerance = tolerance.clip(_LEAST_TOLERANCE, _MOST_TOLERANCE)
     is_alike = (distance <= _MOST_TOLERANCE) & (pairs["size"][:, 0] == pairs["size"][:, 1]).all(1)
     crowded = images["key"][asked[is_found[:, -1]]]  # Each may have further neighbours.
     return Neighbours(
