@@ -118,7 +118,6 @@ class Code(str, enum.Enum):
     DUPLICATE_ACROSS_LABELS = "duplicate-across-labels"
     CLASS_MISSING_FROM_TRAIN = "class-missing-from-train"
     CLASS_MISSING_FROM_EVAL = "class-missing-from-eval"
-    GROUP_ACROSS_SPLITS = "group-across-splits"
     UNGROUPED_IMAGES = "ungrouped-images"
     TOO_FEW_GROUPS = "too-few-groups"
     CLASS_IMBALANCE = "class-imbalance"

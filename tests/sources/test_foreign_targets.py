@@ -342,15 +342,12 @@ def test_labels_in_the_names_of_record_files_are_offered(tmp_path):
 
 def test_flags_name_features(tmp_path):
     path = records(tmp_path / "in", with_columns)
-    out, manifest = converted(
-        path,
-        label_column="coarse_label",
-        split_column="fold",
-        group_column="label",
-        keep_column=["age", "patient"],
-    )
+    named = {"label_column": "coarse_label", "split_column": "fold"}
+    with pytest.raises(DataError, match="3 groups"):
+        converted(path, **named, group_column="label")
+    out, manifest = converted(path, **named, group_column="patient", keep_column=["age", "patient"])
     assert manifest.splits == {"train": 6, "eval": 3}
-    assert codes(manifest) == {"unused-features", "group-across-splits"}
+    assert codes(manifest) == {"unused-features"}
     assert written(out, LABEL) == {n: [n % 2] for n in range(9)}
     assert written(out, "image/meta/age") == {n: [np.float32(n / 10)] for n in range(9)}
     out, manifest = converted(path, label_pattern=r"(\d)\.png", eval_fraction=0)

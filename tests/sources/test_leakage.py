@@ -227,10 +227,11 @@ def test_records_that_a_pipeline_copies_whole_keep_their_copies_together(tmp_pat
     assert held and len(train) + len(held) == 40
 
 
-def test_a_patient_in_two_of_the_source_s_splits_is_refused(tmp_path):
+@pytest.mark.parametrize("named", [{}, {"group_column": "patient"}])
+def test_a_patient_in_two_of_the_source_s_splits_is_refused(tmp_path, named):
     contents = photos(12)
     rows = (f"{x},{x[0]},P{n // 4},{'val' if n > 9 else 'train'}\n" for n, x in enumerate(contents))
     contents["labels.csv"] = "file,label,patient,split\n" + "".join(rows)
-    with pytest.raises(DataError, match=r"(?s)--group-column ''.*'P2'"):
-        splits_of(tmp_path, contents)
+    with pytest.raises(DataError, match=r"'P2'.*--group-column ''"):
+        splits_of(tmp_path, contents, **named)
     assert list(splits_of(tmp_path, contents, group_column="").values()).count("eval") == 2

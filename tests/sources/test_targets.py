@@ -120,17 +120,10 @@ def test_training_keeps_the_only_group_of_a_class(tmp_path):
         assert splits == ["train", "train", "eval"]
 
 
-@pytest.mark.parametrize(
-    ("rows", "code"),
-    [
-        (["a,x,train", "b,y,train", "a,z,val", "b,y,val"], "group-across-splits"),
-        (["a,x,train", "b,x,train"], "too-few-groups"),
-    ],
-)
-def test_groups_that_cannot_be_kept_apart(tmp_path, rows, code):
-    source = with_table(tmp_path / "in", "label,site,split", rows)
+def test_a_lone_group_cannot_be_held_out(tmp_path):
+    source = with_table(tmp_path / "in", "label,site,split", ["a,x,train", "b,x,train"])
     manifest = convert(source, tmp_path / "out", ConvertOptions(group_column="site"))
-    assert code in [each.code for each in manifest.warnings]
+    assert "too-few-groups" in [each.code for each in manifest.warnings]
 
 
 @pytest.mark.parametrize(

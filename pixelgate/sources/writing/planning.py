@@ -65,7 +65,7 @@ def _settle_splits(
     final = splits.final_names(outline.origins)
     catalog.rename_splits(final)
     origins = {final[split]: origin for split, origin in outline.origins.items()}
-    outline = outline.warned(*_groups_across_splits(catalog, options))
+    _refuse_divided_groups(catalog)
     if "eval" not in origins and outline.task:
         by_class = outline.task == TaskName.CLASSIFY
         takes_trained = earlier_splits.holds_out_more(eval_fraction, earlier)
@@ -82,23 +82,14 @@ def _settle_splits(
     return dataclasses.replace(outline, origins=origins)
 
 
-def _groups_across_splits(catalog: Catalog, options: ConvertOptions) -> Iterator[Finding]:
-    """Raises DataError unless the user named the groups, and so knows of them."""
+def _refuse_divided_groups(catalog: Catalog) -> None:
     if groups := catalog.groups_across_splits():
-        finding = Finding(
-            Code.GROUP_ACROSS_SPLITS,
-            f"{len(groups):,} groups have images in more than one of the source's own splits, "
-            f"which inflates the score: {listed(map(tidy, groups))}.",
-            "put all of a group's images in one split.",
-            len(groups),
+        raise DataError(
+            f"{len(groups):,} groups, such as patients, have images in more than one of the "
+            f"source's own splits, which would inflate the score: {listed(map(tidy, groups))}. Put "
+            "all of a group's images in one split, or keep the splits as they are with "
+            f"{shell_flag('--group-column', '')}."
         )
-        if not options.group_column:
-            raise DataError(
-                "A column names groups, such as patients, that the source's splits divide. To keep "
-                f"those splits all the same, give {shell_flag('--group-column', '')}.",
-                [finding],
-            )
-        yield finding
 
 
 def _moved_to_train(catalog: Catalog) -> Iterator[Finding]:
