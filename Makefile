@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 export NO_GCE_CHECK := true
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: demo test lint benchmark benchmark-audit test-models test-weeks test-manual test-prism test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
+.PHONY: demo test lint benchmark benchmark-audit test-models test-pushing test-weeks test-manual test-prism test-audit test-kubeflow test-s3 test-backbones test-dask test-install test-loaders test-memory test-planning test-shipping test-second-stack
 
 demo: $(INSTALLED)
 	@$(BIN)/python examples/demo.py scratch/demo
@@ -22,8 +22,11 @@ lint: $(INSTALLED)
 test-models: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/training
 
+test-pushing: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 -m slow tests/pipeline/test_pushing.py
+
 test-weeks: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/pipeline/test_weeks.py tests/pipeline/test_pushing.py tests/components
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow tests/pipeline/test_weeks.py tests/components
 
 test-manual: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 -m slow tests/manual

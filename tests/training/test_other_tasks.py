@@ -147,7 +147,7 @@ def test_predict_saves_masks_and_overwrites_only_its_own(model, dataset, cli, tm
 
     before = snapshot(make_folder(tmp_path, {"drawn/a.png": None}))
     for place, cause in [
-        ("drawn", "is not a mask that"),
+        ("drawn", "is not an unedited mask"),
         ("images/masks", "lies among the images"),
     ]:
         ran = cli(*command, tmp_path / place)
@@ -193,7 +193,7 @@ def test_a_model_is_scored_on_its_own_task_and_on_kept_columns_only(dataset, cli
     ran = cli("evaluate", FIXTURES / "model-v1", dataset("regress"))
     assert (ran.code, "model's task is 'classify'" in ran.err) == (1, True)
     ran = cli("evaluate", FIXTURES / "model-v1", dataset("regress"), "--slice-by=age")
-    assert (ran.code, "--keep-column 'age'" in ran.err) == (2, True)
+    assert (ran.code, "--keep-column age" in ran.err) == (2, True)
 
 
 def test_a_final_sigmoid_changes_nothing(dataset, tmp_path, cli):
