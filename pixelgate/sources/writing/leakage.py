@@ -95,12 +95,14 @@ def _connected(pairs: np.ndarray) -> Iterator[list[int]]:
 
 def without_repeats(catalog: Catalog, outline: Outline) -> Outline:
     """Of identical pixels in train and in another split, leaves out one side."""
+    if not (repeats := catalog.across_splits()):
+        return outline
     trained = sum(catalog.training_class_sizes().values())
-    keys, outline = _left_out(catalog.across_splits(), trained, outline)
+    keys, outline = _left_out(repeats, trained, outline)
     catalog.correct((key, None) for key in keys)
     present = catalog.splits()
     origins = {split: each for split, each in outline.origins.items() if split in present}
-    return dataclasses.replace(outline, origins=origins) if keys else outline
+    return dataclasses.replace(outline, origins=origins)
 
 
 def repeated_rows(

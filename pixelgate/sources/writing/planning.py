@@ -31,15 +31,15 @@ def plan(catalog: Catalog, outline: Outline, job: Job) -> Plan:
         outline = _settle_pixels(catalog, outline, options)
     outline = dataclasses.replace(outline, rejected=rejections.accepted(catalog, options, encoder))
     encoder = dataclasses.replace(encoder, kept_fields=_kept_fields(catalog, job))
-    outline = _settle_splits(catalog, outline, options, job.precedent.datasets)
+    outline = _settle_splits(catalog, outline, options.eval_fraction, job.precedent.datasets)
     outline = outline.warned(*_moved_to_train(catalog))
     return outline if job.dry_run else outline.warned(*catalog.duplicates()), encoder
 
 
 def _settle_pixels(catalog: Catalog, outline: Outline, options: ConvertOptions) -> Outline:
-    total = catalog.sound()
-    extras.require_still_images([name for name, x in catalog.extras() if x.is_animated], total)
-    deep = [(name, each.depth) for name, each in catalog.extras() if each.depth]
+    total, measured = catalog.sound(), list(catalog.extras())
+    extras.require_still_images([name for name, each in measured if each.is_animated], total)
+    deep = [(name, each.depth) for name, each in measured if each.depth]
     value_range, warnings, odd = value_ranges.choose(deep, total, options)
     if odd:
         catalog.reject(dict(odd))
@@ -54,10 +54,9 @@ def _kept_fields(catalog: Catalog, job: Job) -> kept.KeptFields:
 
 
 def _settle_splits(
-    catalog: Catalog, outline: Outline, options: ConvertOptions, earlier: Sequence[str]
+    catalog: Catalog, outline: Outline, eval_fraction: float, earlier: Sequence[str]
 ) -> Outline:
     """Sees that a labelled dataset has an eval split, and says where each split came from."""
-    eval_fraction = options.eval_fraction
     for split in ("eval", "train"):
         catalog.note_earlier(split, earlier_splits.keys_in(split, earlier))
     near_duplicates = leakage.find_copies(catalog)

@@ -36,7 +36,8 @@ def pair(saved: SavedModel, rival_path: str, records: files.Paths, schema: Image
     trained = np.concatenate([trained_images(each.folder) for each in models])
     seen = SeenImages(trained, profiles[0].images)
     with progress.bar("Comparing", 2 * source.count(), "images"):
-        (own, is_seen), (other, _) = (_rows(each, shared, source, schema, seen) for each in models)
+        own, is_seen = _rows(saved, shared, source, schema, seen)
+        other, _ = _rows(rival, shared, source, schema)
     is_shared = ~np.isnan(own).any(axis=1)
     own, other = own[is_shared & ~is_seen], other[is_shared & ~is_seen]
     left_out = int((is_shared & is_seen).sum())
@@ -78,7 +79,11 @@ def _learnt_classes(saved: SavedModel, profile: Profile) -> set[str]:
 
 
 def _rows(
-    saved: SavedModel, shared: Task, source: RecordFiles, schema: ImageSchema, seen: SeenImages
+    saved: SavedModel,
+    shared: Task,
+    source: RecordFiles,
+    schema: ImageSchema,
+    seen: SeenImages | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The task's row for each record, and whether its image is among the `seen`.
 
@@ -90,7 +95,7 @@ def _rows(
     for images, targets, records in batches_for(saved, source, schema):
         rows.append(rows_of(targets, served(images).numpy()))
         keys += [hashlib.sha256(record).digest()[:8] for record in records]
-        is_seen += [seen.has(schema, parse_example(record)) for record in records]
+        is_seen += [bool(seen and seen.has(schema, parse_example(record))) for record in records]
         progress.advance(len(records))
     order = np.argsort(keys, kind="stable")
     return np.concatenate(rows)[order], np.array(is_seen)[order]
