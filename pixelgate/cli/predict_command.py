@@ -46,9 +46,14 @@ def predict(arguments: argparse.Namespace, _: Terminal) -> Outcome:
             "out.",
         )
     sheet = arguments.csv and OutputSheet(arguments.csv, "predict")
-    masks, coco = _mask_folder(arguments, task), _coco_file(arguments, card)
+    given, found = arguments.images, list(files.expand(arguments.images))
+    masks = MaskFolder(arguments.masks, given, found) if arguments.masks else None
+    if not masks and "masks" in task.predict_flags:
+        progress.say("No mask is saved; give --masks DIR for that.")
+    paths = (path for path, _ in found)
+    coco = arguments.coco and CocoFile(arguments.coco, card.classes, common_folder(given, paths))
 
-    predictor = _Predictor(folder, card, arguments.images, options)
+    predictor = _Predictor(folder, card, given, found, options)
     predictions = _with_masks_saved(predictor.predictions(asked), masks)
     if coco:
         predictions = coco.saving(predictions)
@@ -71,10 +76,15 @@ class _Predictor:
     """Holds a few images at a time. `count`, `rejected` and `warnings` are whole at the end."""
 
     def __init__(
-        self, model: str, card: ModelCard, given: Sequence[str], options: ConvertOptions
+        self,
+        model: str,
+        card: ModelCard,
+        given: Sequence[str],
+        found: Sequence[tuple[str, bool]],
+        options: ConvertOptions,
     ) -> None:
-        self._model, self._card, self._given, self._options = model, card, given, options
-        self._file_count = sum(1 for _ in files.expand(given))
+        self._model, self._card, self._options = model, card, options
+        self._given, self._found = given, found
         self.count = 0
         self.rejected: list[dict[str, str]] = []
         self.warnings: list[Finding] = []
@@ -84,7 +94,7 @@ class _Predictor:
 
         model, watch = SavedModel(self._model), self._request_watch()
         groups = in_groups(self._images(), lambda each: _size(each[1]), _GROUP_IMAGES, _GROUP_BYTES)
-        with progress.bar("Predicting", self._file_count, "files"):
+        with progress.bar("Predicting", len(self._found), "files"):
             for group in groups:
                 paths, images = zip(*group, strict=True)
                 answered = []
@@ -104,7 +114,7 @@ class _Predictor:
     def _images(self) -> Iterator[tuple[str, bytes | np.ndarray]]:
         values, options = self._card.pixel_values, self._options
         return prepared_images(
-            files.expand(self._given),
+            self._found,
             self.rejected,
             options.value_range or values.request_range,
             self.warnings,
@@ -119,7 +129,7 @@ class _Predictor:
         card, path = self._card, files.join(self._model, DATA_PROFILE_FILE)
         if not (card.dtype and card.value_range and files.is_file(path)):
             return None
-        return RequestWatch(Profile.load(path), self._file_count, {card.dtype: card.value_range})
+        return RequestWatch(Profile.load(path), len(self._found), {card.dtype: card.value_range})
 
 
 def _size(image: bytes | np.ndarray) -> int:
@@ -130,21 +140,6 @@ def _as_file(image: bytes | np.ndarray) -> bytes:
     if isinstance(image, bytes):
         return image
     return from_pixels(image, (0, 1), ConvertOptions(), "png")[0]
-
-
-def _mask_folder(arguments: argparse.Namespace, task: Task) -> MaskFolder | None:
-    if not arguments.masks:
-        if "masks" in task.predict_flags:
-            progress.say("No mask is saved; give --masks DIR for that.")
-        return None
-    return MaskFolder(arguments.masks, arguments.images, list(files.expand(arguments.images)))
-
-
-def _coco_file(arguments: argparse.Namespace, card: ModelCard) -> CocoFile | None:
-    if not arguments.coco:
-        return None
-    root = common_folder(arguments.images, (path for path, _ in files.expand(arguments.images)))
-    return CocoFile(arguments.coco, card.classes, root)
 
 
 def _rows(
