@@ -9,7 +9,7 @@ import os
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import artifact_utils, standard_artifacts
+from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -23,16 +23,15 @@ from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
     Parameters,
-    read_schema,
     single,
     split_folders,
+    split_names,
 )
 from pixelgate.components.drivers import CacheKeyDriver
-from pixelgate.components.schema_gen import joint_schema_text
+from pixelgate.components.schema_gen import schema_of
 from pixelgate.core import files
 from pixelgate.reports.audit_page import audit_page
 from pixelgate.schemas.datasets.manifest import Manifest
-from pixelgate.schemas.schema import ImageSchema
 
 AUDIT_PAGE_FILE = "audit.html"
 
@@ -77,18 +76,10 @@ def _options(parameters: Parameters) -> AuditOptions:
 
 def _records(inputs: Artifacts) -> AuditedRecords:
     examples = inputs["examples"]
-    schema = (
-        read_schema(single(inputs, "schema"))
-        if inputs.get("schema")
-        else ImageSchema.from_text(joint_schema_text(examples))
-    )
-    splits = (
-        name for each in examples for name in artifact_utils.decode_split_names(each.split_names)
-    )
     manifests = filter(None, (Manifest.find(each.uri) for each in examples))
     return AuditedRecords(
-        schema,
-        {split: split_folders(examples, split) for split in splits},
+        schema_of(examples, inputs.get("schema")),
+        {split: split_folders(examples, split) for split in split_names(examples)},
         [entry for manifest in manifests for entry in manifest.corrections],
     )
 

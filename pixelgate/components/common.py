@@ -44,6 +44,10 @@ def single(artifacts: Artifacts, key: str) -> Any:
     return artifact_utils.get_single_instance(artifacts[key])
 
 
+def split_names(examples: list[Any]) -> list[str]:
+    return [x for each in examples for x in artifact_utils.decode_split_names(each.split_names)]
+
+
 def record_files(examples: list[Any], split: str | None = None) -> list[str]:
     """The shards of one split, or of all."""
     return find_record_files(split_folders(examples, split))
@@ -54,7 +58,7 @@ def split_folders(examples: list[Any], split: str | None = None) -> list[str]:
     folders = [
         artifact_utils.get_split_uri([artifact], name)
         for artifact in examples
-        for name in artifact_utils.decode_split_names(artifact.split_names)
+        for name in split_names([artifact])
         if split in (None, name)
     ]
     if not folders:

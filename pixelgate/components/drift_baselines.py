@@ -7,7 +7,7 @@ import dataclasses
 from typing import Any
 
 from pixelgate.components.common import whole_folders
-from pixelgate.components.schema_gen import joint_schema_text
+from pixelgate.components.schema_gen import schema_of
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.drift.profile import Profile
@@ -27,11 +27,14 @@ class Baseline:
     is_of_model: bool = False  # A model knows nothing of a test split.
 
 
+def side_of(examples: list[Any], schema: ImageSchema) -> Side:
+    return Side(", ".join(each.uri for each in examples), whole_folders(examples), schema)
+
+
 def of_examples(examples: list[Any]) -> Baseline:
-    schema = ImageSchema.from_text(joint_schema_text(examples))
-    folders = whole_folders(examples)
-    name = ", ".join(each.uri for each in examples)
-    return Baseline(profile_dataset(folders, schema), Side(name, folders, schema))
+    schema = schema_of(examples)
+    side = side_of(examples, schema)
+    return Baseline(profile_dataset(side.records, schema), side)
 
 
 def of_path(path: str, examples: str) -> Baseline:

@@ -20,14 +20,12 @@ from pixelgate.components.common import (
     Artifacts,
     Parameters,
     is_same_channel,
-    read_schema,
     single,
-    whole_folders,
 )
 from pixelgate.components.drift_baselines import Baseline
 from pixelgate.components.drivers import CacheKeyDriver
 from pixelgate.components.gate import DATA_DIGEST
-from pixelgate.components.schema_gen import joint_schema_text
+from pixelgate.components.schema_gen import schema_of
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, require
@@ -35,8 +33,7 @@ from pixelgate.drift import ON_DRIFT, STOP, WARN
 from pixelgate.drift.comparison import compare
 from pixelgate.drift.profile import PROFILE_FILE, Profile
 from pixelgate.drift.profiling import profile_dataset
-from pixelgate.reports.drift_page import DRIFT_PAGE_FILE, Side, drift_page
-from pixelgate.schemas.schema import ImageSchema
+from pixelgate.reports.drift_page import DRIFT_PAGE_FILE, drift_page
 from pixelgate.sources.draft.recognise import fingerprint
 from pixelgate.training.saved.model_card import find_model, newest_model
 from pixelgate.training.saved.versions import live_before
@@ -92,8 +89,8 @@ class Executor(base_executor.BaseExecutor):
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
         out, examples = single(output_dict, "drift").uri, input_dict["examples"]
-        schema = _schema(input_dict)
-        side = Side(", ".join(each.uri for each in examples), whole_folders(examples), schema)
+        schema = schema_of(examples, input_dict.get("schema"))
+        side = drift_baselines.side_of(examples, schema)
         if input_dict.get("profile"):
             profile = Profile.load(files.join(single(input_dict, "profile").uri, PROFILE_FILE))
         else:
@@ -120,12 +117,6 @@ class Executor(base_executor.BaseExecutor):
 def read_drift(uri: str) -> tuple[dict[str, Any], list[Finding]]:
     summary = json.loads(files.read(files.join(uri, DRIFT_FILE)))
     return summary, [Finding(**each) for each in summary.pop("drift")]
-
-
-def _schema(inputs: Artifacts) -> ImageSchema:
-    if inputs.get("schema"):
-        return read_schema(single(inputs, "schema"))
-    return ImageSchema.from_text(joint_schema_text(inputs["examples"]))
 
 
 def _baseline(

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import artifact_utils, standard_artifacts
+from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -25,6 +25,7 @@ from pixelgate.components.common import (
     read_schema,
     single,
     split_folders,
+    split_names,
 )
 from pixelgate.components.drift_gate import read_drift
 from pixelgate.components.drivers import CacheKeyDriver, driver_output
@@ -184,7 +185,7 @@ def _score_test_split(
     saved: SavedModel, examples: list[Any], schema: ImageSchema, modes: Sequence[str]
 ) -> tuple[Evaluation | None, list[Finding]]:
     """The test split's scores, or a warning. They decide nothing, so no fault stops a push."""
-    if not any("test" in artifact_utils.decode_split_names(each.split_names) for each in examples):
+    if "test" not in split_names(examples):
         return None, []
     try:
         return evaluate_records(saved, split_folders(examples, "test"), schema, modes=modes), []

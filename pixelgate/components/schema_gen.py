@@ -8,7 +8,7 @@ from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts
+from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
@@ -18,6 +18,7 @@ from pixelgate.components.common import (
     Curated,
     Parameters,
     curated_text,
+    read_schema,
     record_files,
     single,
 )
@@ -38,11 +39,18 @@ class Executor(base_executor.BaseExecutor):
     def Do(
         self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Parameters
     ) -> None:
-        text = exec_properties.get("curated") or joint_schema_text(input_dict["examples"])
+        text = exec_properties.get("curated") or _joint_schema_text(input_dict["examples"])
         files.write(files.join(single(output_dict, "schema").uri, SCHEMA_FILE), text)
 
 
-def joint_schema_text(examples: list[Any]) -> str:
+def schema_of(examples: list[Any], schemas: list[Any] | None = None) -> ImageSchema:
+    """The schema of an optional input, or else the examples' own."""
+    if schemas:
+        return read_schema(artifact_utils.get_single_instance(schemas))
+    return ImageSchema.from_text(_joint_schema_text(examples))
+
+
+def _joint_schema_text(examples: list[Any]) -> str:
     """Reads records only where the artifacts do not all come with one and the same schema."""
     datasets = [each.uri for each in examples if Manifest.find(each.uri)]
     written = [ImageSchema.load(dataset) for dataset in datasets]
