@@ -12,7 +12,7 @@ import threading
 
 import pytest
 
-from tests.servers.running import wait_until
+from tests.deployment.servers import wait_until
 
 _CHROMIUM_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run
     --disable-background-networking --disable-component-update --disable-sync

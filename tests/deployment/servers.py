@@ -12,11 +12,12 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def wait_until(is_ready, seconds=90):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
-    while not is_ready():
+    while not (outcome := condition()):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
+    return outcome
 
 
 def is_listening(port):

@@ -6,7 +6,6 @@ import json
 import re
 import subprocess
 import sys
-import time
 
 
 class Server:
@@ -40,11 +39,3 @@ def running(*arguments):
         finally:
             process.terminate()
         assert "Traceback" not in process.communicate(timeout=60)[1]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return outcome

@@ -15,7 +15,8 @@ from google.protobuf import json_format
 from PIL import Image
 
 from pixelgate.training.saved.versions import publish
-from tests.servers.running import running, wait_until
+from tests.deployment.servers import wait_until
+from tests.servers.running import running
 from tests.support import FIXTURES, encode, example, mutations, picture
 
 pytestmark = pytest.mark.models

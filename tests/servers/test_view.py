@@ -12,7 +12,8 @@ import pytest
 from pixelgate.schemas import open_dataset
 from pixelgate.sources import ConvertOptions, convert
 from tests.browsers import browsing
-from tests.servers.running import running, wait_until
+from tests.deployment.servers import wait_until
+from tests.servers.running import running
 from tests.support import FIXTURES, by_name, encode, labels_of, make_folder, picture
 from tests.training.drawn_shapes import write_shapes
 

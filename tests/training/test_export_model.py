@@ -19,7 +19,8 @@ from pixelgate.training import (
 )
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.versions import publish
-from tests.servers.running import running, wait_until
+from tests.deployment.servers import wait_until
+from tests.servers.running import running
 from tests.support import encode, picture
 from tests.training import models
 from tests.training.every_task import write_dataset

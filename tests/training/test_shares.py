@@ -3,7 +3,6 @@
 import collections
 import json
 import shutil
-import socket
 import subprocess
 import sys
 import textwrap
@@ -17,6 +16,7 @@ from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.datasets.shard_list import ShardContent, save_shard_list
 from pixelgate.training import eval_input_fn, train_input_fn
 from pixelgate.training.inputs.last_batches import with_even_ending
+from tests.deployment.servers import free_ports
 from tests.support import FIXTURES, picture, read_dataset, write_records
 
 COUNTS = (9, 1, 3)
@@ -145,17 +145,12 @@ WORKER = """
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 @pytest.mark.models
 @pytest.mark.long
 def test_two_real_workers_see_each_record_once_a_pass(tmp_path, monkeypatch):
     write_shards(tmp_path / "data", is_ours=True)
     SCHEMA.save(tmp_path / "schema.pbtxt")
-    cluster, workers = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}, []
+    cluster, workers = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}, []
     command = [sys.executable, "-c", textwrap.dedent(WORKER), tmp_path / "data", tmp_path]
     try:
         for number in range(2):
