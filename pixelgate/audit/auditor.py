@@ -29,11 +29,11 @@ def audit_records(records: AuditedRecords, options: AuditOptions) -> Audit:
     choices = choices_of(images)
     described = _describe(records, images, choices, options)
     verdict = judge_labels(images, choices, described.logits if described else None, top)
-    faults, shoddiness = quality.judge(images.measures)
+    faults, fault_scores = quality.judge(images.measures)
     progress.say("  Looking for outliers and near-duplicates")
-    strangeness = outlier_scores(images, described) if described else np.zeros(0)
+    outlying = outlier_scores(images, described) if described else np.zeros(0)
     pairs = find_near_duplicates(images, described.likeness if described else None)
-    worth = _worth(images, pairs, verdict.doubts, shoddiness > LIMIT)
+    worth = _worth(images, pairs, verdict.doubts, fault_scores > LIMIT)
     pairs, near_duplicates = with_best_originals(images, pairs, worth), []
     for place, score in worst(pairs.scores, top):
         spare, kept = sorted(pairs.rows[place].tolist(), key=worth.__getitem__)
@@ -43,8 +43,10 @@ def audit_records(records: AuditedRecords, options: AuditOptions) -> Audit:
         near_duplicates=near_duplicates,
         worth=worth,
         label_issues=verdict.issues,
-        outliers=[Outlier(*each) for each in worst(strangeness, top)],
-        low_quality=[LowQuality(row, faults[row], score) for row, score in worst(shoddiness, top)],
+        outliers=[Outlier(*each) for each in worst(outlying, top)],
+        low_quality=[
+            LowQuality(row, faults[row], score) for row, score in worst(fault_scores, top)
+        ],
         confused_classes=verdict.confusions,
         warnings=[*verdict.warnings, *_about_features(images, described, options)],
         reused=described.reused if described else 0,
@@ -79,7 +81,7 @@ def _worth(
             is_disputed[pair] = True
     # Of one size, the copy that was compressed least has lost least. Equal pixels tie.
     least_bytes = dict(sorted(zip(images.keys, images.stored_bytes, strict=True), reverse=True))
-    least_telling_first = [
+    least_important_first = [
         [-len(name) for name in images.names],  # A copy's name is mostly the longer.
         [least_bytes[key] for key in images.keys],
         images.sizes.prod(axis=1),
@@ -88,7 +90,7 @@ def _worth(
         images.splits == "test",
         images.splits != TRAIN,
     ]
-    return np.argsort(np.lexsort(least_telling_first))
+    return np.argsort(np.lexsort(least_important_first))
 
 
 def _about_features(

@@ -116,9 +116,9 @@ class Learner:
         )
         for number, batch in enumerate(batches):
             pixels = self._images.miniatures(batch)
-            lesson = _turned(pixels) if targets is None else (pixels, targets[batch])
+            examples = _turned(pixels) if targets is None else (pixels, targets[batch])
             is_mirrored = ((batch + epoch) % 2 == 0) & recipe.flip
-            logits[batch] = self._step(*lesson, is_mirrored, np.array([epoch, number]))
+            logits[batch] = self._step(*examples, is_mirrored, np.array([epoch, number]))
             progress.advance()
         return logits
 

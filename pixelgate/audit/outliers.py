@@ -9,7 +9,7 @@ from pixelgate.audit.description import Description
 from pixelgate.audit.images import AuditedImages
 from pixelgate.audit.neighbours import NONE, NeighbourIndex
 
-_COMPANY = 16  # Fewer images than this may be foreign together.
+_NEIGHBOURS = 16  # Fewer images than this may be foreign together.
 _QUARTILES_APART = 1.349  # In deviations of a normal distribution.
 
 
@@ -17,17 +17,17 @@ def outlier_scores(images: AuditedImages, described: Description) -> np.ndarray:
     """By how much farther than usual an image lies from its neighbours."""
     subject, outlying = described.subject, described.outlying
     distinct = np.unique(images.keys, return_index=True)[1]
-    rows, similarities = NeighbourIndex(subject, distinct).nearest(subject, _COMPANY)
+    rows, similarities = NeighbourIndex(subject, distinct).nearest(subject, _NEIGHBOURS)
     distances = np.sqrt((2 - 2 * np.where(rows == NONE, 1, similarities)).clip(0))
-    ranks = (np.minimum(_kin(images), len(distinct) // 2) // 2).clip(1, _COMPANY)
-    is_counted = np.arange(_COMPANY) < ranks[:, None]
+    ranks = (np.minimum(_rarest_class_sizes(images), len(distinct) // 2) // 2).clip(1, _NEIGHBOURS)
+    is_counted = np.arange(_NEIGHBOURS) < ranks[:, None]
     remoteness = (distances * is_counted).max(axis=1)
     low, usual, high = np.quantile(remoteness[distinct], [0.25, 0.5, 0.75])
     deviations = (remoteness - usual) / ((high - low) / _QUARTILES_APART or 1)
     return special.expit(deviations.astype(float) / outlying - 1)
 
 
-def _kin(images: AuditedImages) -> np.ndarray:
+def _rarest_class_sizes(images: AuditedImages) -> np.ndarray:
     """The size of each image's rarest class. A rare class has few neighbours, but no outliers."""
     targets, count = images.targets, len(images)
     if targets is None:
