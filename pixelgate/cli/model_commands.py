@@ -49,14 +49,14 @@ def evaluate(arguments: argparse.Namespace, _: Terminal) -> Outcome:
     sheet = arguments.csv and OutputSheet(arguments.csv, "evaluate")
     given = dataset_of(arguments.dataset)
     with _scored_data(given, arguments.split, card, asked.slice_by, reading) as data:
-        from pixelgate.reports.model_report import model_report
+        from pixelgate.reports.model_page import model_page
         from pixelgate.training.evaluation.scoring import evaluate_data
 
         evaluation = evaluate_data(
             model, data, arguments.batch_size, asked.slice_by, asked.modes, by_image=bool(sheet)
         )
         report = arguments.html or _report_path(model, data.name)
-        write_page(report, model_report(evaluation, data.dataset, data.schema))
+        write_page(report, model_page(evaluation, data.dataset, data.schema))
     images = counted(evaluation.eval_examples, "image")
     tables = text.metrics(card.task, evaluation.metrics, images, evaluation.slices)
     fields = {

@@ -34,7 +34,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, UsageError
 from pixelgate.history.runs import METRICS_FILE, REPORT_FILE
 from pixelgate.history.store import last_push_folder
-from pixelgate.reports.model_report import model_report
+from pixelgate.reports.model_page import model_page
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation import changed_options
 from pixelgate.training.evaluation.blessing import (
@@ -149,7 +149,7 @@ class Executor(base_executor.BaseExecutor):
         shown = dataclasses.replace(evaluation, warnings=[*drift, *warnings])
         sentences = live.sentence if live else None, changed_options.in_words(changed)
         said = " ".join(filter(None, sentences))
-        page = model_report(shown, examples[0].uri, schema, verdict, on_test, said)
+        page = model_page(shown, examples[0].uri, schema, verdict, on_test, said)
         files.write(files.join(out, REPORT_FILE), page)
 
         blessing = single(output_dict, "blessing")

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from pixelgate.core import files
 from pixelgate.core.errors import counted
 from pixelgate.reports import pages, scores, tiles
 from pixelgate.reports.curves import learning_curves
 from pixelgate.reports.tiles import Panel, Tile
-from pixelgate.schemas.datasets.manifest import Manifest
+from pixelgate.schemas.datasets.manifest import Manifest, split_folder
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation.results import Evaluation
+from pixelgate.training.inputs.crop_samples import sample_crops
 from pixelgate.training.metrics.classes import ClassTally
 from pixelgate.training.tasks.galleries import SHOWN_SIDE, Specimen
 
@@ -24,14 +26,16 @@ _CONFUSIONS_LISTED = 8
 
 def model_page(
     evaluation: Evaluation,
+    dataset: str,
     schema: ImageSchema,
-    manifest: Manifest | None,
-    crops: Sequence[Sequence[np.ndarray]],
     verdict: tuple[bool, str] | None = None,
     on_test: Evaluation | None = None,
     beside_live: str | None = None,
 ) -> str:
     card, served = evaluation.card, evaluation.served
+    train = split_folder(dataset, "train")
+    saw_crops = files.is_folder(train) and not card.recipe.head_only
+    crops = sample_crops(train, schema, card.recipe) if saw_crops else []
     name, summary = served.main_name(), served.to_json()
     main = served.metrics[name]
     mistakes = [tiles.of_specimen(each, card.classes) for each in evaluation.mistakes]
@@ -49,7 +53,7 @@ def model_page(
         ],
         per_class=summary.get("per_class") and scores.by_class(summary["per_class"]),
         schema=schema,
-        manifest=manifest,
+        manifest=Manifest.find(dataset),
         crops=[tile for each in crops for tile in _with_crops(each)],
         verdict=verdict,
         beside_live=beside_live,

@@ -19,7 +19,7 @@ from scipy.spatial.distance import pdist
 
 from pixelgate.reports.curves import learning_curves
 from pixelgate.reports.inspection_page import inspection_page
-from pixelgate.reports.model_report import model_report
+from pixelgate.reports.model_page import model_page
 from pixelgate.reports.palette import palette
 from pixelgate.reports.text import metrics
 from pixelgate.schemas import ImageSchema
@@ -268,7 +268,7 @@ def test_a_hundred_classes_with_hostile_names(shapes_model, shapes_dataset, tmp_
         evaluation, card=card, scores={"dense": score}, mistakes=[mistake]
     )
     (tmp_path / "page.html").write_text(
-        model_report(evaluation, str(shapes_dataset), ImageSchema.load(shapes_dataset))
+        model_page(evaluation, str(shapes_dataset), ImageSchema.load(shapes_dataset))
     )
     page = rendered(tmp_path, "#classes tr", "#confusion title")
     assert page["counts"] == [101, len(score.confusion)]
