@@ -23,14 +23,10 @@ _PIXEL_AXES, _PIXEL_SIDE = 64, 16
 _FEWEST_AXES = 32  # In fewer, features agree by chance, and pixels alone decide.
 # For each image, from each of the two searches. A small dataset has time for more.
 _CANDIDATES, _MANY_CANDIDATES, _SMALL_DATASET = 2, 8, 2000
-_STRANGER_RANK = (
-    32  # The neighbour at this rank is taken to be no near-duplicate, however alike it is.
-)
+_STRANGER_RANK = 32  # The neighbour at this rank is no near-duplicate, however alike it is.
 _STANDING_OUT = 0.15  # Of the way from that stranger's similarity to 1.
 _MOST_CROWDED = 0.95  # Past this quantile, an image's neighbours may all be its near-duplicates.
-_MOST_DISTANCE = (
-    0.35  # Of near-duplicates. Lookalikes start here, such as two birds in one pose on white.
-)
+_MOST_DISTANCE = 0.35  # Lookalikes start here, such as two birds in one pose on white.
 _RESAMPLING = 0.1  # True copies disagree in detail by about this much, so less says little more.
 _USUAL_DISAGREEMENT = 0.65  # In the details of a photo and its stranger.
 _UNKNOWN_REMOTENESS = 0.45  # Taken for every pair where there are no features.

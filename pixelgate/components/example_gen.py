@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
+import posixpath
 from typing import Any
 
 from google.protobuf import json_format
@@ -21,7 +23,7 @@ from tfx.types import artifact_utils, standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from pixelgate import __version__
-from pixelgate.components import precedents, spans, watching
+from pixelgate.components import spans, watching
 from pixelgate.components.common import (
     VERSIONED,
     Artifacts,
@@ -31,6 +33,7 @@ from pixelgate.components.common import (
     single,
 )
 from pixelgate.core import files
+from pixelgate.core.errors import DataError
 from pixelgate.history.runs import SPLIT_SIZES
 from pixelgate.schemas.datasets.manifest import open_split
 from pixelgate.schemas.schema import ImageSchema
@@ -39,7 +42,10 @@ from pixelgate.sources.draft.recognise import fingerprint
 from pixelgate.sources.guesses import Guesses
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.plan import memory, record
+from pixelgate.sources.plan.memory import manifest_of
 from pixelgate.sources.precedent import Precedent
+from pixelgate.training.saved.model_card import ModelCard, newest_model
+from pixelgate.training.saved.model_files import is_version_name, version_names
 from pixelgate.training.tasks import TASKS
 
 SOURCE, REUSED = "source", "reused"  # Custom properties of the output.
@@ -76,11 +82,30 @@ def _span(parameters: Parameters) -> spans.Span:
     return spans.resolve(parameters["source"], parameters.get("range_config"))
 
 
+def _previous_dataset(uri: str) -> str | None:
+    """The step's last output, from the numbered folders beside `uri`. Kubeflow has none."""
+    folder, name = posixpath.split(uri)
+    if not is_version_name(name):
+        return None
+    earlier = [files.join(folder, each) for each in version_names(folder) if int(each) < int(name)]
+    return next(filter(manifest_of, reversed(earlier)), None)
+
+
 def _precedent(parameters: Parameters, out: str, previous: str | None) -> Precedent:
+    """What a conversion goes on from. The live model's class ids outrank the previous dataset's."""
+    classes = manifest.classes if (manifest := manifest_of(previous)) else ()
+    # Spans share their classes, but one name in two of them is seldom one image.
     if spans.is_pattern(parameters["source"]):
-        return precedents.of_spans(previous)
-    serving = parameters.get("serving_dir")
-    return precedents.of_series(out, previous, serving) if serving else Precedent()
+        return Precedent(classes, is_span=True)
+    if not (serving := parameters.get("serving_dir")):
+        return Precedent()
+    datasets = [previous] if previous else []
+    with contextlib.suppress(DataError):  # The evaluator reports a damaged live model.
+        card = ModelCard.load(live) if (live := newest_model(serving)) else None
+        if card and not (classes and set(classes).isdisjoint(card.classes)):
+            classes = [*card.classes, *classes]
+            datasets += filter(manifest_of, card.origin.datasets_beside(out) if card.origin else ())
+    return Precedent(list(dict.fromkeys(classes)), list(dict.fromkeys(datasets)))
 
 
 def _options(parameters: Parameters) -> ConvertOptions:
@@ -113,7 +138,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         start = dataclasses.replace(memory.start(options, span.path), remembered=remembered)
         source = start.source
         out = files.absolute(examples.uri)
-        previous = precedents.previous_dataset(out)
+        previous = _previous_dataset(out)
         precedent = _precedent(exec_properties, out, previous)
         watched = [span.path] if files.is_folder(span.path) else source.inputs
         own = [out, *filter(None, [previous]), *precedent.datasets]
