@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,8 @@ import tensorflow as tf
 from pixelgate.core.errors import DataError
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.fields import BoxesField, Field, MaskField
-from pixelgate.schemas.reading.guards import AskingGuards, Guards, NoGuards
+from pixelgate.schemas.reading.guards import guard_by_gate, guard_in_graph
+from pixelgate.schemas.records.breach import Breach
 from pixelgate.schemas.records.graph import Graph, entry_pattern, other_kind_pattern
 from pixelgate.schemas.schema import ImageSchema
 
@@ -34,8 +34,7 @@ def make_decoder(
     To work out what such a record really holds, the graph calls back into Python. A `portable`
     one does not, so that it can run in another process, and says only which test failed.
     """
-    asking = AskingGuards(schema)
-    decoder = Decoder(schema, guards=None if portable else asking)
+    decoder = Decoder(schema, asks_gate=not portable)
     right_kind = entry_pattern(schema.key, schema.kind)
     columns = schema.meta_fields if meta else {}
     fields = (schema.image, schema.target, *columns.values())
@@ -48,7 +47,7 @@ def make_decoder(
         if not portable:  # A pattern can be wrong, so only the gate may act on it.
             looks_right = tf.strings.regex_full_match(record, right_kind)
             looks_right &= ~tf.strings.regex_full_match(record, wrong_kind)
-            record = asking.ask_unless(looks_right, record, record)
+            record = guard_by_gate(schema, record, looks_right, record)
         parsed = decoder.parse(record, *columns.values())
         pair = decoder.image(parsed), decoder.target(parsed)
         if not meta:
@@ -61,19 +60,18 @@ def make_decoder(
 class Decoder:
     """The steps of decoding, for input pipelines that arrange them for speed.
 
-    Unless it is given other `guards`, its graph holds nothing but TensorFlow's operations.
+    Unless it `asks_gate`, its graph holds nothing but TensorFlow's operations. Records that the
+    gate has passed, and whose serialized form is not at hand, are read without being `guarded`.
     """
 
-    def __init__(
-        self, schema: ImageSchema, guarded: bool = True, guards: Guards | None = None
-    ) -> None:
+    def __init__(self, schema: ImageSchema, guarded: bool = True, asks_gate: bool = False) -> None:
         if not schema.shape_is_known:
             raise DataError(
                 f"The schema gives no shape for {schema.key!r}, and names no features that do; "
                 'set its tag "pixelgate.shape=H,W,C".'
             )
         self.schema = schema
-        self._guards = (guards or Guards()) if guarded else NoGuards()
+        self._guarded, self._asks_gate = guarded, asks_gate
         self.decodes_batches = schema.image.is_flat_and_fixed
 
     def parse(self, records: tf.Tensor, *more: Field) -> Parsed:
@@ -160,9 +158,15 @@ class Decoder:
 
     def _graph(self, field: Field, parsed: Parsed) -> Graph:
         records, image = parsed[_RECORD], self.schema.image
-        return Graph(
-            parsed,
-            records,
-            guard=functools.partial(self._guards.guard, records, field),
-            image_size=lambda: image.decode_own_size(self._graph(image, parsed)),
-        )
+
+        def guard(passed: Any, value: Any, fault: Breach, found: Any = None) -> Any:
+            if not self._guarded:
+                return value
+            if self._asks_gate:
+                return guard_by_gate(self.schema, records, passed, value)
+            return guard_in_graph(records, field, passed, value, fault, found)
+
+        def image_size() -> tf.Tensor:
+            return image.decode_own_size(self._graph(image, parsed))
+
+        return Graph(parsed, records, guard, image_size)

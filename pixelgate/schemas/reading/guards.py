@@ -18,65 +18,41 @@ from pixelgate.schemas.schema import ImageSchema
 _HOW_TO_FIND = " `pixelgate check` names the file, the record and the exact cause."
 
 
-class Guards:
-    """They fail with the test's own cause and fix, in TensorFlow's operations alone."""
+def guard_in_graph(
+    records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach, found: Any
+) -> Any:
+    """A `Guard` that fails with the test's own cause and fix, in TensorFlow's operations alone."""
 
-    def guard(
-        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
-        found: Any = None,
-    ) -> Any:  # fmt: skip
-        """A `Guard`, once it has the serialized records and the field that is being decoded."""
+    def complaint() -> tf.Tensor:
+        shown = tf.fill(tf.shape(passed), "") if found is None else found
+        if shown.dtype != tf.string:
+            shown = tf.strings.as_string(shown)
+        before, _, after = _worded(fault).partition(FOUND)
+        keys = frozenset(field.parse_spec()).intersection(field.required_keys)
+        return _complainer(keys)(records, passed, shown, tf.constant([before, after]))
 
-        def complaint() -> tf.Tensor:
-            shown = tf.fill(tf.shape(passed), "") if found is None else found
-            if shown.dtype != tf.string:
-                shown = tf.strings.as_string(shown)
-            before, _, after = _worded(fault).partition(FOUND)
-            keys = frozenset(field.parse_spec()).intersection(field.required_keys)
-            return _complainer(keys)(records, passed, shown, tf.constant([before, after]))
-
-        return _checked(passed, value, complaint)
+    return _checked(passed, value, complaint)
 
 
-class AskingGuards(Guards):
-    """They call back into Python for the gate's verdict, which says what the record holds."""
+def guard_by_gate(schema: ImageSchema, records: tf.Tensor, passed: Any, value: Any) -> Any:
+    """Gives `value`, unless a record has not `passed` and the gate agrees.
 
-    def __init__(self, schema: ImageSchema) -> None:
-        self._schema = schema
+    It calls back into Python for the gate's verdict, which says what the record holds.
+    """
 
-    def guard(
-        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
-        found: Any = None,
-    ) -> Any:  # fmt: skip
-        return self.ask_unless(passed, records, value)
-
-    def ask_unless(self, passed: Any, records: tf.Tensor, value: Any) -> Any:
-        """Gives `value`, unless a record has not `passed` and the gate agrees."""
-
-        def complaint() -> tf.Tensor:
-            suspects = tf.reshape(records, [-1])
-            # An iterator cannot be saved if its graph has a callback with state.
-            verdict = tf.numpy_function(self._verdict, [suspects], tf.string, stateful=False)
-            return tf.reshape(verdict, [])
-
-        return _checked(passed, value, complaint)
-
-    def _verdict(self, records: np.ndarray) -> bytes:
-        checker = RecordChecker(self._schema)
-        for record in records:
+    def verdict(suspects: np.ndarray) -> bytes:
+        checker = RecordChecker(schema)
+        for record in suspects:
             for breach in checker.examine(record)[1]:
                 return _worded(breach).encode()
         return b""
 
+    def complaint() -> tf.Tensor:
+        # An iterator cannot be saved if its graph has a callback with state.
+        text = tf.numpy_function(verdict, [tf.reshape(records, [-1])], tf.string, stateful=False)
+        return tf.reshape(text, [])
 
-class NoGuards(Guards):
-    """For records that the gate has passed, and whose serialized form is not at hand."""
-
-    def guard(
-        self, records: tf.Tensor, field: Field, passed: Any, value: Any, fault: Breach,
-        found: Any = None,
-    ) -> Any:  # fmt: skip
-        return value
+    return _checked(passed, value, complaint)
 
 
 def _checked(passed: Any, value: Any, complaint: Callable[[], tf.Tensor]) -> Any:
