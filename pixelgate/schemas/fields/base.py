@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.records.breach import Breach
-from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.storage.form import FormGuess
@@ -77,9 +77,13 @@ class Field(abc.ABC):
     def read(self, features: Features) -> Any:
         """Decodes a sound record with NumPy."""
 
-    @abc.abstractmethod
     def parse_spec(self) -> dict[str, Any]:
-        """The spec for `tf.io.parse_example`. A missing feature gets a value that fails guards."""
+        """The spec for `tf.io.parse_example`. A missing feature gets a value that fails guards.
+
+        Features are parsed as lists, unless a field has a value that can stand for "missing".
+        """
+        kinds = self.feature_kinds
+        return {key: tf.io.RaggedFeature(PARSED_DTYPES[kind]) for key, kind in kinds.items()}
 
     @abc.abstractmethod
     def decode(self, graph: Graph) -> Any:

@@ -13,7 +13,7 @@ from pixelgate.schemas.fields.entries import Entries
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach, wrong_kind
-from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.protos import Feature, Features, values_of
 
 
@@ -42,10 +42,6 @@ class ClassListsField(TargetField):
     def classes_in(self, features: Features) -> Collection[str]:
         ids = set(self.ids(features)) if self.classes else ()
         return [self.classes[each] for each in sorted(ids)]
-
-    def parse_spec(self) -> dict[str, Any]:
-        kinds = self.feature_kinds
-        return {key: tf.io.RaggedFeature(PARSED_DTYPES[kind]) for key, kind in kinds.items()}
 
     @property
     def _class_kinds(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pixelgate.schemas.fields.base import CheckContext, Field
 from pixelgate.schemas.fields.entries import Entries, required_kind
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.records.breach import Breach, wrong_kind
-from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import Graph
 from pixelgate.schemas.records.protos import Feature, Features
 
 
@@ -49,9 +49,6 @@ class OpaqueField(Field):
 
     def read(self, features: Features) -> list[Any]:
         return list(features[self.key].values)
-
-    def parse_spec(self) -> dict[str, Any]:
-        return {self.key: tf.io.RaggedFeature(PARSED_DTYPES[self.kind])}
 
     def decode(self, graph: Graph) -> Any:
         return graph.features[self.key]

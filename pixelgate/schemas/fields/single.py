@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 from pixelgate.schemas.fields.base import CheckContext, Field
-from pixelgate.schemas.fields.entries import Entries
+from pixelgate.schemas.fields.entries import Entries, required_kind
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.records.breach import Breach, single_value_breach, wrong_count
-from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import FIRST_FORMAT_VERSION, META_PREFIX, SECOND_FORMAT_VERSION
-from pixelgate.schemas.records.protos import Features
+from pixelgate.schemas.records.protos import Feature, Features
 
 
 @dataclasses.dataclass(frozen=True)
 class SingleValueField(Field):
+    kinds: ClassVar[tuple[str, ...]]  # Those that a schema may give its feature.
+
     key: str
     kind: str
 
@@ -31,13 +33,17 @@ class SingleValueField(Field):
     def declare(self, entries: Entries) -> None:
         entries.add(self.key, self.kind, is_single=True, role=self.roles[0])
 
+    @classmethod
+    def declared_in(cls, entries: Entries) -> Sequence[Field]:
+        features = entries.with_role(cls.roles[0])
+        return [cls(feature.name, required_kind(feature, *cls.kinds)) for feature in features]
+
+    def encode(self, value: Any) -> Features:
+        return {self.key: Feature(self.kind, (value,))}
+
     def breaches(self, features: Features, context: CheckContext) -> Iterator[Breach]:
         if found := single_value_breach(features, self.key, self.kind):
             yield found
-
-    def parse_spec(self) -> dict[str, Any]:
-        # As a list, since no default value could stand for "missing".
-        return {self.key: tf.io.RaggedFeature(PARSED_DTYPES[self.kind])}
 
     def decode(self, graph: Graph) -> Any:
         values = graph.features[self.key]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from pixelgate.schemas.fields.base import Field
-from pixelgate.schemas.fields.entries import Entries, required_kind
 from pixelgate.schemas.fields.single import SingleValueField
 from pixelgate.schemas.records.protos import Feature, Features
 
@@ -16,18 +14,13 @@ class TextField(SingleValueField):
     """UTF-8. Other bytes, as a file's name may have, come back just as Python's `os` gives them."""
 
     roles = ("text",)
+    kinds = ("bytes_list",)
+
     kind: str = "bytes_list"
 
     @property
     def free_keys(self) -> Collection[str]:
         return (self.key,)
-
-    @classmethod
-    def declared_in(cls, entries: Entries) -> Sequence[Field]:
-        return [
-            cls(feature.name, required_kind(feature, "bytes_list"))
-            for feature in entries.with_role("text")
-        ]
 
     def encode(self, value: str) -> Features:
         return {self.key: Feature(self.kind, (value.encode(errors="surrogateescape"),))}

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import require
-from pixelgate.schemas.fields.base import CheckContext, Field
-from pixelgate.schemas.fields.entries import Entries, required_kind
+from pixelgate.schemas.fields.base import CheckContext
 from pixelgate.schemas.fields.listing import Listing
 from pixelgate.schemas.fields.single import SingleValueField
 from pixelgate.schemas.fields.target import TargetField
 from pixelgate.schemas.records.breach import Breach, breach
 from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import TARGET_KEY
-from pixelgate.schemas.records.protos import Feature, Features, scalar
+from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.task_names import TaskName
 
 
@@ -29,24 +28,15 @@ class ValueField(TargetField, SingleValueField):
 
     task = TaskName.REGRESS
     roles = ("target",)
+    kinds = ("float_list", "int64_list")
 
     key: str = TARGET_KEY
-    kind: str = "float_list"  # Or "int64_list".
+    kind: str = "float_list"
     classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(not self.classes, f"{self.key!r} is a number to predict, which has no classes.")
-
-    @classmethod
-    def declared_in(cls, entries: Entries) -> Sequence[Field]:
-        return [
-            cls(feature.name, required_kind(feature, "float_list", "int64_list"))
-            for feature in entries.with_role("target")
-        ]
-
-    def encode(self, value: float) -> Features:
-        return {self.key: Feature(self.kind, (value,))}
 
     def breaches(self, features: Features, context: CheckContext) -> Iterator[Breach]:
         yield from super().breaches(features, context)
