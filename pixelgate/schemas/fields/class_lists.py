@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import listed
@@ -20,8 +20,6 @@ from pixelgate.schemas.records.protos import Feature, Features, values_of
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassListsField(TargetField):
     """Its first two roles are those of the ids and of the names."""
-
-    first_id: ClassVar[int] = 0  # As stored. Readers always count from 0.
 
     id_key: str | None
     name_key: str | None
@@ -82,12 +80,7 @@ class ClassListsField(TargetField):
             if label is not None and not self._is_in_range(label):
                 yield self._out_of_range(label)
             elif name is not None and self.classes:
-                yield from filter(None, [self._name_breach(label, name, self.first_id)])
-
-    def _is_in_range(self, label: Any) -> Any:
-        """Whether a stored id, or each in a tensor of them, names a class."""
-        number = label - self.first_id
-        return (number >= 0) & (number < len(self.classes)) if self.classes else number >= 0
+                yield from filter(None, [self._name_breach(label, name)])
 
     def _out_of_range(self, label: int | str) -> Breach:
         first, count = self.first_id, len(self.classes)

@@ -123,18 +123,15 @@ class LabelField(TargetField):
 
     def _class_breach(self, label: int | None, name: bytes | None) -> Breach | None:
         if not self.classes:
-            return self.out_of_range(label, self._id_rule) if (label or 0) < 0 else None
+            return self._out_of_range(label) if (label or 0) < 0 else None
         if label is not None and not 0 <= label < len(self.classes):
-            return self.out_of_range(label, self._id_rule)
+            return self._out_of_range(label)
         return None if name is None else self._name_breach(label, name)
 
-    @property
-    def _id_rule(self) -> str:
+    def _out_of_range(self, label: int | str | None) -> Breach:
+        rule = "class ids run from 0"
         if count := len(self.classes):
-            return f"the {count:,} classes have the ids 0 to {count - 1:,}"
-        return "class ids run from 0"
-
-    def out_of_range(self, label: int | str | None, rule: str) -> Breach:
+            rule = f"the {count:,} classes have the ids 0 to {count - 1:,}"
         return breach(
             Code.LABEL_OUT_OF_RANGE,
             f"{self.id_key!r} is {label}, but {rule}. tf.one_hot would silently make it all zeros.",
@@ -187,8 +184,7 @@ class LabelField(TargetField):
             return self._decode_names(graph.features[self.name_key], graph)
         else:
             return tf.fill(tf.shape(graph.records), tf.constant(UNLABELLED, tf.int64))
-        is_known = (label >= 0) & (label < len(self.classes)) if self.classes else label >= 0
-        return graph.guard(is_known, label, self.out_of_range(FOUND, self._id_rule), found=label)
+        return graph.guard(self._is_in_range(label), label, self._out_of_range(FOUND), found=label)
 
     def _decode_id(self, coded: StoredNumbers, graph: Graph) -> Any:
         numbers, fault = coded.decode(graph), self._no_id(coded, FOUND)

@@ -20,7 +20,8 @@ from pixelgate.schemas.records.breach import (
 from pixelgate.schemas.records.graph import FOUND, PARSED_DTYPES, Graph, tf
 from pixelgate.schemas.records.protos import Feature, Features, scalar, values_of
 
-INTEGERS, FLOATS = LIST_FORMS = ("int64_list", "float_list")
+INTEGERS = "int64_list"
+LIST_FORMS = (INTEGERS, "float_list")
 RAW_FORMS = ("int64", "float64", "int32", "float32", "int16", "uint8")  # Widest first.
 
 

@@ -28,6 +28,7 @@ class TargetField(Field):
     """What a model learns to give for an image. Each kind is a frozen dataclass with `classes`."""
 
     task: ClassVar[TaskName]
+    first_id: ClassVar[int] = 0  # As stored. Readers always count from 0.
     # What `flags` gives. They share an example's `meta` with the kept columns.
     flag_names: ClassVar[tuple[str, ...]] = ()
 
@@ -74,15 +75,20 @@ class TargetField(Field):
         lists = (each.value for each in entries.proto.string_domain if each.name == CLASSES_DOMAIN)
         return tuple(next(lists, ()))
 
-    def _name_breach(self, label: int | None, name: bytes, first_id: int = 0) -> Breach | None:
+    def _is_in_range(self, label: Any) -> Any:
+        """Whether a stored id, or each in a tensor of them, names a class."""
+        first, count = self.first_id, len(self.classes)
+        return (label >= first) & (label < first + count) if count else label >= first
+
+    def _name_breach(self, label: int | None, name: bytes) -> Breach | None:
         """Holds a stored name against the class list, and against a stored id that is in range."""
         if name not in self._ids:
             return self._unknown_class(name.decode(errors="replace"))
-        if label is None or self._ids[name] + first_id == label:
+        if label is None or self._ids[name] + self.first_id == label:
             return None
         return self._class_mismatch(
             f"The record calls label {label} {name.decode()!r}, but in the schema that id is "
-            f"{self.classes[label - first_id]!r}."
+            f"{self.classes[label - self.first_id]!r}."
         )
 
     def _decode_names(self, names: Any, graph: Graph) -> Any:

@@ -25,7 +25,7 @@ def stored_classes(target: TargetField, features: Features) -> Sequence[StoredCl
 
 def first_id(target: TargetField) -> int:
     """The stored id of the first class in its list."""
-    return target.first_id if isinstance(target, ClassListsField) else 0
+    return target.first_id
 
 
 def are_one_to_one(pairs: Iterable[StoredClass]) -> bool:
