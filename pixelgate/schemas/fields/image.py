@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +20,12 @@ from pixelgate.schemas.fields.shape_features import AXIS_ROLES, LIST_ROLE, Shape
 from pixelgate.schemas.pixels.ranges import ValueRange, parse_range, range_text
 from pixelgate.schemas.pixels.shapes import LAYOUTS, Shape, fill_shape, parse_shape, shape_text
 from pixelgate.schemas.records.breach import Breach, breach, missing_keys, wrong_count
-from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, tf
+from pixelgate.schemas.records.graph import PARSED_DTYPES, Graph, Tensor, tf
 from pixelgate.schemas.records.keys import DTYPE_KEY, IMAGE_KEY
 from pixelgate.schemas.records.protos import Feature, Features, scalar
 from pixelgate.schemas.storage import STORAGES, base64_text, mismatch
 from pixelgate.schemas.storage.base import NOT_THIS_STORAGE, Content, ImageToCheck, Storage
 from pixelgate.schemas.storage.form import DTYPES, ImageForm
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 _TAGS = ("storage", "dtype", "shape", "layout", "base64", "range")
 

@@ -12,6 +12,7 @@ from pixelgate.schemas.records.breach import Breach, lacks
 # Fields and storages keep their NumPy and TensorFlow halves side by side, and most commands need
 # only the first.
 tf = lazy_module("tensorflow")
+Tensor = Any  # A `tf.Tensor`, which cannot be named without that import.
 
 # The dtype that TensorFlow parses each kind of feature to.
 PARSED_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}

@@ -4,12 +4,12 @@ from pixelgate.schemas.storage.base import Storage
 from pixelgate.schemas.storage.encoded import Encoded
 from pixelgate.schemas.storage.lists import FloatList, Int64List
 from pixelgate.schemas.storage.raw import Raw
-from pixelgate.schemas.storage.tensor import Tensor
+from pixelgate.schemas.storage.tensor import SerializedTensor
 
 STORAGES: dict[str, type[Storage]] = {
     "raw": Raw,
     "encoded": Encoded,
-    "tensor": Tensor,
+    "tensor": SerializedTensor,
     "float_list": FloatList,
     "int64_list": Int64List,
 }

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from pixelgate.core.codes import Code
 from pixelgate.schemas.pixels.shapes import Shape, agrees, shape_text
 from pixelgate.schemas.records.breach import Breach, breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.form import DTYPES, FormGuess, ImageForm
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 Content = Any  # A feature's bytes, out of any base64, or its array of numbers.
 

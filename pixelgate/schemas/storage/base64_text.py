@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import base64
 import re
-from typing import TYPE_CHECKING
 
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import Wording
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 WORDING = Wording(
     "base64 text", "tf.io.decode_base64(x) first", "a BytesList of base64.urlsafe_b64encode(...)"

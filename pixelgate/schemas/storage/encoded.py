@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -16,7 +15,7 @@ from pixelgate.schemas.formats.samples import Samples, deep_samples
 from pixelgate.schemas.pixels.ranges import nominal_range, rescale
 from pixelgate.schemas.pixels.shapes import Shape
 from pixelgate.schemas.records.breach import Breach, breach
-from pixelgate.schemas.records.graph import Graph
+from pixelgate.schemas.records.graph import Graph, Tensor
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import (
     NOT_THIS_STORAGE,
@@ -26,9 +25,6 @@ from pixelgate.schemas.storage.base import (
     Wording,
     cut,
 )
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 encoded_ops = lazy_module("pixelgate.schemas.formats.encoded_ops")  # It imports TensorFlow.
 

@@ -5,20 +5,17 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pixelgate.core.codes import Code
 from pixelgate.schemas.pixels.shapes import Shape, agrees, as_hwc, fill_shape, shape_text
 from pixelgate.schemas.records.breach import Breach, Explanation, breach
-from pixelgate.schemas.records.graph import FOUND, Graph, tf
+from pixelgate.schemas.records.graph import FOUND, Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import Content, DeclaredShape, ImageToCheck, Storage
 from pixelgate.schemas.storage.form import ImageForm
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 
 class Flat(Storage):

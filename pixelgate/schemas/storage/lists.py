@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pixelgate.schemas.pixels.shapes import as_stored
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import Graph, Tensor, tf
 from pixelgate.schemas.storage.base import Wording
 from pixelgate.schemas.storage.flat import Flat
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 _READ_WITH = "tf.io.FixedLenFeature([height * width * channels], tf.{}), no decode_raw"
 

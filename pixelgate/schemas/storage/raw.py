@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +14,11 @@ from pixelgate.schemas.pixels.guess_dtype import plausible_dtypes
 from pixelgate.schemas.pixels.ranges import fits
 from pixelgate.schemas.pixels.shapes import as_stored, shape_text
 from pixelgate.schemas.records.breach import Breach, Explanation, breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import NOT_THIS_STORAGE, ImageToCheck, Wording
 from pixelgate.schemas.storage.flat import Flat
 from pixelgate.schemas.storage.form import ImageForm
-
-if TYPE_CHECKING:
-    from tensorflow import Tensor
 
 # Bytes read as the wrong type give values far from any that a picture has.
 _SMALLEST_REAL_PIXEL = 1e-30

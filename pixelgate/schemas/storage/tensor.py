@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -11,7 +11,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.pixels.shapes import Shape, as_hwc, as_hwc_shape, as_stored, stored_order
 from pixelgate.schemas.records.breach import Breach, breach
-from pixelgate.schemas.records.graph import Graph, tf
+from pixelgate.schemas.records.graph import Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
 from pixelgate.schemas.storage.base import (
     NOT_THIS_STORAGE,
@@ -22,9 +22,6 @@ from pixelgate.schemas.storage.base import (
 )
 from pixelgate.schemas.storage.flat import hwc_sizes, print_transposition, reshape_to_hwc
 from pixelgate.schemas.storage.lists import FloatList
-
-if TYPE_CHECKING:
-    import tensorflow
 
 # TensorBoard's copy of the message, which loads without TensorFlow.
 tensor_pb2 = lazy_module("tensorboard.compat.proto.tensor_pb2")
@@ -82,7 +79,7 @@ def other_dtype_doubt(content: bytes) -> str | None:
     )
 
 
-class Tensor(Storage):
+class SerializedTensor(Storage):
     wording = Wording(
         "a serialized tensor",
         "tf.io.parse_tensor(x, dtype)",
@@ -142,9 +139,7 @@ class Tensor(Storage):
             raise ValueError(f"The shape of {self.form.key!r} is unknown.")
         return as_hwc(tensor, shape, self.form.layout)
 
-    def decode(
-        self, content: tensorflow.Tensor, declared: DeclaredShape | None, graph: Graph
-    ) -> tensorflow.Tensor:
+    def decode(self, content: Tensor, declared: DeclaredShape | None, graph: Graph) -> Tensor:
         form = self.form
         start = _DTYPE_TAG + bytes([_DTYPE_NUMBERS[form.dtype]])
         holds = f"{self.wording.holds} of {form.dtype}"
