@@ -88,6 +88,14 @@ def read_header(content: bytes) -> Header:
     return header._replace(tensorflow_cannot_read=f"{article} {image_format.upper()} file")
 
 
+def find_header(content: bytes) -> Header | None:
+    """As `read_header`, but gives None for bytes that are damaged or no image."""
+    try:
+        return read_header(content)
+    except DamagedImageError:
+        return None
+
+
 def _known_format(content: bytes) -> str:
     image_format = sniff_format(content)
     if image_format is None:

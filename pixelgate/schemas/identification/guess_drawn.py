@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -47,9 +46,7 @@ def _covers(image: ImageField, key: str, features: Features) -> bool:
 
 
 def _header(features: Features, key: str) -> encoded.Header | None:
-    with contextlib.suppress(encoded.DamagedImageError):
-        return encoded.read_header(scalar(features, key, "bytes_list") or b"")
-    return None
+    return encoded.find_header(scalar(features, key, "bytes_list") or b"")
 
 
 def holds_ids(mask: MaskField, samples: Sequence[Features]) -> bool:

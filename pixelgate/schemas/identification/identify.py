@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -110,10 +109,8 @@ def _identify_pixelgate_records(
 
 
 def _identify_encoded(schema: ImageSchema, samples: Sequence[Features]) -> Identification:
-    headers = []
-    for features in samples:
-        with contextlib.suppress(encoded.DamagedImageError):
-            headers.append(encoded.read_header(schema.image.content(features)))
+    contents = map(schema.image.content, samples)
+    headers = [header for each in contents if (header := encoded.find_header(each))]
     is_deep = {header.dtype for header in headers} == {"uint16"}
     reading = dataclasses.replace(
         schema,

@@ -72,10 +72,8 @@ class Encoded(Storage):
         return self._shape_breach(header.shape, case.declared, source)
 
     def own_shape(self, content: bytes) -> tuple[int, int, int] | None:
-        try:
-            return encoded.read_header(content).shape
-        except encoded.DamagedImageError:
-            return None
+        header = encoded.find_header(content)
+        return header.shape if header else None
 
     def read(self, content: bytes, shape: Shape) -> np.ndarray:
         height, width, channels = encoded.read_header(content).shape
