@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gzip
 import io
@@ -170,10 +169,12 @@ def index_records(path: str) -> tuple[list[int], int]:
     offsets, checksum_sum, size = [0], 0, files.info(path).size
     with files.open_file(path) as file:
         while offsets[-1] < size:
-            with _naming_damage(path, len(offsets) - 1):
+            try:
                 length = _length_in(file.read(_HEADER.size))
                 file.seek(length, os.SEEK_CUR)
                 checksum_sum += _checksum_in(file.read(_CHECKSUM.size))
+            except _DamageError as damage:
+                raise _damaged(path, len(offsets) - 1, *damage.args) from None
             offsets.append(offsets[-1] + length + FRAME_BYTES)
     return offsets, checksum_sum
 
@@ -190,14 +191,6 @@ def reader_call(paths: str, compression: str) -> str:
     """The code that opens such files in TensorFlow."""
     option = "" if compression == "none" else f', compression_type="{compression.upper()}"'
     return f"tf.data.TFRecordDataset({paths}{option})"
-
-
-@contextlib.contextmanager
-def _naming_damage(path: str, index: int) -> Iterator[None]:
-    try:
-        yield
-    except _DamageError as damage:
-        raise _damaged(path, index, *damage.args) from None
 
 
 class _DamageError(Exception):
