@@ -71,7 +71,7 @@ def has_usual_header(content: bytes) -> bool:
     return True
 
 
-def decode_strictly(content: bytes, is_lossless: bool, least_side: int | None = None) -> np.ndarray:
+def decode_strictly(content: bytes, is_lossless: bool, least_side: int | None) -> np.ndarray:
     """The pixels. Raises ValueError or KeyError, with libjpeg's first complaint.
 
     It gives as few eighths of the image's size as leave it `least_side`, or else one, in grey.

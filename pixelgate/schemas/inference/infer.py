@@ -26,7 +26,7 @@ from pixelgate.schemas.identification.stored_classes import StoredClass
 from pixelgate.schemas.inference.census import Census, FeatureSummary
 from pixelgate.schemas.inference.class_list import class_counts
 from pixelgate.schemas.inference.sampling import RecordSample, draw_sample, files_by_keys
-from pixelgate.schemas.pixels.shapes import fill_shape, shape_text
+from pixelgate.schemas.pixels.shapes import agrees, fill_shape, shape_text
 from pixelgate.schemas.reading import snippet
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.schema import ImageSchema
@@ -43,8 +43,8 @@ class Inspection:
     class_counts: dict[str, int]
     shape_counts: dict[tuple[int, ...], int]
     findings: Sequence[Finding]
-    labels: Collection[StoredClass] = ()  # All that occur, but for negative ids.
-    other_targets: Sequence[TargetField] = ()
+    labels: Collection[StoredClass]  # All that occur, but for negative ids.
+    other_targets: Sequence[TargetField]
 
     @property
     def schema(self) -> ImageSchema:
@@ -60,8 +60,7 @@ class Inspection:
 
     def dependable_schema(self) -> ImageSchema:
         """The schema, unless it is a guess that nobody has looked at."""
-        if self.sample.damage:
-            raise DataError("The records cannot all be read.", self.sample.damage)
+        self.sample.raise_if_damaged()
         schema = self.schema
         if not self.images[0].certain and not self.images[0].stated:
             raise DataError("The records need a schema.", [uncertainty(self.images[0])])
@@ -75,8 +74,7 @@ def infer_schema(records: files.Paths) -> ImageSchema:
     or no feature holds an image.
     """
     inspection = inspect_records(records)
-    if inspection.sample.damage:
-        raise DataError("The records cannot all be read.", inspection.sample.damage)
+    inspection.sample.raise_if_damaged()
     schema = inspection.schema
     if not inspection.images[0].certain:
         warnings.warn(str(uncertainty(inspection.images[0])), stacklevel=2)
@@ -217,20 +215,15 @@ def _ignored_shape_features(
     schema: ImageSchema, sample: RecordSample, path: str, known: Sequence[Finding]
 ) -> list[Finding]:
     """Reports shape features that the bytes contradict, which the schema leaves out."""
-    usual = conventions.shape_keys(sample.features[0], schema.key)
+    image, first = schema.image, sample.features[0]
+    usual = conventions.shape_keys(first, image.key)
     if any(each.code == Code.DECLARED_SHAPE_MISMATCH for each in known) or not all(usual[:2]):
         return []
-    if (
-        usual == schema.shape_keys
-        or schema.image.stored.is_self_describing
-        or schema.shape_list_key
-    ):
+    if usual == image.shape_keys or image.stored.is_self_describing or image.shape_list_key:
         return []
-    said = dataclasses.replace(schema, shape_keys=usual).image.shape_features.read(
-        sample.features[0]
-    )
-    real = fill_shape(schema.shape, schema.image.shape_features.read(sample.features[0]))
-    if all(one in (None, other) for one, other in zip(said, real, strict=True)):
+    said = dataclasses.replace(image, shape_keys=usual).shape_features.read(first)
+    real = fill_shape(image.shape, image.shape_features.read(first))
+    if agrees(said, real):
         return []
     return [
         Finding(

@@ -24,6 +24,10 @@ class RecordSample:
     total: int  # The records that it was drawn from.
     damage: Sequence[Finding]
 
+    def raise_if_damaged(self) -> None:
+        if self.damage:
+            raise DataError("The records cannot all be read.", self.damage)
+
 
 def draw_sample(paths: Sequence[str]) -> RecordSample:
     """A sample of the records. Raises DataError if the files hold no Example at all."""
