@@ -23,6 +23,7 @@ from pixelgate.schemas.records.breach import Breach, breach, single_value_breach
 from pixelgate.schemas.records.graph import FOUND, Graph, tf
 from pixelgate.schemas.records.keys import MASK_FORMAT_KEY, MASK_KEY
 from pixelgate.schemas.records.protos import Feature, Features, scalar
+from pixelgate.schemas.storage.encoded import WRITE_AGAIN
 from pixelgate.schemas.task_names import TaskName
 
 encoded_ops = lazy_module("pixelgate.schemas.formats.encoded_ops")  # It imports TensorFlow.
@@ -99,8 +100,7 @@ class MaskField(TargetField):
         try:
             ids = _decode_ids(content)
         except encoded.DamagedImageError as error:
-            fix = "write the record again from a sound file; `pixelgate convert` verifies each."
-            yield breach(Code.DAMAGED_MASK, f"The mask in {self.key!r} {error}.", fix)
+            yield breach(Code.DAMAGED_MASK, f"The mask in {self.key!r} {error}.", WRITE_AGAIN)
         except _NotIdsError as error:
             yield breach(
                 Code.MASK_NOT_IDS,

@@ -122,7 +122,7 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
     low_bytes, high_bytes = octets[::2], octets[1::2]
     if np.array_equal(low_bytes, high_bytes):  # uint8 times 257.
         return ["uint16"] if len(np.unique(octets)) > _FEW_LEVELS else ["uint8", "uint16"]
-    if np.array_equal(low_bytes, high_bytes ^ 0x80):  # The same, less 32768.
+    if differ_in_sign_only(octets):  # The same, less 32768.
         return ["int16", "uint16"]
     wide = _two_byte_dtypes(octets)
     if wide[0] == "int16" and _is_near_zero(octets):
@@ -131,6 +131,10 @@ def _one_or_two_bytes(octets: np.ndarray) -> list[str]:
         if np.count_nonzero(far_from_zero) > _FEW_VALUES:
             return wide
     return _rank_against_uint8(wide, octets)
+
+
+def differ_in_sign_only(octets: np.ndarray) -> bool:
+    return np.array_equal(octets[::2], octets[1::2] ^ 0x80)
 
 
 def _two_byte_dtypes(octets: np.ndarray) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pixelgate.schemas.pixels.guess_dtype import (
     MIDDLE,
+    differ_in_sign_only,
     is_believable,
     likely_dtypes,
     looks_signed,
@@ -115,7 +116,7 @@ def _big_endian(octets: np.ndarray, widths: Sequence[int], assumed: str) -> np.d
         return dtype
     if usual.itemsize > 2:
         return None
-    if usual.itemsize == 2 and _differ_in_sign_only(octets):
+    if usual.itemsize == 2 and differ_in_sign_only(octets):
         return None if looks_signed(octets[1::2]) else np.dtype("int16")
     # Only the first two of every four bytes, since the fourth may be a calm alpha channel.
     first, second = (_change(octets[lane::4]) for lane in (0, 1))
@@ -126,10 +127,6 @@ def _big_endian(octets: np.ndarray, widths: Sequence[int], assumed: str) -> np.d
 def _is_one_byte(octets: np.ndarray, dtype: np.dtype) -> bool:
     """Whether only the last byte of each value is ever set."""
     return not octets.reshape(-1, dtype.itemsize)[:, :-1].any()
-
-
-def _differ_in_sign_only(octets: np.ndarray) -> bool:
-    return np.array_equal(octets[::2], octets[1::2] ^ 0x80)
 
 
 def _as_bfloat16(octets: np.ndarray) -> np.ndarray:

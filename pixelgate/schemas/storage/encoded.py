@@ -28,6 +28,7 @@ from pixelgate.schemas.storage.base import (
 
 encoded_ops = lazy_module("pixelgate.schemas.formats.encoded_ops")  # It imports TensorFlow.
 
+WRITE_AGAIN = "write the record again from a sound file; `pixelgate convert` verifies each."
 _PILLOW_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
@@ -128,5 +129,4 @@ class Encoded(Storage):
 
 
 def damaged(key: str, error: encoded.DamagedImageError) -> Breach:
-    fix = "write the record again from a sound file; `pixelgate convert` verifies each."
-    return breach(Code.DAMAGED_IMAGE, f"The image in {key!r} {error}.", fix)
+    return breach(Code.DAMAGED_IMAGE, f"The image in {key!r} {error}.", WRITE_AGAIN)
