@@ -93,13 +93,7 @@ class Manifest:
             known = fields.keys() & {each.name for each in dataclasses.fields(cls)}
             fields = {key: fields[key] for key in known}  # A note that someone added is no damage.
             return cls(**fields, rejected=rejected, corrections=corrections)
-        except (
-            ValueError,
-            TypeError,
-            KeyError,
-            AttributeError,
-            RecursionError,
-        ) as error:
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise DataError(f"{path} is damaged ({error}); convert the source again.") from None
 
 

@@ -62,10 +62,8 @@ def as_grey(content: bytes) -> bytes | None:
     stream = b"".join(
         content[start + 8 : end - 4] for kind, start, end in _chunks(content) if kind == b"IDAT"
     )
-    inflater, length = (
-        zlib.decompressobj(),
-        height * (1 + width),
-    )  # Each row starts with its filter.
+    inflater = zlib.decompressobj()
+    length = height * (1 + width)  # Each row starts with its filter.
     try:
         is_exact = len(inflater.decompress(stream, length + 1)) == length
     except zlib.error:

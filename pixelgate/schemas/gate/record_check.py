@@ -45,12 +45,8 @@ class RecordChecker:
         self._context = CheckContext(guess_image, in_full=decode, image_size=schema.image.size)
         self._constraints = constraints_of(schema)
         free = {schema.key, *(key for field in schema.fields for key in field.free_keys)}
-        with_domain = [rule.key for rule in self._constraints.rules if rule.domain]
-        tested = {
-            *(key for key in schema.feature_kinds if key not in free),
-            DTYPE_KEY,
-            *with_domain,
-        }
+        with_domain = {rule.key for rule in self._constraints.rules if rule.domain}
+        tested = (schema.feature_kinds.keys() - free) | with_domain | {DTYPE_KEY}
         is_plain = self._image.stored.is_bare and not schema.base64
         # A mask or a box is part of its record's skeleton, which then never comes again.
         targets_recur = schema.task not in (TaskName.SEGMENT, TaskName.DETECT)

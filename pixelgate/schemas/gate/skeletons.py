@@ -39,9 +39,8 @@ class Skeletons:
 
     def __init__(self, image_key: str, tested_keys: Collection[str]) -> None:
         self._image_key, self._tested_keys = image_key, tested_keys
-        self._layouts: dict[
-            int, dict[str, _ValuePositions]
-        ] = {}  # By record length, then by format.
+        # By record length, then by `struct` format.
+        self._layouts: dict[int, dict[str, _ValuePositions]] = {}
         self._count = 0
 
     def recall(self, record: bytes) -> tuple[Features, bytes] | None:
@@ -58,10 +57,8 @@ class Skeletons:
         if self._image_key not in free:
             return
         self._count += 1
-        skipping, pixels = (
-            _format_skipping(free.values(), len(record)),
-            slice(*free[self._image_key]),
-        )
+        skipping = _format_skipping(free.values(), len(record))
+        pixels = slice(*free[self._image_key])
         layouts = self._layouts.setdefault(len(record), {})
         if skipping in layouts or len(layouts) < _MOST_LAYOUTS_PER_LENGTH:
             layout = layouts.setdefault(

@@ -39,9 +39,7 @@ def guess_array(schema: ImageSchema, samples: Sequence[Features]) -> Identificat
     guess = guesses[stated.best.dtype]
     readings = [*(each.best for each in statements), *stated.readings]
     if guess.certain and _contradicts(guess.best, stated.best, samples):
-        if (
-            schema.image.stored.is_self_describing
-        ):  # Its reader has no choice but to use its own shape.
+        if schema.image.stored.is_self_describing:  # Its reader can only use its own shape.
             return Identification([*readings, guess.best], certain=False, stated=True)
         return Identification([guess.best, *readings], certain=len(dtypes) == 1)
     if doubt := _unstated_frames_doubt(stated.best, samples):

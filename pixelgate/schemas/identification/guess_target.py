@@ -6,12 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pixelgate.schemas.fields import (
-    ImageField,
-    LabelField,
-    LabelListField,
-    TargetField,
-)
+from pixelgate.schemas.fields import ImageField, LabelField, LabelListField, TargetField
 from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.identification.conventions import (
     CLASS_NAME_NAMES,

@@ -15,14 +15,7 @@ from pixelgate.schemas.identification.guess_array import guess_array, with_dtype
 from pixelgate.schemas.identification.readings import Identification, flat_values
 from pixelgate.schemas.pixels.ranges import narrowest_range, range_of_most
 from pixelgate.schemas.pixels.shapes import common_shape
-from pixelgate.schemas.records.keys import (
-    DTYPE_KEY,
-    FORMAT_KEY,
-    IMAGE_KEY,
-    RANGE_KEY,
-    SHAPE_KEYS,
-    VERSION_KEY,
-)
+from pixelgate.schemas.records import keys
 from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.schemas.storage.form import DTYPES
@@ -43,8 +36,8 @@ class _Prominence(NamedTuple):
 
 def find_images(samples: Sequence[Features]) -> list[Identification]:
     """Identifies every feature that holds images, the main one first."""
-    keys = sorted({key for features in samples for key in features})
-    found = [each for key in keys if (each := identify(key, samples))]
+    all_keys = sorted({key for features in samples for key in features})
+    found = [each for key in all_keys if (each := identify(key, samples))]
     if likely := [each for each in found if _is_likely_an_image(each)]:
         return sorted(likely, key=_prominence, reverse=True)
     return sorted(found, key=_prominence)[-1:]
@@ -91,18 +84,18 @@ def _identify_pixelgate_records(
     schema: ImageSchema, samples: Sequence[Features]
 ) -> Identification | None:
     """The reading that pixelgate's own records state. The gate tests that it is true."""
-    if not scalar(samples[0], VERSION_KEY, "int64_list"):
+    if not scalar(samples[0], keys.VERSION_KEY, "int64_list"):
         return None
-    dtype = (scalar(samples[0], DTYPE_KEY, "bytes_list") or b"").decode(errors="replace")
-    if schema.key != IMAGE_KEY or dtype not in DTYPES:
+    dtype = (scalar(samples[0], keys.DTYPE_KEY, "bytes_list") or b"").decode(errors="replace")
+    if schema.key != keys.IMAGE_KEY or dtype not in DTYPES:
         return None
-    is_raw = scalar(samples[0], FORMAT_KEY, "bytes_list") == b"raw"
-    bounds = samples[0].get(RANGE_KEY)
+    is_raw = scalar(samples[0], keys.FORMAT_KEY, "bytes_list") == b"raw"
+    bounds = samples[0].get(keys.RANGE_KEY)
     reading = ImageSchema(
         key=schema.key,
         storage="raw" if is_raw else "encoded",
         dtype=dtype,
-        shape_keys=SHAPE_KEYS,
+        shape_keys=keys.SHAPE_KEYS,
         value_range=(float(bounds.values[0]), float(bounds.values[-1])) if bounds else None,
     )
     return Identification([_with_common_shape(reading, samples)], certain=True, stated=True)
