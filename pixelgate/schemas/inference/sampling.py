@@ -31,7 +31,7 @@ class RecordSample:
 
 def draw_sample(paths: Sequence[str]) -> RecordSample:
     """A sample of the records. Raises DataError if the files hold no Example at all."""
-    lottery = random.Random(0)
+    rng = random.Random(0)
     kept: list[tuple[float, str, int, bytes]] = []
     damage: list[Finding] = []
     total = size = 0
@@ -40,10 +40,10 @@ def draw_sample(paths: Sequence[str]) -> RecordSample:
             for index, record in enumerate(read_until_damage(path, damage)):
                 total += 1
                 progress.advance()
-                ticket = lottery.random()
-                if len(kept) == _MOST_RECORDS and ticket < kept[0][0]:
+                priority = rng.random()
+                if len(kept) == _MOST_RECORDS and priority < kept[0][0]:
                     continue
-                heapq.heappush(kept, (ticket, path, index, record))
+                heapq.heappush(kept, (priority, path, index, record))
                 size += len(record)
                 while len(kept) > _MOST_RECORDS or (size > _MOST_BYTES and len(kept) > 1):
                     size -= len(heapq.heappop(kept)[3])

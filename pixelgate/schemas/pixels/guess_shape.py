@@ -18,11 +18,11 @@ _SAMPLE_VALUES = 1 << 20
 _SAMPLE_ROWS = 256
 _MIN_SIDE = 5
 
-# The length of a row. Likeness is the correlation of `_surprises` one row apart.
+# The length of a row. Likeness is the correlation of `_residuals` one row apart.
 _PREDICTOR_ORDER = 5  # Reaches the same channel of the previous pixel, with up to four channels.
 _LONG_IMAGE, _FIT_EVERY = 50_000, 7  # Values. 7 is prime to any channel count.
-_LARGEST_SURPRISE = 3  # In standard deviations.
-_NO_SURPRISE = 1e-3  # A ramp leaves only rounding errors.
+_LARGEST_RESIDUAL = 3  # In standard deviations.
+_LEAST_RESIDUAL = 1e-3  # A ramp leaves only rounding errors.
 _LEAST_LIKENESS = 0.08
 _CHANCE_LIKENESS = 7  # In standard errors, so that noise does not reach it at any stride.
 _OVER_RUNNER_UP = 1.25  # The best stride's likeness over that of any that is not its multiple.
@@ -78,24 +78,24 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
         d for low in range(1, math.isqrt(size) + 1) if size % low == 0 for d in (low, size // low)
     }
     strides = [d for d in divisors if _PREDICTOR_ORDER < d <= sample.shape[1] // _MIN_SIDE]
-    surprises = _surprises(sample) if strides else sample[:0]
-    if not surprises.size:
+    residuals = _residuals(sample) if strides else sample[:0]
+    if not residuals.size:
         return [], False
-    likeness = _autocorrelation(surprises, max(strides))
+    likeness = _autocorrelation(residuals, max(strides))
 
     strides.sort(key=lambda stride: (-likeness[stride], stride))
     best = strides[0]
-    floor = max(_LEAST_LIKENESS, _CHANCE_LIKENESS / math.sqrt(surprises.size))
+    floor = max(_LEAST_LIKENESS, _CHANCE_LIKENESS / math.sqrt(residuals.size))
     if likeness[best] < floor:
         return [], False
     # Multiples of a row are alike too, only less so.
     runner_up = max((likeness[stride] for stride in strides if stride % best), default=0)
     # A lag that does not divide the length can win where a header precedes the pixels.
-    outsider = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
+    any_lag = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
     # Stripes and ramps are as alike at any distance.
     runner_up = max((likeness[stride] for stride in strides[1:]), default=0)
     fades = likeness[best] > _OVER_MULTIPLES * runner_up
-    is_clear = likeness[best] > _OVER_RUNNER_UP * runner_up and likeness[best] >= outsider and fades
+    is_clear = likeness[best] > _OVER_RUNNER_UP * runner_up and likeness[best] >= any_lag and fades
     return strides, bool(is_clear)
 
 
@@ -107,7 +107,7 @@ def _autocorrelation(rows: np.ndarray, longest_lag: int) -> np.ndarray:
     return sums / sums[0]
 
 
-def _surprises(sample: np.ndarray) -> np.ndarray:
+def _residuals(sample: np.ndarray) -> np.ndarray:
     """What is left of each value after the best linear prediction from those just before it."""
     sample = sample[sample.std(axis=1) > 0]
     if not sample.size:
@@ -122,8 +122,8 @@ def _surprises(sample: np.ndarray) -> np.ndarray:
         weights = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=1e-9)[0]
         residual = image @ np.append(-weights, 1).astype(np.float32)
         # Rows wrap round with a jump, which must not outweigh the picture.
-        limit = _LARGEST_SURPRISE * residual.std()
-        if limit > _NO_SURPRISE:
+        limit = _LARGEST_RESIDUAL * residual.std()
+        if limit > _LEAST_RESIDUAL:
             left.append(residual.clip(-limit, limit) / limit)
     return np.array(left)
 

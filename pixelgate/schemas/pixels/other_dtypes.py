@@ -21,7 +21,7 @@ _RUNS, _RUN_BYTES = 96, 384  # The sample: short runs from all over the records.
 _LEAST_BYTES = 64
 _FEW_VALUES = 16  # A mask has so few that any of them can spell a number of another type.
 _PIXEL_LAGS = (1, 2, 3, 4)  # The next pixel is as many values on as there are channels.
-_PICTURE_LIKE = 0.85  # A neighbour's difference over a stranger's. Noise and embeddings score 1.
+_PICTURE_LIKE = 0.85  # The mean step, over that of shuffled values. Noise and embeddings score 1.
 _FAR_ROUGHER = 2  # Of a number's low part against its high part. Channels are about equal.
 _ROUGH_BYTE = 10  # The mean step between neighbours. Random bytes score 64.
 _UNRELATED = 0.3  # The correlation of two bytes' steps. Colours score over 0.6.
@@ -176,5 +176,5 @@ def _is_picture_like(values: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         numbers = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     neighbours = min(np.abs(numbers[lag:] - numbers[:-lag]).mean() for lag in _PIXEL_LAGS)
-    strangers = np.abs(numbers - np.random.default_rng(0).permutation(numbers)).mean()
-    return bool(neighbours < _PICTURE_LIKE * strangers)
+    shuffled = np.abs(numbers - np.random.default_rng(0).permutation(numbers)).mean()
+    return bool(neighbours < _PICTURE_LIKE * shuffled)

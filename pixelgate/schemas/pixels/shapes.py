@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.core.errors import require
 
 Shape = tuple[int | None, int | None, int | None]  # None for a size that varies, or is not known.
-Size = TypeVar("Size")
+_Size = TypeVar("_Size")
 
 LAYOUTS = ("HWC", "CHW")
 MAX_CHANNELS = 4  # Of a reading that is guessed; a stated shape may have more.
@@ -73,7 +73,7 @@ def as_hwc(flat: np.ndarray, shape: Sequence[Any], layout: str) -> np.ndarray:
     return flat.reshape(channels, height, width).transpose(1, 2, 0)
 
 
-def stored_order(sizes: Sequence[Size], layout: str) -> list[Size]:
+def stored_order(sizes: Sequence[_Size], layout: str) -> list[_Size]:
     return [sizes["HWC".index(axis)] for axis in layout]
 
 

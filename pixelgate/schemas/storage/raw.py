@@ -35,7 +35,7 @@ class Raw(Flat):
 
     def __init__(self, form: ImageForm) -> None:
         super().__init__(form)
-        self.units_per_value = _width(form.dtype)
+        self.units_per_value = _itemsize(form.dtype)
         self._any_value_fits = form.dtype == "uint8" and fits(0, 255, form.value_range or (0, 255))
 
     def encode(self, pixels: np.ndarray) -> bytes:
@@ -45,8 +45,8 @@ class Raw(Flat):
         return np.frombuffer(content, self.form.dtype, len(content) // self.units_per_value)
 
     def strips(self, contents: Sequence[bytes], starts: Sequence[int], length: int) -> np.ndarray:
-        width = self.units_per_value
-        spans = [slice(at * width, (at + length) * width) for at in starts]
+        itemsize = self.units_per_value
+        spans = [slice(at * itemsize, (at + length) * itemsize) for at in starts]
         joined = b"".join([each[span] for each in contents for span in spans])
         return self.values(joined).reshape(len(contents), len(starts), length)
 
@@ -102,7 +102,7 @@ class Raw(Flat):
             f"{self.form.key!r} has the right length for {self.form.dtype}, but read so its values "
             f"lie in {_span(values)}. It is {actual}, with values in {_span(values.view(actual))}."
         )
-        if _width(actual) != values.itemsize and (guess := case.guess()) and guess.certain:
+        if _itemsize(actual) != values.itemsize and (guess := case.guess()) and guess.certain:
             message += f" Its shape is {shape_text(guess.form.shape)}."
             return message, self.fix_for(guess.form)
         return message, self._dtype_fix(actual)
@@ -140,10 +140,10 @@ def _is_sound_image(content: bytes) -> bool:
 
 def _dtype_by_length(content: bytes, values: int) -> str | None:
     """The type that `content` is, if it holds exactly `values` believable values of one."""
-    width, rest = divmod(len(content), values)
+    itemsize, rest = divmod(len(content), values)
     if rest:
         return None
-    return next((each for each in plausible_dtypes([content]) if _width(each) == width), None)
+    return next((each for each in plausible_dtypes([content]) if _itemsize(each) == itemsize), None)
 
 
 def _dtype_by_values(values: np.ndarray, extent: float) -> str | None:
@@ -152,12 +152,11 @@ def _dtype_by_values(values: np.ndarray, extent: float) -> str | None:
     if extent > _FAR_BEYOND_ANY_PIXEL and likeliest != values.dtype.name:
         return likeliest
     is_other_kind = np.dtype(likeliest).kind != values.dtype.kind
-    return (
-        likeliest if not others and is_other_kind and _width(likeliest) == values.itemsize else None
-    )
+    has_same_size = _itemsize(likeliest) == values.itemsize
+    return likeliest if not others and is_other_kind and has_same_size else None
 
 
-def _width(dtype: str) -> int:
+def _itemsize(dtype: str) -> int:
     return np.dtype(dtype).itemsize
 
 
