@@ -105,24 +105,16 @@ class VerifiedMask(VerifiedAnnotation):
     png: bytes  # Of the indices.
     size: Size
     values: Mapping[int, MaskValue]
-    was_turned: bool
-    has_own_size: bool
+    is_upright: bool = False
+    states_size: bool = True
 
     @property
     def nbytes(self) -> int:
         return len(self.png)
 
     @property
-    def is_upright(self) -> bool:
-        return self.was_turned
-
-    @property
     def is_blank(self) -> bool:
         return len(self.values) == 1
-
-    @property
-    def states_size(self) -> bool:
-        return self.has_own_size
 
     def fits(self, size: Size) -> bool:
         return _is_scaled(self.size, size)
