@@ -28,7 +28,7 @@ from pixelgate.sources.plan import memory, storing
 from pixelgate.sources.plan.memory import StartingPlan
 from pixelgate.sources.precedent import Precedent
 from pixelgate.sources.writing.outline import Written
-from pixelgate.sources.writing.summary import describe, with_precedent_warnings
+from pixelgate.sources.writing.summary import with_precedent_warnings
 
 Examples = Iterable[Mapping[str, Any]]
 
@@ -136,7 +136,7 @@ def preview_of(start: StartingPlan) -> Preview:
         workers, precedent = _workers(scratch, None), start.precedent
         job = Job(scratch, start.stated, curated, workers, dry_run=True, precedent=precedent)
         written = _write_shards(start, job)
-    manifest = storing.recorded(describe(written), start, written.outline.guesses)
+    manifest = storing.manifest_with_reading(written, start)
     if manifest.task == TaskName.SEGMENT and not (start.stated.classes or precedent.classes):
         manifest.reading.pop("classes", None)  # Only the decoded masks show them all.
     return Preview(written.outline.layout, manifest, written.outline.unused_files, start)

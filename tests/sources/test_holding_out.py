@@ -53,7 +53,9 @@ def write(tmp_path):
         catalog.add(verifying.verify(examples, f"{write.out}.spool", job.options))
         origins = {split: f"the {split} rows" for split in ("train", "eval", "test")}
         outline = Outline(source_kind=kind, layout="rows", origins=origins)
-        write.manifest = summary.summarise(write.out, shards.write_catalog(catalog, job, outline))
+        written = shards.write_catalog(catalog, job, outline)
+        summary.save_schema_and_shard_list(write.out, written)
+        write.manifest = summary.describe(written)
         write.codes = {each.code for each in write.manifest.warnings}
         return {name: record["split"] for name, record in by_name(write.out).items()}
 

@@ -22,14 +22,14 @@ from pixelgate.schemas.datasets.manifest import (
 from pixelgate.schemas.schema import SCHEMA_FILE
 from pixelgate.sources.corrections.unlabelled import SOURCE_FILE
 from pixelgate.sources.draft.layout import Layout
-from pixelgate.sources.guesses import Guess, Guesses
+from pixelgate.sources.guesses import Guess
 from pixelgate.sources.options import FORMATS, SOURCE, ConvertOptions
 from pixelgate.sources.plan import record as records
 from pixelgate.sources.plan.memory import OUTSIDE_FILES, StartingPlan, say
 from pixelgate.sources.plan.parsing import PlanFile, copy_name
 from pixelgate.sources.plan.rendering import Kept, Setting, is_unedited, render
 from pixelgate.sources.writing.outline import Written
-from pixelgate.sources.writing.summary import summarise
+from pixelgate.sources.writing.summary import describe, save_schema_and_shard_list
 
 _OPTIONS = options_of(ConvertOptions)
 _READING = [name for name, each in _OPTIONS.items() if each.declared.section == SOURCE]
@@ -38,14 +38,15 @@ _UNREAD = f"{PLAN_FOLDER}/unread.yaml"
 
 def summarised(out: str, written: Written, start: StartingPlan) -> Manifest:
     """Makes a dataset of written shards, whose manifest records its plan's reading."""
-    manifest = recorded(summarise(out, written), start, written.outline.guesses)
+    save_schema_and_shard_list(out, written)
+    manifest = manifest_with_reading(written, start)
     manifest.save(out)
     return manifest
 
 
-def recorded(manifest: Manifest, start: StartingPlan, drafted: Guesses) -> Manifest:
+def manifest_with_reading(written: Written, start: StartingPlan) -> Manifest:
     """The manifest with its plan's reading: what was stated, remembered and now guessed."""
-    guesses = {**start.lasting, **drafted}
+    manifest, guesses = describe(written), {**start.lasting, **written.outline.guesses}
     if manifest.source_kind in FORMATS:
         guesses.setdefault("format", Guess(manifest.source_kind, "As the source's files are."))
     if manifest.classes:

@@ -26,7 +26,6 @@ from pixelgate.schemas.fields import (
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.records.keys import CLASS_NAME_KEY, LABEL_KEY
 from pixelgate.schemas.records.protos import Features
-from pixelgate.schemas.task_names import TaskName
 from pixelgate.schemas.writer import encode_record, entries_of
 from pixelgate.sources.example import Batch
 from pixelgate.sources.targets import kept
@@ -39,10 +38,6 @@ from pixelgate.sources.targets.masks import MaskValue, VerifiedMask
 class Encoder(abc.ABC):
     classes: tuple[str, ...] = ()  # In the order of their ids.
     kept_fields: kept.KeptFields = dataclasses.field(default_factory=dict)
-
-    @property
-    def task(self) -> TaskName:
-        return self.field.task
 
     @property
     @abc.abstractmethod

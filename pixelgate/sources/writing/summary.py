@@ -1,4 +1,4 @@
-"""Makes a dataset of written shards, by adding its schema, its shard list and its manifest."""
+"""What a dataset holds besides its shards: its schema, its shard list and its manifest."""
 
 from __future__ import annotations
 
@@ -22,14 +22,12 @@ _SEVERE_IMBALANCE = 10  # Times as many training images in one class as in anoth
 _Counts = dict[str, collections.Counter[str]]  # The images, by split and then by class.
 
 
-def summarise(out: str, written: Written) -> Manifest:
-    schema, manifest = _schema(written), describe(written)
+def save_schema_and_shard_list(out: str, written: Written) -> None:
+    schema = _schema(written)
     schema.save(files.join(out, SCHEMA_FILE))
     if schema.task == TaskName.DETECT:
         files.write(files.join(out, LABEL_MAP_FILE), label_map(schema.classes))
     save_shard_list(out, {shard.path: shard.content for shard in written.shards})
-    manifest.save(out)
-    return manifest
 
 
 def describe(written: Written) -> Manifest:
@@ -40,7 +38,7 @@ def describe(written: Written) -> Manifest:
     used = _used(classes, counts)
     return Manifest(
         source_kind=outline.source_kind,
-        task=str(kept.task if kept else encoder.task),
+        task=str(kept.task if kept else encoder.field.task),
         splits=sizes,
         split_origins={split: outline.origins[split] for split in counts},
         classes=classes,
