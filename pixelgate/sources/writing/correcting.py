@@ -85,8 +85,5 @@ def _corrected(part: BatchPart, labels: Mapping[int, Label | None]) -> Iterable[
 
 
 def _with_changes(outline: Outline, changes: LabelChanges) -> Outline:
-    return dataclasses.replace(
-        outline.warned(*changes.warnings),
-        corrections=changes.record,
-        skipped=outline.skipped + changes.dropped,
-    )
+    outline = outline.skipping(changes.dropped, *changes.warnings)
+    return dataclasses.replace(outline, corrections=changes.record)

@@ -81,20 +81,20 @@ def choose_task(evident: TaskName | None, outline: Outline, job: Job) -> TaskNam
 def _as_stated(catalog: Catalog, outline: Outline, job: Job) -> Outline:
     """Applies the plan's `missing` and `class_names`, and leaves out the split that it skips."""
     missing, new_names = set(job.options.missing or ()), job.options.class_names
-    skipped = catalog.remove_split(splits.SKIP)
+    outline = outline.skipping(catalog.remove_split(splits.SKIP))
     if missing.intersection(label for label, _ in catalog.labels()):
         keys = [key for key, _, _, label, _ in catalog.labelled_names() if label in missing]
         catalog.correct((key, None) for key in keys)
         images = counted(len(keys), "image was", "images were")
         message = f"{images} skipped for having {listed(sorted(missing))} as a label."
         fix = "if that is a class, put `missing: []` in the plan."
-        outline = outline.warned(Finding(Code.UNLABELLED_IMAGES, message, fix, len(keys)))
-        skipped += len(keys)
+        warning = Finding(Code.UNLABELLED_IMAGES, message, fix, len(keys))
+        outline = outline.skipping(len(keys), warning)
     if new_names and any(catalog.labels()):
         catalog.relabel(lambda label: labels.renamed(label, new_names))
         classes = dict.fromkeys(new_names.get(each, each) for each in outline.classes)
         outline = dataclasses.replace(outline, classes=list(classes))
-    return dataclasses.replace(outline, skipped=outline.skipped + skipped)
+    return outline
 
 
 def _without_placeholders(catalog: Catalog, outline: Outline, job: Job) -> Outline:
@@ -165,8 +165,7 @@ def _without_split(catalog: Catalog, outline: Outline, split: str) -> Outline:
         count,
     )
     origins = {each: text for each, text in outline.origins.items() if each != split}
-    skipped = outline.skipped + count
-    return dataclasses.replace(outline.warned(warning), origins=origins, skipped=skipped)
+    return dataclasses.replace(outline.skipping(count, warning), origins=origins)
 
 
 def _classes(catalog: Catalog, outline: Outline, job: Job) -> Resolved:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -286,4 +285,4 @@ def _skipped(names: Sequence[str], what: str, outline: Outline) -> Outline:
         "none is needed, unless the splits were not meant to overlap.",
         len(names),
     )
-    return dataclasses.replace(outline.warned(warning), skipped=outline.skipped + len(names))
+    return outline.skipping(len(names), warning)

@@ -46,6 +46,10 @@ class Outline:
     def warned(self, *warnings: Finding) -> Outline:
         return dataclasses.replace(self, warnings=[*self.warnings, *warnings])
 
+    def skipping(self, count: int, *warnings: Finding) -> Outline:
+        """The outline with `count` more files left out."""
+        return dataclasses.replace(self.warned(*warnings), skipped=self.skipped + count)
+
     def guessed(self, name: str, value: Any, reason: str) -> Outline:
         return dataclasses.replace(self, guesses={**self.guesses, name: Guess(value, reason)})
 
