@@ -26,24 +26,13 @@ from pixelgate.sources.writing.fingerprints import Fingerprint, Sketch, fingerpr
 from pixelgate.sources.writing.spool import Put, digest_of, left_in_place, spool_at
 
 
-class _VerifyTask(NamedTuple):
-    part: Part[Picture]
-    spool: str
-    options: ConvertOptions
-    earlier: str | None
-
-
 def fill(catalog: Catalog, parts: Iterable[Part[Picture]], job: Job) -> None:
     if job.dry_run:
         catalog.add(_taken_on_trust(example).row() for part in parts for example in part())
         return
-    earlier = reusable(job)
-    tasks = (
-        _VerifyTask(part, files.join(job.workers.scratch, f"spool-{number}"), job.options, earlier)
-        for number, part in enumerate(parts)
-    )
+    verify_part = functools.partial(_verify_part, job.workers.scratch, job.options, reusable(job))
     with progress.bar("Verifying", None, "images"):
-        for rows in job.workers.map("VerifyImages", _verify_part, tasks):
+        for rows in job.workers.map("VerifyImages", verify_part, enumerate(parts)):
             catalog.add(rows)
 
 
@@ -52,8 +41,11 @@ def reusable(job: Job) -> str | None:
     return job.earlier if verified.EarlierImages(job.earlier).was_made_with(job.options) else None
 
 
-def _verify_part(task: _VerifyTask) -> list[Row]:
-    return verify(task.part(), task.spool, task.options, task.earlier)
+def _verify_part(
+    scratch: str, options: ConvertOptions, earlier: str | None, task: tuple[int, Part[Picture]]
+) -> list[Row]:
+    number, part = task
+    return verify(part(), files.join(scratch, f"spool-{number}"), options, earlier)
 
 
 def verify(
