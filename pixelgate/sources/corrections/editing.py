@@ -35,9 +35,8 @@ class CorrectionsFile:
     def __init__(self, path: str) -> None:
         self.path = path
         self._header: list[str] = list(COLUMNS)
-        self._rows: dict[
-            ImageReference | int, list[str]
-        ] = {}  # A row that repeats another, by its line.
+        # A row that repeats another is kept under its line.
+        self._rows: dict[ImageReference | int, list[str]] = {}
         self._decisions: dict[ImageReference, Decision] = {}
         self._state: files.FileInfo | None = None
         self.refresh()

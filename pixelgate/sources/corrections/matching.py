@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, counted, listed
+from pixelgate.core.options import plain
 from pixelgate.sources.corrections import cells
 from pixelgate.sources.corrections.new_labels import NewLabels
 from pixelgate.sources.corrections.sheet import Corrections, Request, loose
 from pixelgate.sources.tables.corrections import ACTION, DROP, FILE, LABEL, RELABEL, SPLIT
-from pixelgate.sources.targets.labels import Label
+from pixelgate.sources.targets.labels import Label, names_in
 
 
 class CorrectableImage(NamedTuple):
@@ -109,7 +110,7 @@ class _ImagesByName:
         for image in images:
             self.count += 1
             self._splits.add(image.split)
-            self.class_sizes.update(_classes(image.label))
+            self.class_sizes.update(names_in(image.label))
             self._images.get(loose(image.name), []).append(image)
 
     def meant_by(self, request: Request) -> list[CorrectableImage]:
@@ -123,10 +124,6 @@ class _ImagesByName:
 
     def is_shared(self, image: CorrectableImage) -> bool:
         return sum(each.name == image.name for each in self._images[loose(image.name)]) > 1
-
-
-def _classes(label: Label | None) -> Sequence[str]:
-    return (label,) if isinstance(label, str) else label or ()
 
 
 def _why_unused(request: Request, found: Sequence[CorrectableImage]) -> _Unused | None:
@@ -152,8 +149,8 @@ def _emptied(
 ) -> Iterator[Finding]:
     left = class_sizes.copy()
     for image, label in labels.items():
-        left.subtract(_classes(image.label))
-        left.update(_classes(label))
+        left.subtract(names_in(image.label))
+        left.update(names_in(label))
     if gone := sorted(name for name in class_sizes if not left[name]):
         yield Finding(
             Code.CLASS_WITHOUT_IMAGES,
@@ -164,13 +161,10 @@ def _emptied(
 
 
 def _entry(image: CorrectableImage, label: Label | None, needs_split: bool) -> dict[str, Any]:
-    def as_json(each: Label | None) -> Any:
-        return list(each) if isinstance(each, tuple) else each
-
     return {
         FILE: image.name,
         ACTION: DROP if label is None else RELABEL,
-        LABEL: as_json(label),
-        "was": as_json(image.label),
+        LABEL: plain(label),
+        "was": plain(image.label),
         **({SPLIT: image.split} if needs_split else {}),
     }

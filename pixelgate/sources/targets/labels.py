@@ -74,8 +74,8 @@ def _as_text(value: Any) -> str | None:
     raise ValueError(f"{reprlib.repr(value)} is not a name or a number")
 
 
-def names_in(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label
+def names_in(label: Label | None) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label or ()
 
 
 def is_number(text: str) -> bool:
