@@ -8,7 +8,7 @@ import functools
 import json
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory, text_format
@@ -102,11 +102,14 @@ class ClassNames:
 
 def distinct_names(names: Sequence[str]) -> dict[int, str]:
     """The names by id. Two classes of one name stay two, told apart by their ids."""
-    texts = list(map(tidy, names))
-    uses = collections.Counter(texts)
+    return _told_apart(dict(enumerate(map(tidy, names))))
+
+
+def _told_apart(names: Mapping[int, str]) -> dict[int, str]:
+    uses = collections.Counter(names.values())
     return {
         id_: name if name and uses[name] == 1 else f"{name} ({id_})".strip()
-        for id_, name in enumerate(texts)
+        for id_, name in names.items()
     }
 
 
@@ -163,10 +166,8 @@ def _by_id(entries: _Entries) -> dict[int, str]:
     if len(names) < len(entries) or any(map(IMAGE_NAME.search, names.values())):
         return {}
     names = {id_: name for id_, name in sorted(names.items()) if name not in ("", *_PLACEHOLDERS)}
-    uses = collections.Counter(names.values())
-    if len(names) - len(uses) > _MOST_REPEATED * len(names):
-        return {}
-    return {id_: name if uses[name] == 1 else f"{name} ({id_})" for id_, name in names.items()}
+    repeats = len(names) - len(set(names.values()))
+    return {} if repeats > _MOST_REPEATED * len(names) else _told_apart(names)
 
 
 def _in_lines(lines: Sequence[str]) -> _Entries:
