@@ -41,8 +41,7 @@ class Precedent:
                 len(known),
             )
             return
-        fix = "to hold the ids, list the earlier classes first in the plan's `classes` or a schema."
-        yield from moved_ids(self.classes, classes, fix)
+        yield from _moved_ids(self.classes, classes)
         gone = [name for name in classes if name in known and name not in present]
         if gone and not self.is_span:
             yield Finding(
@@ -53,7 +52,7 @@ class Precedent:
             )
 
 
-def moved_ids(before: Sequence[str], after: Sequence[str], fix: str) -> Iterator[Finding]:
+def _moved_ids(before: Sequence[str], after: Sequence[str]) -> Iterator[Finding]:
     new_ids = {name: number for number, name in enumerate(after)}
     moves = [
         f"{name!r} from {old} to {new_ids[name]}"
@@ -66,4 +65,5 @@ def moved_ids(before: Sequence[str], after: Sequence[str], fix: str) -> Iterator
             f"the earlier dataset, such as {' and '.join(moves[:2])}. "
             "Whatever goes by id will mix them up."
         )
+        fix = "to hold the ids, list the earlier classes first in the plan's `classes` or a schema."
         yield Finding(Code.CLASS_IDS_MOVED, message, fix, len(moves))

@@ -121,8 +121,8 @@ class _Seen:
             example = reader.example(element)
             self.keys.update(element, meta_of(element))
             self.unused_keys |= reader.unused_keys(element)
-            if _has_target(example):
-                self.forms[_form(example.target)] = example.name
+            if form := _form(example.target):
+                self.forms[form] = example.name
             yield example
 
 
@@ -135,14 +135,10 @@ def verify_batch(batch: Sequence[Any], reader: ElementReader, job: Job) -> str:
     return name
 
 
-def _has_target(example: Example[Any]) -> bool:
-    return isinstance(example.target, Annotation) or example.target not in (None, MINUS_ONE)
-
-
-def _form(target: object) -> str:
+def _form(target: object) -> str | None:
     if isinstance(target, Annotation):
         return "boxes" if isinstance(target, Boxes) else "a mask"
-    return "a label"
+    return None if target in (None, MINUS_ONE) else "a label"
 
 
 def gather(batches: Iterable[str], catalog: Catalog, reader: ElementReader, job: Job) -> Outline:
