@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.core.escaping import shell_flag
-from pixelgate.sources.options import ConvertOptions, flag
+from pixelgate.core.options import flag
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.rules import TableRule
 
 _Choice = TypeVar("_Choice")
@@ -22,9 +23,13 @@ class Guess(NamedTuple):
 Guesses = Mapping[str, Guess]  # By the name of an option.
 
 
+def values_of(guesses: Guesses) -> dict[str, Any]:
+    return {name: guess.value for name, guess in guesses.items()}
+
+
 def completed(options: ConvertOptions, guesses: Guesses) -> ConvertOptions:
     """The options with the guesses in them. Guessed globs to exclude add to the stated ones."""
-    values = {name: guess.value for name, guess in guesses.items()}
+    values = values_of(guesses)
     if "exclude" in values:
         values["exclude"] = (*values["exclude"], *options.exclude)  # A stated "!" comes last.
     return dataclasses.replace(options, **values)

@@ -12,7 +12,6 @@ from typing import Any
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError, UsageError, listed
 from pixelgate.core.escaping import one_line
-from pixelgate.core.options import options_of
 from pixelgate.schemas.datasets.manifest import (
     CORRECTIONS_FILE,
     PLAN_FILE,
@@ -23,12 +22,13 @@ from pixelgate.schemas.datasets.manifest import (
 from pixelgate.sources.draft.layout import Layout, Source
 from pixelgate.sources.draft.recognise import recognise
 from pixelgate.sources.exported import EXPORT_FILE
-from pixelgate.sources.guesses import Guess, Guesses
+from pixelgate.sources.guesses import Guess, Guesses, values_of
 from pixelgate.sources.job import Job
-from pixelgate.sources.options import SOURCE, ConvertOptions
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.plan import record as records
 from pixelgate.sources.plan.overriding import Values, built, overridden, without_outdated
 from pixelgate.sources.plan.parsing import PlanFile
+from pixelgate.sources.plan.record import OPTIONS, READING
 from pixelgate.sources.precedent import Precedent
 from pixelgate.sources.rules import TableRule
 
@@ -58,7 +58,7 @@ class StartingPlan:
 
     def applied_to(self, job: Job) -> Job:
         """The job with lasting guesses as stated options, and the others as precedent."""
-        again = records.values_of(self.remembered)
+        again = values_of(self.remembered)
         # A curated schema may have given a value since.
         lasting = {name: getattr(job.options, name) or again[name] for name in self.lasting}
         guesses = {name: value for name, value in again.items() if name not in lasting}
@@ -115,7 +115,7 @@ def start(
     of_plans = [_anchored(each.values(ConvertOptions), root) for each in plans]
     flags = _anchored(options.stated(), root, is_flag=True)
     later: Values = functools.reduce(overridden, [*of_plans, flags])
-    whole = {**_anchored(records.values_of(old.guesses), root), **old.stated}
+    whole = {**_anchored(values_of(old.guesses), root), **old.stated}
     # What has left a named plan must not live on in the stored one.
     kept = {x: value for x, value in old.stated.items() if not (plans and x in old.from_named)}
     values = overridden(kept, later, whole)
@@ -218,11 +218,8 @@ def _is_of_another_format(source: Source, earlier: Manifest) -> bool:
 
 def _recalled(plan: PlanFile, root: str | None, with_storage: bool) -> _Recalled:
     record = records.load(plan.path.removesuffix(PLAN_FILE))
-    stated = {
-        name: value
-        for name, value in plan.values(ConvertOptions).items()
-        if with_storage or options_of(ConvertOptions)[name].declared.section == SOURCE
-    }
+    values = plan.values(ConvertOptions)
+    stated = {name: value for name, value in values.items() if with_storage or name in READING}
     written = records.written_in(record)
     edits = {name: value for name, value in stated.items() if value != written.get(name)}
     edits |= _withdrawn(written, stated)
@@ -255,11 +252,11 @@ def _recalled_without_plan(manifest: Manifest, dataset: str) -> _Recalled:
 
 def _withdrawn(earlier: Values, later: Values) -> Values:
     """The defaults of the keys that are no longer there."""
-    return {name: options_of(ConvertOptions)[name].default for name in earlier if name not in later}
+    return {name: OPTIONS[name].default for name in earlier if name not in later}
 
 
 def _still_holding(guesses: Guesses, earlier: Values, later: Values) -> Guesses:
-    held = without_outdated(records.values_of(guesses), earlier, later)
+    held = without_outdated(values_of(guesses), earlier, later)
     return {
         name: guesses[name]._replace(value=value)
         for name, value in held.items()

@@ -11,15 +11,16 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.options import options_of, plain, typed
 from pixelgate.schemas.datasets.manifest import PLAN_FOLDER, Manifest
-from pixelgate.sources.guesses import Guess, Guesses
-from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.guesses import Guess, Guesses, values_of
+from pixelgate.sources.options import SOURCE, ConvertOptions
 
 # By key: the `value` that was written, the `reason` for a guess, the `guessed` part of a value
 # that was partly stated, and whether it came from a `named` plan.
 Record = Mapping[str, Mapping[str, Any]]
 
 RECORD_FILE = f"{PLAN_FOLDER}/reading.json"  # In a run folder. A dataset's manifest holds its own.
-_OPTIONS = options_of(ConvertOptions)
+OPTIONS = options_of(ConvertOptions)
+READING = [name for name, each in OPTIONS.items() if each.declared.section == SOURCE]
 
 
 def load(folder: str) -> Record:
@@ -29,21 +30,19 @@ def load(folder: str) -> Record:
             stored = json.loads(files.read(path))
         else:
             stored = manifest.reading if (manifest := Manifest.find(folder)) else {}
-        record = {name: dict(entry) for name, entry in stored.items() if name in _OPTIONS}
+        record = {name: dict(entry) for name, entry in stored.items() if name in OPTIONS}
         ConvertOptions(**written_in(record) | values_of(guesses_in(record)))
         return record
     return {}
 
 
 def written_in(record: Record) -> dict[str, Any]:
-    return {
-        x: typed(_OPTIONS[x], entry["value"]) for x, entry in record.items() if "value" in entry
-    }
+    return {x: typed(OPTIONS[x], entry["value"]) for x, entry in record.items() if "value" in entry}
 
 
 def guesses_in(record: Record) -> Guesses:
     return {
-        name: Guess(typed(_OPTIONS[name], entry.get("guessed", entry["value"])), entry["reason"])
+        name: Guess(typed(OPTIONS[name], entry.get("guessed", entry["value"])), entry["reason"])
         for name, entry in record.items()
         if "reason" in entry
     }
@@ -51,7 +50,3 @@ def guesses_in(record: Record) -> Guesses:
 
 def of_guesses(guesses: Guesses) -> Record:
     return {x: {"value": plain(value), "reason": reason} for x, (value, reason) in guesses.items()}
-
-
-def values_of(guesses: Guesses) -> dict[str, Any]:
-    return {name: guess.value for name, guess in guesses.items()}

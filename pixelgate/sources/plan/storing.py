@@ -27,12 +27,11 @@ from pixelgate.sources.options import FORMATS, SOURCE, ConvertOptions
 from pixelgate.sources.plan import record as records
 from pixelgate.sources.plan.memory import OUTSIDE_FILES, StartingPlan, say
 from pixelgate.sources.plan.parsing import PlanFile, copy_name
+from pixelgate.sources.plan.record import OPTIONS, READING
 from pixelgate.sources.plan.rendering import Kept, Setting, is_unedited, render
 from pixelgate.sources.writing.outline import Written
 from pixelgate.sources.writing.summary import describe, save_schema_and_shard_list
 
-_OPTIONS = options_of(ConvertOptions)
-_READING = [name for name, each in _OPTIONS.items() if each.declared.section == SOURCE]
 _UNREAD = f"{PLAN_FOLDER}/unread.yaml"
 
 
@@ -51,13 +50,13 @@ def manifest_with_reading(written: Written, start: StartingPlan) -> Manifest:
         guesses.setdefault("format", Guess(manifest.source_kind, "As the source's files are."))
     if manifest.classes:
         guesses["classes"] = Guess(manifest.classes, "In the order of their ids.")
-    names = [name for name in _READING if name not in OUTSIDE_FILES]
+    names = [name for name in READING if name not in OUTSIDE_FILES]
     reading = {name: entry for name in names if (entry := _entry(name, start, guesses.get(name)))}
     return dataclasses.replace(manifest, reading=_with_named(reading, start))
 
 
 def _entry(name: str, start: StartingPlan, guess: Guess | None) -> dict[str, Any]:
-    option, stated = _OPTIONS[name], getattr(start.stated, name)
+    option, stated = OPTIONS[name], getattr(start.stated, name)
     if name == "masks" and stated and os.path.isabs(stated) and isinstance(start.source, Layout):
         stated = _relative(stated, start.source.path)
     if guess is None or (guessed := typed(option, guess.value)) in (stated, option.default):
@@ -74,7 +73,7 @@ def _entry(name: str, start: StartingPlan, guess: Guess | None) -> dict[str, Any
 
 
 def _with_named(reading: records.Record, start: StartingPlan) -> dict[str, dict[str, Any]]:
-    marked = {x: {**reading.get(x, {}), "named": True} for x in _READING if x in start.from_named}
+    marked = {x: {**reading.get(x, {}), "named": True} for x in READING if x in start.from_named}
     return {name: dict(entry) for name, entry in {**reading, **marked}.items()}
 
 
@@ -174,7 +173,7 @@ def _kept(
     if not start.resumed and not start.is_stored_named:
         written = records.written_in(records.load(folder))
         values = stored.values(ConvertOptions).items()
-        unapplied += [x for x, value in values if x in _READING and value != written.get(x)]
+        unapplied += [x for x, value in values if x in READING and value != written.get(x)]
     unused = [name for name in stored.entries if name not in known]
     return Kept(stored, unused, [] if is_unedited(stored.text) else unapplied)
 
