@@ -53,13 +53,13 @@ def is_split_word(word: str) -> bool:
 
 def mentioned_in(path: str) -> str | None:
     """The split that the last word for one in a path names, as in "mnist-test.tfrecord"."""
-    part = _telling_part(path)
+    part = _part_with_split(path)
     return named_by(part) or next(reversed(_mentions(part)), None)
 
 
 def all_mentioned_in(path: str) -> frozenset[str]:
     """The splits of the last part of a path that names any. "trainval.txt" names two."""
-    part = _telling_part(path)
+    part = _part_with_split(path)
     return frozenset(_mentions(part)).union(["eval"] if "trainval" in words_of(part) else ())
 
 
@@ -77,7 +77,7 @@ def words_of(text: str) -> list[str]:
     return words
 
 
-def _telling_part(path: str) -> str:
+def _part_with_split(path: str) -> str:
     """The last part that mentions a split, but "test" rather than its class "freight_train"."""
     parts = [part for part in reversed(path.split("/")) if _mentions(part)]
     is_file = bool(parts) and "." in parts[0] and path.endswith(parts[0])

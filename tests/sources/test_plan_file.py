@@ -12,7 +12,7 @@ from pixelgate.core.options import options_of, plain
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources import ConvertOptions
 from pixelgate.sources.plan.parsing import PlanFile
-from pixelgate.sources.plan.rendering import Kept, Setting, render
+from pixelgate.sources.plan.rendering import CarriedOver, Setting, render
 from pixelgate.sources.rules import TableRule
 from pixelgate.training.options import PushOptions, TrainOptions
 from tests.support import mutations
@@ -185,7 +185,7 @@ def test_a_damaged_plan_is_refused_or_can_be_written_again(read, tmp_path):
         else:
             plan = PlanFile(tmp_path / "plan.yaml")
             others = [name for name in plan.entries if name not in options_of(ConvertOptions)]
-            again = text_of(values, kept=Kept(plan, others, [*values]))
+            again = text_of(values, kept=CarriedOver(plan, others, [*values]))
             assert read(again, [ConvertOptions]) == values
             outcomes.add("read")
     assert outcomes == {"refused", "read"}

@@ -59,7 +59,7 @@ class Elements(Source):
         return ()
 
     def write(self, job: Job) -> Written:
-        reader, seen, earlier = ElementReader.of(job.options), _Seen(), reusable(job)
+        reader, seen, earlier = ElementReader.of(job.options), _ElementSummary(), reusable(job)
         examples = seen.examples(self.examples, reader)
         with contextlib.closing(Catalog()) as catalog:
             with progress.bar("Verifying", None, "images"):
@@ -81,13 +81,13 @@ class _OnlyATrialError(Exception):
     """Abandons a replacement, once its checks have passed."""
 
 
-class Begun(NamedTuple):
+class WriteContext(NamedTuple):
     start: memory.StartingPlan
     job: Job
     reader: ElementReader
 
 
-def begin(out: str, options: ConvertOptions, classes: Sequence[str]) -> Begun:
+def begin(out: str, options: ConvertOptions, classes: Sequence[str]) -> WriteContext:
     """Refuses an output that cannot be replaced, before any work is done for it."""
     with contextlib.suppress(_OnlyATrialError), atomic.replacing(out, DATASET_FOLDER):
         raise _OnlyATrialError
@@ -103,11 +103,11 @@ def begin(out: str, options: ConvertOptions, classes: Sequence[str]) -> Begun:
         files.join(run, "dataset"), start.stated, None, Workers(run), precedent=start.precedent
     )
     job = start.applied_to(job)
-    return Begun(start, job, ElementReader.of(job.options, classes))
+    return WriteContext(start, job, ElementReader.of(job.options, classes))
 
 
 @dataclasses.dataclass
-class _Seen:
+class _ElementSummary:
     """What only all the elements together can show."""
 
     keys: set[Any] = dataclasses.field(default_factory=set)  # Of the elements and their `meta`.
@@ -129,7 +129,7 @@ class _Seen:
 def verify_batch(batch: Sequence[Any], reader: ElementReader, job: Job) -> str:
     """Gives the name under which the batch's payloads and verdicts wait in the scratch folder."""
     name = uuid.uuid4().hex  # So a second attempt cannot touch the files of the one that counts.
-    seen, spool = _Seen(), files.join(job.workers.scratch, name)
+    seen, spool = _ElementSummary(), files.join(job.workers.scratch, name)
     rows = verify(list(seen.examples(batch, reader)), spool, job.options)
     files.write(_verdicts_of(name, job), pickle.dumps((rows, seen)))
     return name
@@ -143,7 +143,7 @@ def _form(target: object) -> str | None:
 
 def gather(batches: Iterable[str], catalog: Catalog, reader: ElementReader, job: Job) -> Outline:
     """Fills the catalog with what `verify_batch` left under these names."""
-    whole = _Seen()
+    whole = _ElementSummary()
     for name in batches:
         rows, seen = pickle.loads(files.read(_verdicts_of(name, job)))
         catalog.add(rows)
@@ -153,7 +153,7 @@ def gather(batches: Iterable[str], catalog: Catalog, reader: ElementReader, job:
     return _outline(whole, catalog, reader)
 
 
-def _outline(seen: _Seen, catalog: Catalog, reader: ElementReader) -> Outline:
+def _outline(seen: _ElementSummary, catalog: Catalog, reader: ElementReader) -> Outline:
     """The dataset's outline. It sorts the catalog, so the elements' order changes nothing."""
     if not seen.keys:
         raise DataError("There are no elements to write.")
@@ -189,9 +189,11 @@ def _unused_keys(keys: set[str]) -> Finding:
     )
 
 
-def publish(out: str, plan: Resolved, shards: Sequence[WrittenShard], begun: Begun) -> Manifest:
+def publish(
+    out: str, plan: Resolved, shards: Sequence[WrittenShard], context: WriteContext
+) -> Manifest:
     """Leaves the scratch folder as it is, so that it can be done again."""
-    start, job, _ = begun
+    start, job, _ = context
     with atomic.replacing(out, DATASET_FOLDER) as staging:
         staged = [
             shard._replace(path=staging + shard.path.removeprefix(job.out)) for shard in shards

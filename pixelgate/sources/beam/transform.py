@@ -23,7 +23,7 @@ from pixelgate.core.errors import DataError, UsageError, require
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.beam import elements, steps
 from pixelgate.sources.beam.elements import ElementReader
-from pixelgate.sources.beam.steps import Begun
+from pixelgate.sources.beam.steps import WriteContext
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.plan import memory
 from pixelgate.sources.writing import resolving, shards
@@ -74,16 +74,16 @@ class WriteDataset(beam.PTransform):
         require(examples.is_bounded, "WriteDataset cannot write a stream that has no end.")
         out, version = self._out, pixelgate.__version__
         once = examples.pipeline | "Once" >> beam.Create([None])
-        begun = AsSingleton(
+        context = AsSingleton(
             once | "Start" >> beam.Map(_begin, out, self._options, self._classes, version)
         )
         batches = (
             examples
             | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
             | "Batch" >> beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=_weight)
-            | "Verify" >> beam.Map(_verify, begun, version)
+            | "Verify" >> beam.Map(_verify, context, version)
         )
-        plan = beam.FlatMap(_resolve, AsList(batches), begun, version)
+        plan = beam.FlatMap(_resolve, AsList(batches), context, version)
         planned = once | "Plan" >> plan.with_outputs("plan", main="tasks")
         written = (
             planned.tasks
@@ -92,7 +92,7 @@ class WriteDataset(beam.PTransform):
         )
         manifest = (
             planned.plan
-            | "Publish" >> beam.Map(_publish, AsList(written), out, begun, version)
+            | "Publish" >> beam.Map(_publish, AsList(written), out, context, version)
             # From here on a retry does not publish again, so the scratch folder can go.
             | "Commit" >> beam.Reshuffle()
             | "Conclude" >> beam.Map(_conclude, out, version)
@@ -107,27 +107,29 @@ def _weight(element: Any) -> int:
 
 def _begin(
     _: None, out: str, options: ConvertOptions, classes: Sequence[str], version: str
-) -> Begun:
+) -> WriteContext:
     require_version(version)
     return steps.begin(out, options, classes)
 
 
-def _verify(batch: Sequence[Any], begun: Begun, version: str) -> str | DataError:
+def _verify(batch: Sequence[Any], context: WriteContext, version: str) -> str | DataError:
     require_version(version)
     _count(elements_read=len(batch))
     try:
-        return steps.verify_batch(batch, begun.reader, begun.job)
+        return steps.verify_batch(batch, context.reader, context.job)
     except DataError as error:
         return error
 
 
-def _resolve(once: None, batches: Sequence[Any], begun: Begun, version: str) -> Iterator[Any]:
+def _resolve(
+    once: None, batches: Sequence[Any], context: WriteContext, version: str
+) -> Iterator[Any]:
     """Yields a task for each shard, and on the second output the plan or an error."""
     require_version(version)
     if errors := [each for each in batches if isinstance(each, DataError)]:
         yield TaggedOutput("plan", min(errors, key=str))
         return
-    _, job, reader = begun
+    _, job, reader = context
     with contextlib.closing(Catalog()) as catalog:
         try:
             outline = steps.gather(batches, catalog, reader, job)
@@ -150,14 +152,14 @@ def _publish(
     plan: Resolved | DataError,
     written: Sequence[WrittenShard],
     out: str,
-    begun: Begun,
+    context: WriteContext,
     version: str,
 ) -> Manifest | DataError | UsageError:
     require_version(version)
     if isinstance(plan, DataError):
         return plan
     try:
-        return steps.publish(out, plan, written, begun)
+        return steps.publish(out, plan, written, context)
     except (DataError, UsageError) as error:
         return error
 

@@ -129,20 +129,20 @@ class FileContent(Picture):
     def prepare(self, options: ConvertOptions) -> Prepared:
         image_files.require_image_content(self.content, options)
         decoded: list[np.ndarray] = []
-        payload = payloads.from_page(self._meant(options), options, on_kept=decoded.append)
+        payload = payloads.from_page(self._chosen_page(options), options, on_kept=decoded.append)
         return Prepared(*payload, *decoded)
 
     def depth(self, options: ConvertOptions) -> Depth | None:
         is_candidate = depths.may_be_deep(self.content)
-        return depths.of_page(self._meant(options), options) if is_candidate else None
+        return depths.of_page(self._chosen_page(options), options) if is_candidate else None
 
     def loses_frames(self, options: ConvertOptions) -> bool:
         return not options.page and pages.is_animated(self.content)
 
     def as_stored(self, options: ConvertOptions) -> tuple[Size, Turn]:
-        return appearance.as_stored(self._meant(options).content)
+        return appearance.as_stored(self._chosen_page(options).content)
 
-    def _meant(self, options: ConvertOptions) -> pages.ChosenPage:
+    def _chosen_page(self, options: ConvertOptions) -> pages.ChosenPage:
         """The page that is meant. It is found once, since that may decode all of a TIFF's."""
         self._page = self._page or pages.chosen(self.content, options)
         return self._page

@@ -81,7 +81,7 @@ class StartingPlan:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Recalled:
+class _StoredReading:
     """What an output folder holds of its last reading."""
 
     stated: Values = dataclasses.field(default_factory=dict)  # With the user's edits.
@@ -105,11 +105,11 @@ def start(
     named = PlanFile(options.plan) if options.plan else None
     is_own = bool(named and stored and files.resolved(named.path) == files.resolved(stored.path))
     manifest = None if options.replan else manifest_of(earlier)
-    old = _Recalled()
+    old = _StoredReading()
     if stored and not options.replan:
-        old = _recalled(stored, root, with_storage=is_own)
+        old = _stored_reading(stored, root, with_storage=is_own)
     elif manifest and earlier:
-        old = _recalled_without_plan(manifest, earlier)
+        old = _reading_without_plan(manifest, earlier)
 
     plans = [] if is_own and old.path else [*_plan_of_export(root), *filter(None, [named])]
     of_plans = [_anchored(each.values(ConvertOptions), root) for each in plans]
@@ -216,7 +216,7 @@ def _is_of_another_format(source: Source, earlier: Manifest) -> bool:
     return is_known and source.kind != earlier.source_kind
 
 
-def _recalled(plan: PlanFile, root: str | None, with_storage: bool) -> _Recalled:
+def _stored_reading(plan: PlanFile, root: str | None, with_storage: bool) -> _StoredReading:
     record = records.load(plan.path.removesuffix(PLAN_FILE))
     values = plan.values(ConvertOptions)
     stated = {name: value for name, value in values.items() if with_storage or name in READING}
@@ -235,19 +235,19 @@ def _recalled(plan: PlanFile, root: str | None, with_storage: bool) -> _Recalled
             del stated[name]
     # An edit makes a key the folder's own, wherever it came from.
     from_named = {x for x in stated if record.get(x, {}).get("named")} - (written.keys() & edits)
-    return _Recalled(
+    return _StoredReading(
         _anchored(stated, root), _still_holding(guesses, written, edits), from_named, plan.path
     )
 
 
-def _recalled_without_plan(manifest: Manifest, dataset: str) -> _Recalled:
+def _reading_without_plan(manifest: Manifest, dataset: str) -> _StoredReading:
     """Releases 1 and 2 wrote none, but their datasets show corrections and a value range."""
     stated = {"corrections": files.join(dataset, CORRECTIONS_FILE)} if manifest.corrections else {}
     guesses = {}
     with contextlib.suppress(DataError):
         if manifest.source_kind != "records" and (used := dataset_schema(dataset).source_range):
             guesses["value_range"] = Guess(used, "The earlier dataset was scaled from it.")
-    return _Recalled(stated, guesses, path=dataset if stated or guesses else None)
+    return _StoredReading(stated, guesses, path=dataset if stated or guesses else None)
 
 
 def _withdrawn(earlier: Values, later: Values) -> Values:

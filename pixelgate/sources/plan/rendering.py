@@ -35,7 +35,7 @@ class Setting(NamedTuple):
     reason: str | None = None  # For a guess.
 
 
-class Kept(NamedTuple):
+class CarriedOver(NamedTuple):
     """What passes from an earlier file to the new one."""
 
     file: PlanFile
@@ -43,22 +43,24 @@ class Kept(NamedTuple):
     unapplied: Sequence[str]  # Keys that stay as comments.
 
 
-def render(settings: Mapping[str, Setting], manifest: Manifest, kept: Kept | None = None) -> str:
-    comments = _users_comments(kept) if kept else {}
+def render(
+    settings: Mapping[str, Setting], manifest: Manifest, carried: CarriedOver | None = None
+) -> str:
+    comments = _users_comments(carried) if carried else {}
     bodies: dict[str, list[str]] = collections.defaultdict(list)
     for name, (section, value, reason) in settings.items():
         bodies[section] += [*comments.pop(name, ()), *_reason(reason), *_entry(name, value)]
-    if kept:
-        for name in kept.entries:
-            section = kept.file.entries[name].section
-            bodies[section] += [*comments.pop(name, ()), _as_typed(kept.file, name)]
+    if carried:
+        for name in carried.entries:
+            section = carried.file.entries[name].section
+            bodies[section] += [*comments.pop(name, ()), _as_typed(carried.file, name)]
     lines = [*_HEADER, f"version: {VERSION}"]
     for section in filter(bodies.get, SECTIONS):
         lines += [f"{section}:", *(f"  {line}" for line in bodies[section])]
     lines += [line for rest in comments.values() for line in rest]
     body = "\n".join([*lines, "", *_counts(manifest), ""])
     # A file that holds the user's edits stays theirs, and so gets no checksum.
-    return body if kept and not is_unedited(kept.file.text) else body + _ending(body)
+    return body if carried and not is_unedited(carried.file.text) else body + _ending(body)
 
 
 def is_unedited(text: str) -> bool:
@@ -70,15 +72,15 @@ def _ending(body: str) -> str:
     return f"{_CHECKSUM}{hashlib.sha256(body.encode(errors='replace')).hexdigest()[:16]}\n"
 
 
-def _users_comments(kept: Kept) -> dict[str, list[str]]:
+def _users_comments(carried: CarriedOver) -> dict[str, list[str]]:
     by_key = collections.defaultdict(list)
-    for name, comment in kept.file.comments():
+    for name, comment in carried.file.comments():
         if comment.rstrip() not in _HEADER and not comment.startswith(_OWN_COMMENTS):
             by_key[name].append(one_line(comment.rstrip()))
-    for name in kept.unapplied:
-        section = kept.file.entries[name].section
+    for name in carried.unapplied:
+        section = carried.file.entries[name].section
         by_key[name].append(
-            one_line(f"# Not applied, under `{section}:` {_as_typed(kept.file, name)}")
+            one_line(f"# Not applied, under `{section}:` {_as_typed(carried.file, name)}")
         )
     return by_key
 

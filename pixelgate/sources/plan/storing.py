@@ -28,7 +28,7 @@ from pixelgate.sources.plan import record as records
 from pixelgate.sources.plan.memory import OUTSIDE_FILES, StartingPlan, say
 from pixelgate.sources.plan.parsing import PlanFile, copy_name
 from pixelgate.sources.plan.record import OPTIONS, READING
-from pixelgate.sources.plan.rendering import Kept, Setting, is_unedited, render
+from pixelgate.sources.plan.rendering import CarriedOver, Setting, is_unedited, render
 from pixelgate.sources.writing.outline import Written
 from pixelgate.sources.writing.summary import describe, save_schema_and_shard_list
 
@@ -131,8 +131,8 @@ def plan_text(
     """The plan, for a file in `folder`. `others` are the settings of training and pushing."""
     used = [start.stated, *others]
     settings = dict(_settings(used, manifest.reading, folder))
-    kept = _kept(start, start.stored, used, settings, folder) if start.stored else None
-    return render(settings, manifest, kept)
+    carried = _carried_over(start, start.stored, used, settings, folder) if start.stored else None
+    return render(settings, manifest, carried)
 
 
 def _settings(
@@ -152,13 +152,13 @@ def _settings(
                 yield name, Setting(section, _relative(value, folder) if is_local else value)
 
 
-def _kept(
+def _carried_over(
     start: StartingPlan,
     stored: PlanFile,
     used: Sequence[Options],
     settings: Mapping[str, Setting],
     folder: str,
-) -> Kept:
+) -> CarriedOver:
     """Says which of the stored plan's settings were not applied. An edited file keeps them."""
     known = {name for options in used for name in options_of(type(options))}
     unapplied = []
@@ -175,7 +175,7 @@ def _kept(
         values = stored.values(ConvertOptions).items()
         unapplied += [x for x, value in values if x in READING and value != written.get(x)]
     unused = [name for name in stored.entries if name not in known]
-    return Kept(stored, unused, [] if is_unedited(stored.text) else unapplied)
+    return CarriedOver(stored, unused, [] if is_unedited(stored.text) else unapplied)
 
 
 def _relative(path: str, folder: str) -> str:

@@ -73,10 +73,10 @@ class Legend:
 
         In a dry run nothing is found, as no mask is decoded.
         """
-        return _Settling(self, found, options).meanings()
+        return _LegendResolver(self, found, options).meanings()
 
 
-class _Settling:
+class _LegendResolver:
     """Turns each value into a number or a colour, each colour into a number, and that into a name.
 
     `class_names` may speak at each step. Its keys are the list's names, colours or numbers. Its

@@ -108,10 +108,8 @@ def review_boxes(catalog: Catalog, view: str) -> BoxReview:
     """Reviews all boxes. Raises DataError if those of the source, or of a file, were misread."""
     classes: set[str] = set()
     left_out, clipped, rescaled = [], [], []
-    whole, by_file = (
-        _BoxFormatSigns(),
-        collections.defaultdict[str, _BoxFormatSigns](_BoxFormatSigns),
-    )
+    whole = _BoxFormatSigns()
+    by_file: dict[str, _BoxFormatSigns] = collections.defaultdict(_BoxFormatSigns)
     for name, target in catalog.annotations():
         if not isinstance(target, Placed):  # In a dry run.
             classes.update(box.name for box in target.boxes if not box.is_point)

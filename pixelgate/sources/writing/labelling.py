@@ -29,7 +29,7 @@ from pixelgate.sources.writing.encoders import (
 )
 from pixelgate.sources.writing.outline import Outline, Resolved
 
-_HELD = {
+_NOUNS = {
     None: "no labels",
     TaskName.SEGMENT: "masks",
     TaskName.DETECT: "boxes",
@@ -64,10 +64,10 @@ def choose_task(evident: TaskName | None, outline: Outline, job: Job) -> TaskNam
     """The task. --task may read labels in another way, but cannot make masks or boxes of them."""
     options = job.options
     asked = TaskName(options.task) if options.task else None
-    if asked and _HELD.get(asked) != _HELD.get(evident):
+    if asked and _NOUNS.get(asked) != _NOUNS.get(evident):
         raise DataError(
             f"--task {asked} does not fit the source, which was read as {outline.layout}, with "
-            f"{_HELD.get(evident, 'labels but no masks or boxes')}; leave it out, or see what "
+            f"{_NOUNS.get(evident, 'labels but no masks or boxes')}; leave it out, or see what "
             "was found with --dry-run."
         )
     task = asked or evident

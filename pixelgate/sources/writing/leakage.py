@@ -37,7 +37,7 @@ _DUPLICATES = (
 )
 
 
-class Hashed(NamedTuple):
+class PartDigests(NamedTuple):
     """The images of a part that is written with no catalog."""
 
     names: list[str]
@@ -52,7 +52,7 @@ class Hashed(NamedTuple):
         return np.frombuffer(self.digests, "V16").tolist()
 
 
-ImagesByPart = Mapping[tuple[str, int], Hashed]
+ImagesByPart = Mapping[tuple[str, int], PartDigests]
 
 
 class Copy(NamedTuple):

@@ -75,7 +75,7 @@ def _accepted_rejections(
             f"is {allowed:,}."
         )
     elif rejected and encoder and options.max_rejected is None:
-        message = _lopsided_loss(catalog, encoder)
+        message = _mostly_rejected(catalog, encoder)
     if not message:
         return rejected
     lines = [
@@ -93,7 +93,7 @@ def _accepted_rejections(
     raise DataError(message, [finding], {"rejected": rejected})
 
 
-def _lopsided_loss(catalog: Catalog, encoder: Encoder) -> str | None:
+def _mostly_rejected(catalog: Catalog, encoder: Encoder) -> str | None:
     """Names a class or a split that loses most of its images."""
     lost, kept = (_counts(catalog, encoder, are_sound) for are_sound in (False, True))
     for (part, name), count in lost.most_common():

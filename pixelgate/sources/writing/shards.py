@@ -57,7 +57,7 @@ class Shard:
         content = write_shard(self.path, self.scratch, map(records, batches))
         return WrittenShard(self.path, self.split, content, types, counts)
 
-    def pretend(self, targets: Sequence[Target | None]) -> WrittenShard:
+    def dry_run(self, targets: Sequence[Target | None]) -> WrittenShard:
         """What writing would give, for a dry run, which cannot know the classes of a mask."""
         counts = collections.Counter(
             x for each in targets for x in self.encoder.stated_classes(each)
@@ -93,8 +93,8 @@ class ShardTask:
         written = self.shard.write(batches(), sizes)
         return written._replace(verified=list(verified.rows(self.number, images, sizes)))
 
-    def pretend(self) -> WrittenShard:
-        return self.shard.pretend(columns(self.rows).targets)
+    def dry_run(self) -> WrittenShard:
+        return self.shard.dry_run(columns(self.rows).targets)
 
     def _read_back(self, stored: PayloadLocation) -> tuple[bytes, PayloadType | None]:
         payload, kind = spool.read_back(stored), stored.type
@@ -107,7 +107,7 @@ def write_catalog(catalog: Catalog, job: Job, outline: Outline) -> Written:
     outline, encoder = resolving.resolve(catalog, outline, job)
     planned = tasks(catalog, job, encoder, outline.value_range)
     if job.dry_run:
-        return Written(outline, encoder, [task.pretend() for task in planned])
+        return Written(outline, encoder, [task.dry_run() for task in planned])
     written = []
     with progress.bar("Writing", catalog.sound(), "images"):
         for shard in job.workers.map("WriteShards", ShardTask.write, planned):
@@ -137,7 +137,7 @@ def write_parts(parts: Parts, job: Job, outline: Outline) -> Written:
     encoder = ClassEncoder(classes=tuple(job.class_order(outline.classes)))
     if job.dry_run:
         shards = [
-            shard.pretend([target for batch in part() for target in batch.targets])
+            shard.dry_run([target for batch in part() for target in batch.targets])
             for shard, part in _with_shards(parts, job, encoder)
         ]
         return Written(outline, encoder, shards)
@@ -160,9 +160,9 @@ def _write_parts(
     return [shard for shard, _ in done], dict(zip(places, (rows for _, rows in done), strict=True))
 
 
-def _write_part(task: tuple[Shard, BatchPart]) -> tuple[WrittenShard, leakage.Hashed]:
+def _write_part(task: tuple[Shard, BatchPart]) -> tuple[WrittenShard, leakage.PartDigests]:
     shard, part = task
-    images = leakage.Hashed([], bytearray())
+    images = leakage.PartDigests([], bytearray())
     return shard.write(map(images.noted, part())), images
 
 

@@ -28,7 +28,7 @@ from pixelgate.sources.writing.spool import Put, digest_of, left_in_place, spool
 
 def fill(catalog: Catalog, parts: Iterable[Part[Picture]], job: Job) -> None:
     if job.dry_run:
-        catalog.add(_taken_on_trust(example).row() for part in parts for example in part())
+        catalog.add(_unverified(example).row() for part in parts for example in part())
         return
     verify_part = functools.partial(_verify_part, job.workers.scratch, job.options, reusable(job))
     with progress.bar("Verifying", None, "images"):
@@ -63,15 +63,15 @@ def verify(
     with spool_at(spool) as put:
         for batch in in_groups(examined, _held_bytes, GROUP_RECORDS, GROUP_BYTES):
             looks = fingerprints(
-                [each.look if isinstance(each, _Sound) else None for each in batch]
+                [each.look if isinstance(each, _Verified) else None for each in batch]
             )
             for each, look in zip(batch, looks, strict=True):
-                rows.append((each.stored(put, look) if isinstance(each, _Sound) else each).row())
+                rows.append((each.stored(put, look) if isinstance(each, _Verified) else each).row())
             progress.advance(len(batch))
     return rows
 
 
-class _Sound(NamedTuple):
+class _Verified(NamedTuple):
     """An example that has passed, and awaits its fingerprint and a place for its payload."""
 
     example: Example[Picture]
@@ -91,15 +91,13 @@ class _Sound(NamedTuple):
         return Item(example, self.digest, None, is_reused, look, self.depth, self.loses_frames)
 
 
-def _held_bytes(examined: _Sound | Item) -> int:
-    return (
-        len(examined.prepared.payload) + examined.example.picture.size
-        if isinstance(examined, _Sound)
-        else 0
-    )
+def _held_bytes(examined: _Verified | Item) -> int:
+    if isinstance(examined, Item):
+        return 0
+    return len(examined.prepared.payload) + examined.example.picture.size
 
 
-class _VerifiedExample(NamedTuple):
+class _Loaded(NamedTuple):
     example: Example[Picture]
     picture: Picture | DamagedImageError
     digest: bytes = b""
@@ -112,17 +110,17 @@ def _size(example: Example[Picture]) -> int:
 
 def _load(
     known: verified.EarlierImages, options: ConvertOptions, example: Example[Picture]
-) -> _VerifiedExample:
+) -> _Loaded:
     try:
         picture = example.picture.load(options)
     except DamagedImageError as error:
-        return _VerifiedExample(example, error)
+        return _Loaded(example, error)
     digest = digest_of(identity := picture.identity)
     recalled = known.recall(digest, identity) if picture.is_reusable else None
-    return _VerifiedExample(example, picture, digest, recalled)
+    return _Loaded(example, picture, digest, recalled)
 
 
-def _examine(options: ConvertOptions, found: _VerifiedExample) -> _Sound | Item:
+def _examine(options: ConvertOptions, found: _Loaded) -> _Verified | Item:
     """Gives an item only for a rejected example."""
     example, picture, digest, recalled = found
     try:
@@ -140,7 +138,7 @@ def _examine(options: ConvertOptions, found: _VerifiedExample) -> _Sound | Item:
             raise DataError(f"The {example.picture.noun} {tidy(example.name)!r} {error}.") from None
         return _rejected(example, str(error))
     sound = Example(example.name, picture, example.split, target, example.group, example.kept)
-    return _Sound(sound, digest, prepared, look, depth, picture.loses_frames(options))
+    return _Verified(sound, digest, prepared, look, depth, picture.loses_frames(options))
 
 
 def _prepared(picture: Picture, options: ConvertOptions) -> tuple[Prepared, Sketch | None]:
@@ -164,7 +162,7 @@ def _rejected(example: Example[Picture], reason: str) -> Item:
     return Item(Example(example.name, None, example.split, target), problem=problem)
 
 
-def _taken_on_trust(example: Example[Picture]) -> Item:
+def _unverified(example: Example[Picture]) -> Item:
     """An unverified item for a dry run, in which names stand in for the images."""
     if isinstance(example.picture, Unusable):
         return _rejected(example, example.picture.reason)
