@@ -8,14 +8,13 @@ import heapq
 import math
 import posixpath
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources import splits
-from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import decode, tidy
@@ -81,13 +80,6 @@ def require_small(entry: SurveyEntry, options: ConvertOptions) -> None:
 def read_list(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> str:
     require_small(entry, options)
     return decode(files.read(survey.path(entry.name)), entry.name, options.encoding).content
-
-
-def class_lists(survey: Survey, options: ConvertOptions) -> Iterator[ClassNames]:
-    for entry in survey.others():
-        is_likely = entry.size > 0 and is_class_list(entry.name)
-        if is_likely and (names := read_class_names(survey.root, entry.name, options.encoding)):
-            yield names
 
 
 def split_of(file: str, images: Iterable[str]) -> str | None:
