@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-import json
 import posixpath
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.atomic import FileKind, OutputFile
-from pixelgate.sources.read.coco import adding_to
+from pixelgate.sources.read.coco import CocoDocument
 from pixelgate.training.tasks.base import Prediction
 
 _KIND = FileKind("COCO file that `predict` wrote")
@@ -26,20 +25,18 @@ class CocoFile:
     def saving(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         """Passes them on, and writes the file after the last."""
         box_ids = itertools.count(1)
-        with tempfile.TemporaryFile() as images, tempfile.TemporaryFile() as boxes:
-            add_image, add_box = adding_to(images), adding_to(boxes)
+        categories = {number: name for name, number in self._ids.items()}
+        with contextlib.closing(CocoDocument(categories)) as document:
             for image_id, each in enumerate(predictions, 1):
                 name = posixpath.relpath(files.absolute(each["path"]), self._root)
-                add_image(id=image_id, file_name=name, width=each["width"], height=each["height"])
+                document.add_image(
+                    id=image_id, file_name=name, width=each["width"], height=each["height"]
+                )
                 for detection in each["detections"]:
-                    add_box(id=next(box_ids), image_id=image_id, **self._annotation(detection))
+                    annotation = self._annotation(detection)
+                    document.add_annotation(id=next(box_ids), image_id=image_id, **annotation)
                 yield each
-            images.seek(0)
-            boxes.seek(0)
-            categories = json.dumps([{"id": at, "name": x} for x, at in self._ids.items()])
-            start = f'{{"info": {{}}, "categories": {categories},\n"images": ['.encode()
-            middle = b'],\n"annotations": ['
-            self._file.write(itertools.chain([start], images, [middle], boxes, [b"]}\n"]))
+            self._file.write(document.chunks())
 
     def _annotation(self, detection: dict[str, Any]) -> dict[str, Any]:
         left, top, right, bottom = detection["box"]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import io
 import itertools
 import json
 import math
 import re
-import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -387,27 +387,19 @@ def _write(export: Export) -> dict[str, Any]:
         # The ids are the masks' own. Pixels that no annotation covers are of the first class.
         categories = {at: name for at, name in enumerate(names) if not is_background(name)}
         class_names["background"] = export.classes[0]
-    start = {"info": {}, "categories": [{"id": at, "name": x} for at, x in categories.items()]}
     paths = [f"annotations/instances_{SPLIT_NAMES[split]}.json" for split in export.splits]
     image_ids, ids = itertools.count(1), itertools.count(1)
     for split, path in zip(export.splits, paths, strict=True):
-        with (
-            files.create(files.join(export.folder, path)) as file,
-            tempfile.TemporaryFile() as rest,
-        ):
-            file.write(f'{json.dumps(start)[:-1]},\n"images": ['.encode())
-            add_image, add_annotation = adding_to(file), adding_to(rest)
+        with contextlib.closing(CocoDocument(categories)) as document:
             for example, image_id in zip(export.examples(split), image_ids, strict=False):
                 export.save(f"{SPLIT_NAMES[split]}/{example.name}", example.content)
                 height, width, _ = example.shape
-                add_image(id=image_id, file_name=example.name, width=width, height=height)
+                document.add_image(id=image_id, file_name=example.name, width=width, height=height)
                 is_mask = export.task == TaskName.SEGMENT
                 for each in _of_mask(example, categories) if is_mask else _of_boxes(example):
-                    add_annotation(id=next(ids), image_id=image_id, **each)
-            file.write(b'],\n"annotations": [')
-            rest.seek(0)
-            shutil.copyfileobj(rest, file)
-            file.write(b"]}\n")
+                    document.add_annotation(id=next(ids), image_id=image_id, **each)
+            with files.create(files.join(export.folder, path)) as file:
+                file.writelines(document.chunks())
     return {
         "annotations": COCO.name,
         "annotation_files": tuple(paths),
@@ -417,7 +409,28 @@ def _write(export: Export) -> dict[str, Any]:
     }
 
 
-def adding_to(file: IO[bytes]) -> Callable[..., object]:
+class CocoDocument:
+    """A COCO file that is being made. Its lists wait on disk, so that memory stays flat."""
+
+    def __init__(self, categories: Mapping[int, str]) -> None:
+        self._categories = [{"id": id_, "name": name} for id_, name in categories.items()]
+        self._lists = [tempfile.TemporaryFile() for _ in ("images", "annotations")]  # noqa: SIM115
+        self.add_image, self.add_annotation = map(_adding_to, self._lists)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The file's content, once all has been added."""
+        yield f'{{"info": {{}}, "categories": {json.dumps(self._categories)},\n"images": ['.encode()
+        for file, end in zip(self._lists, (b'],\n"annotations": [', b"]}\n"), strict=True):
+            file.seek(0)
+            yield from file
+            yield end
+
+    def close(self) -> None:
+        for file in self._lists:
+            file.close()
+
+
+def _adding_to(file: IO[bytes]) -> Callable[..., object]:
     """A function that adds an object to a JSON list, on a line of its own."""
     starts = itertools.chain(["\n"], itertools.repeat(",\n"))
     return lambda **item: file.write((next(starts) + json.dumps(item)).encode())
