@@ -108,7 +108,8 @@ def is_set(mark: object) -> bool:
     return bool(mark) and str(mark).strip().lower() in ("1", "1.0", "true")
 
 
-def as_size(height: float, width: float) -> Size | None:
+def as_size(stated_height: object, stated_width: object) -> Size | None:
     """The stated size, or None for the zero of a tool that could not open the image."""
+    height, width = as_number(stated_height), as_number(stated_width)
     is_stated = 1 <= height < math.inf and 1 <= width < math.inf
     return (round(height), round(width)) if is_stated else None

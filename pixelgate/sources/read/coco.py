@@ -347,7 +347,7 @@ def _objects(
 def _images(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Iterator[_CocoImage]:
     for each in _objects(survey, entry, "images", options):
         reference = next((str(each[key]) for key in _NAME_KEYS if each.get(key)), "")
-        size = box_files.as_size(as_number(each.get("height")), as_number(each.get("width")))
+        size = box_files.as_size(each.get("height"), each.get("width"))
         split = splits.named_by(str(each["split"])) if "split" in each else None
         yield _CocoImage(_as_id(each.get("id")), reference, size, split)
 

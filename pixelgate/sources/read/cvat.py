@@ -20,7 +20,7 @@ from pixelgate.sources.guesses import undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawings
 from pixelgate.sources.read.annotations import stated_files
-from pixelgate.sources.read.box_files import BadFileError, as_number
+from pixelgate.sources.read.box_files import BadFileError
 from pixelgate.sources.read.drawings import RECTANGLE, Drawing, Drawings, Shape, numbers
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.survey import Survey, SurveyEntry
@@ -104,7 +104,7 @@ class _Document:
 
 
 def _drawing(image: _Attributes, parts: Sequence[tuple[str, _Attributes]]) -> Drawing:
-    size = box_files.as_size(as_number(image.get("height")), as_number(image.get("width")))
+    size = box_files.as_size(image.get("height"), image.get("width"))
     shapes, tags = [], []
     try:
         for kind, part in parts:

@@ -22,7 +22,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.read import box_files, drawings, json_stream
 from pixelgate.sources.read.annotations import stated_files
-from pixelgate.sources.read.box_files import BadFileError, as_number
+from pixelgate.sources.read.box_files import BadFileError
 from pixelgate.sources.read.box_formats import FRACTIONS
 from pixelgate.sources.read.drawings import RECTANGLE, Drawing, Drawings, Shape, checked, numbers
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
@@ -155,7 +155,7 @@ def _drawing(annotation: _TaskResults, names_controls: bool) -> Drawing:
         }
         shapes, size = list[Shape](), None
         for value, names in _regions(annotation.values):
-            sides = (as_number(value.get(f"original_{side}")) for side in ("height", "width"))
+            sides = value.get("original_height"), value.get("original_width")
             size = box_files.as_size(*sides) or size
             shapes += filter(None, (_shape(name, value, size) for name in names))
     except BadFileError as error:

@@ -20,7 +20,7 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawings
 from pixelgate.sources.read.annotations import stated_files
-from pixelgate.sources.read.box_files import BadFileError, as_number
+from pixelgate.sources.read.box_files import BadFileError
 from pixelgate.sources.read.drawings import IGNORED, RECTANGLE, Drawing, Drawings, Shape, checked
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.survey import Survey, SurveyEntry
@@ -79,7 +79,7 @@ def _load(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> tuple[
 
 
 def _drawing(document: Mapping[str, Any], options: ConvertOptions) -> Drawing:
-    size = box_files.as_size(*(as_number(document.get(x)) for x in ("imageHeight", "imageWidth")))
+    size = box_files.as_size(document.get("imageHeight"), document.get("imageWidth"))
     shapes = []
     for layer, each in enumerate(checked(document.get("shapes"), list, "a list of shapes")):
         if shape := _shape(checked(each, dict, "a shape"), size, options):

@@ -163,7 +163,7 @@ def _plain(tag: str) -> str:
 
 
 def _contents(root: Element, doubts: list[Finding], origin: str) -> _ParsedFile:
-    size = box_files.as_size(_number(root, "size/height"), _number(root, "size/width"))
+    size = box_files.as_size(root.findtext("size/height"), root.findtext("size/width"))
     document = _ParsedFile(_text(root, "filename"), size, [], [], doubts)
     # A <part>, such as a person's hand, has a box too, but lies inside its object.
     for number, element in enumerate(root.iter("object"), 1):
@@ -210,10 +210,6 @@ def _rotation(element: Element) -> float:
 
 def _text(element: Element, path: str) -> str:
     return tidy(element.findtext(path) or "")
-
-
-def _number(element: Element, path: str) -> float:
-    return as_number(element.findtext(path))
 
 
 def _add_splits(gathering: Gathering) -> None:
