@@ -8,11 +8,12 @@ import heapq
 import math
 import posixpath
 from array import array
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
+from pixelgate.core.threads import map_reads
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
@@ -23,6 +24,7 @@ SPLIT_NAMES = {"train": "train", "eval": "val", "test": "test"}  # As detectors 
 MAX_DEPTH = 100  # Of JSON and XML. COCO's own has five levels.
 _MAX_MB_FOR_ONE_IMAGE = 16  # Some 50,000 of VOC's objects.
 _SAMPLES = 4
+_Result = TypeVar("_Result")
 
 
 class BadFileError(Exception):
@@ -54,6 +56,13 @@ def head(survey: Survey, entry: SurveyEntry, size: int = 4096) -> str:
     except (PermissionError, FileNotFoundError):
         return ""
     return content.replace(b"\0", b"").decode("ascii", "ignore")
+
+
+def map_files(
+    read: Callable[[SurveyEntry], _Result], root: str, entries: Iterable[SurveyEntry]
+) -> Iterator[_Result]:
+    """Maps in order, in threads if the files must be downloaded."""
+    return map_reads(read, entries, lambda entry: entry.size, lambda _: files.is_url(root))
 
 
 def read_small(root: str, entry: SurveyEntry) -> bytes:

@@ -336,8 +336,7 @@ def _require_one_parent(categories: Sequence[_Category], origin: str) -> None:
 def _objects(
     survey: Survey, entry: SurveyEntry, key: str, options: ConvertOptions
 ) -> Iterator[dict[str, Any]]:
-    box_files.require_small(entry, options)
-    for each in json_stream.items(survey.root, entry.name, key, options.encoding):
+    for each in json_stream.items(survey, entry, key, options):
         if isinstance(each, dict):
             yield each
         elif each and key == "annotations":

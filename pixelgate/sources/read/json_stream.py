@@ -14,7 +14,9 @@ import numpy as np
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
-from pixelgate.sources.read.box_files import MAX_DEPTH
+from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.read.box_files import MAX_DEPTH, require_small
+from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import tidy
 
 ijson = lazy_module("ijson")
@@ -28,12 +30,15 @@ _STRING_OR_ODD_NUMBER = re.compile(
 )
 
 
-def items(root: str, name: str, key: str, encoding: str | None) -> Generator[Any, None, None]:
-    """The items of the list under `key` in the file `name`. Raises DataError.
+def items(
+    survey: Survey, entry: SurveyEntry, key: str, options: ConvertOptions
+) -> Generator[Any, None, None]:
+    """The items of the list under `key` in a file of annotations. Raises DataError.
 
     The key "" stands for a file that is itself a list.
     """
-    path = files.join(root, name)
+    require_small(entry, options)
+    path, name, encoding = survey.path(entry.name), tidy(entry.name), options.encoding
     start = files.read(path, 4)
     encoding = encoding if encoding and not start.startswith(codecs.BOM_UTF8) else "utf-8-sig"
     if b"\0" in start:
@@ -48,18 +53,18 @@ def items(root: str, name: str, key: str, encoding: str | None) -> Generator[Any
         return
     except UnicodeError:
         raise DataError(
-            f"{tidy(name)} is not {encoding.removesuffix('-sig')} text; save it as UTF-8, or give "
+            f"{name} is not {encoding.removesuffix('-sig')} text; save it as UTF-8, or give "
             "its real encoding with --encoding."
         ) from None
     except RecursionError:
         raise DataError(
-            f"{tidy(name)} is JSON that is nested more than {MAX_DEPTH} levels deep; correct "
+            f"{name} is JSON that is nested more than {MAX_DEPTH} levels deep; correct "
             "it, or --exclude it."
         ) from None
     except ijson.JSONError as error:
         reason = " ".join(str(error).splitlines()[:1]).rstrip(".")
         raise DataError(
-            f"{tidy(name)} is not valid JSON ({reason}); correct it, or fetch it again."
+            f"{name} is not valid JSON ({reason}); correct it, or fetch it again."
         ) from None
 
 

@@ -58,8 +58,7 @@ class _LabellingTask(NamedTuple):
 
 def _tasks(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Iterator[_LabellingTask]:
     """A file's tasks, of which JSON-MIN has adjacent rows for each. Raises DataError."""
-    box_files.require_small(entry, options)
-    items = json_stream.items(survey.root, entry.name, "", options.encoding)
+    items = json_stream.items(survey, entry, "", options)
     try:
         rows = (checked(item, dict, "a task") for item in items)
         read = (_of_json(row) if _is_full(row) else _of_json_min(row) for row in rows)
@@ -277,9 +276,7 @@ def _is_export(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> b
     if not _START.match(head := box_files.head(survey, entry)):
         return False
     try:
-        box_files.require_small(entry, options)
-        items = json_stream.items(survey.root, entry.name, "", options.encoding)
-        with contextlib.closing(items):
+        with contextlib.closing(json_stream.items(survey, entry, "", options)) as items:
             rows = [x for x in itertools.islice(items, _FIRST_ITEMS) if isinstance(x, dict)]
     except DataError:
         return bool(re.search(r'"(completed_by|from_name|annotation_id|\w+labels)"\s*:', head))

@@ -13,7 +13,6 @@ import numpy as np
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, counted
-from pixelgate.core.threads import map_reads
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
@@ -50,10 +49,8 @@ def _tasks_of(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Co
 
 def _gather(gathering: Gathering) -> None:
     survey, options = gathering.survey, gathering.options
-    entries, is_remote = stated_files(survey, options), files.is_url(survey.root)
-    loaded = map_reads(
-        lambda entry: _load(survey, entry, options), entries, lambda x: x.size, lambda _: is_remote
-    )
+    entries = stated_files(survey, options)
+    loaded = box_files.map_files(lambda entry: _load(survey, entry, options), survey.root, entries)
     collected = Drawings(gathering, fills_rectangles=True)
     for entry, (drawing, stated_image) in zip(entries, loaded, strict=True):
         found = gathering.lookup.beside(entry.name, stated_image)

@@ -16,7 +16,7 @@ from pixelgate.core import files
 from pixelgate.core.beam import Workers
 from pixelgate.core.errors import DataError, Finding, merge_findings
 from pixelgate.core.lazy import lazy_module
-from pixelgate.core.threads import in_groups, map_reads
+from pixelgate.core.threads import in_groups
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
@@ -105,7 +105,7 @@ def _read_batch(
         except BadFileError as error:
             return error
 
-    return list(map_reads(read, entries, lambda entry: entry.size, lambda _: files.is_url(folder)))
+    return list(box_files.map_files(read, folder, entries))
 
 
 def _parse(content: bytes, name: str, options: ConvertOptions) -> tuple[Element, list[Finding]]:

@@ -11,11 +11,9 @@ from array import array
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, counted, listed
 from pixelgate.core.lazy import lazy_module
-from pixelgate.core.threads import map_reads
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames
@@ -131,8 +129,7 @@ class _Reader:
         self._find_class_lists()
         orphans: dict[str, str] = {}  # By folder, a file of labels that has no image.
         images_of: dict[str, list[str]] = collections.defaultdict(list)
-        is_remote = files.is_url(survey.root)
-        read = map_reads(self._lines, self._entries, lambda entry: entry.size, lambda _: is_remote)
+        read = box_files.map_files(self._lines, survey.root, self._entries)
         for entry, lines in zip(self._entries, read, strict=True):
             found, origin = gathering.lookup.beside(entry.name), tidy(entry.name)
             if not found.images:
