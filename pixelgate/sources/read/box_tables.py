@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.errors import DataError
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
@@ -124,24 +124,20 @@ class BoxTable:
                 if not reference:  # Any image might then keep an unlabelled object.
                     raise DataError(f"{self.origin} line {row.line} has a box but no image.")
         split_of = split_reader((self.rule, self.sheet), gathering.options)
+        of_whole_table = splits.named_by(self.rule.split or "")
         members: dict[str | None, list[str]] = collections.defaultdict(list)
         for rows in by_image.values():
             reference = self.image_and_class(rows[0])[0]
             target = self._mask(rows) if gathering.with_masks else self._boxes(rows, classes)
             gathering.add(find(reference), target, f"{reference!r} in {self.origin}")
             for split in {split_of(row.cell) if split_of else None for row in rows}:
-                members[split] += find(reference).images
-        for split, images in members.items():
-            split = split or splits.named_by(self.rule.split or "")
-            gathering.splits.add(split or box_files.split_of(path, images), images, path)
-        gathering.used.add(path)
+                members[split or of_whole_table] += find(reference).images
+        gathering.add_file(path, members)
         gathering.warnings += self.sheet.table.warnings
         if self.rule.box_format == POINTS and not gathering.with_masks:
             message = "Its rows have points, which gave the upright boxes round them."
             fix = "none is needed if you want upright boxes."
-            gathering.warnings.append(
-                Finding(Code.REDUCED_TO_BOXES, message, fix, file=self.origin)
-            )
+            gathering.warn(Code.REDUCED_TO_BOXES, message, fix, file=self.origin)
 
     def _boxes(self, rows: Sequence[Row], classes: set[str]) -> Boxes:
         """An image's boxes. A blank row means none, unless it has one of the boxes' classes."""

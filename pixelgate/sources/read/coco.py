@@ -19,7 +19,7 @@ from PIL import Image
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, counted, listed
+from pixelgate.core.errors import DataError, counted, listed
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
@@ -141,12 +141,10 @@ def _gather(gathering: Gathering) -> None:
     categories.sort(key=lambda category: _id_order(category[0]))
     if any(file.categories for file in contents):
         gathering.classes = list(dict.fromkeys(name for _, name in categories))
-    else:
+    elif contents:
         message = "It names no categories, so their ids stand for the classes."
         fix = 'add "categories", or name a file that lists them with --class-list.'
-        gathering.warnings += [
-            Finding(Code.NO_CLASS_NAMES, message, fix, file=file.origin) for file in contents[:1]
-        ]
+        gathering.warn(Code.NO_CLASS_NAMES, message, fix, file=contents[0].origin)
     # A tool that marks every object as a crowd only means that it stores them as run lengths.
     has_crowds = any(file.has_single_objects for file in contents)
     for file in contents:
@@ -272,9 +270,7 @@ class _File:
             found = gathering.lookup.named(image.reference, name)
             gathering.add(found, target, f"{tidy(image.reference)!r} in {self.origin}")
             members[image.split] += found.images
-        for split, images in members.items():
-            gathering.splits.add(split or box_files.split_of(name, images), images, name)
-        gathering.used.add(name)
+        gathering.add_file(name, members)
         self._report(vague)
 
     def _boxes(self, image: _CocoImage, instances: Sequence[_Instance], has_crowds: bool) -> Boxes:
@@ -319,7 +315,7 @@ class _File:
             self._warn(Code.IGNORED_REGIONS, message, fix, len(vague))
 
     def _warn(self, code: Code, message: str, fix: str, count: int) -> None:
-        self._gathering.warnings.append(Finding(code, message, fix, count, self.origin))
+        self._gathering.warn(code, message, fix, count, self.origin)
 
 
 def _require_one_parent(categories: Sequence[_Category], origin: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, counted, listed
+from pixelgate.core.errors import DataError, counted, listed
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.class_names import is_background
@@ -249,22 +249,20 @@ class Drawings:
             if names := sorted(self.unused_names - gathering.names):
                 message += f" So there is no class {listed(names)}."
             fix = "if one marks an object, draw it as a rectangle or a polygon."
-            self._warn(Code.UNUSED_ANNOTATIONS, message, fix, self._left_out.total())
+            gathering.warn(Code.UNUSED_ANNOTATIONS, message, fix, self._left_out.total())
         outlines = self._used[POLYGON] + self._used[PAINTED]
         if outlines and not gathering.with_masks:
             shapes = counted(outlines, "outline or mask", "outlines and masks")
             message = f"{shapes} gave only upright boxes."
-            self._warn(Code.REDUCED_TO_BOXES, message, "for masks, give --task segment.", outlines)
+            fix = "for masks, give --task segment."
+            gathering.warn(Code.REDUCED_TO_BOXES, message, fix, outlines)
         if gathering.with_masks and not self._fills_rectangles and (count := self._used[RECTANGLE]):
             message = (
                 f"{counted(count, 'object is only a box', 'objects are only boxes')}, so the "
                 "pixels are ignored."
             )
             fix = "give them polygons, or read the boxes with --task detect."
-            self._warn(Code.IGNORED_REGIONS, message, fix, count)
-
-    def _warn(self, code: Code, message: str, fix: str, count: int) -> None:
-        self._gathering.warnings.append(Finding(code, message, fix, count))
+            gathering.warn(Code.IGNORED_REGIONS, message, fix, count)
 
 
 def polygon(name: str, points: list[float]) -> Shape:

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import math
 import pickle
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from pixelgate.core.codes import Code
@@ -16,6 +16,7 @@ from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.class_names import ClassNames
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.read.box_files import split_of
 from pixelgate.sources.read.box_formats import CORNERS, PIXELS, Corners, StatedBox, corners_of
 from pixelgate.sources.read.drawn_masks import DrawnMask
 from pixelgate.sources.read.matching import Matches, image_lookup
@@ -108,6 +109,11 @@ class Gathering:
     def __contains__(self, image: str) -> bool:
         return image in self.images or image in self.problems
 
+    def warn(
+        self, code: Code, message: str, fix: str, count: int = 1, file: str | None = None
+    ) -> None:
+        self.warnings.append(Finding(code, message, fix, count, file))
+
     def corners(
         self,
         numbers: Sequence[float],
@@ -177,6 +183,12 @@ class Gathering:
         self._strays.append(namesake.by)
         return winner
 
+    def add_file(self, file: str, members: Mapping[str | None, Sequence[str]]) -> None:
+        """Notes a file that was read, with its images by split. For None, its path decides."""
+        self.used.add(file)
+        for split, images in members.items():
+            self.splits.add(split or split_of(file, images), images, file)
+
     def add_list(self, split: str, text: str, file: str, context: str) -> None:
         """Takes a list with an image on each line. `context` is the path that they lie near."""
         images, missing = set(), []
@@ -192,9 +204,7 @@ class Gathering:
             absent = counted(len(missing), "listed image is", "listed images are")
             message = f"{absent} not there: {listed(missing, 3)}."
             fix = "add them, or delete their lines."
-            self.warnings.append(
-                Finding(Code.MISSING_FILES, message, fix, len(missing), tidy(file))
-            )
+            self.warn(Code.MISSING_FILES, message, fix, len(missing), tidy(file))
         self.splits.add(split, images, file)
         self._lists[file] = images
 
@@ -206,7 +216,7 @@ class Gathering:
                 f"matching image in the source, and went unused: {in_brief(self._strays)}."
             )
             fix = "add the images, or give the folder that holds both them and the annotations."
-            self.warnings.append(Finding(Code.MISSING_FILES, message, fix, len(self._strays)))
+            self.warn(Code.MISSING_FILES, message, fix, len(self._strays))
         if not (self.images or self.problems):
             raise DataError("No annotation is of an image in the source.", self.warnings)
         # A list with no annotation at all is of an unlabelled split.

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding, counted
+from pixelgate.core.errors import DataError, counted
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.options import ConvertOptions
@@ -320,8 +320,7 @@ def _gather(gathering: Gathering) -> None:
                 collected.add(found, drawing, f"{tidy(entry.name)} ({posixpath.basename(path)})")
                 listed += found.images
                 several += len(own) > 1 and not any(x.is_truth for x in own)
-        gathering.splits.add(box_files.split_of(entry.name, listed), listed, entry.name)
-        gathering.used.add(entry.name)
+        gathering.add_file(entry.name, {None: listed})
     collected.finish()
     if several:
         rule = "their majority" if collected.wants_labels else "the latest of each"
@@ -330,7 +329,7 @@ def _gather(gathering: Gathering) -> None:
             f"which {rule} was taken."
         )
         fix = "to choose, mark one as the ground truth, and export as JSON."
-        gathering.warnings.append(Finding(Code.UNUSED_ANNOTATIONS, message, fix, several))
+        gathering.warn(Code.UNUSED_ANNOTATIONS, message, fix, several)
 
 
 class _UploadMatcher:

@@ -264,7 +264,7 @@ class _Reader:
                 f"taken to mean no object: {listed(empty, 3)}."
             )
             fix = "if they were never annotated, --exclude them; otherwise give each an empty .txt."
-            gathering.warnings.append(Finding(Code.ASSUMED_BACKGROUND, message, fix, len(empty)))
+            gathering.warn(Code.ASSUMED_BACKGROUND, message, fix, len(empty))
 
     def _unusual_lines(self) -> Iterator[Finding]:
         with_masks = self._gathering.with_masks

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import DataError, Finding
+from pixelgate.core.errors import DataError
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames, is_class_list, read_class_names
 from pixelgate.sources.options import ConvertOptions
@@ -102,8 +102,7 @@ def add_splits(gathering: Gathering, settings: YoloSettings) -> None:
             else:
                 message = f"Its {key} images are not in the source: {path!r}."
                 fix = "add them, or correct the path."
-                file = tidy(settings.file)
-                gathering.warnings.append(Finding(Code.MISSING_FILES, message, fix, file=file))
+                gathering.warn(Code.MISSING_FILES, message, fix, file=tidy(settings.file))
 
 
 def plain_lists(gathering: Gathering) -> dict[str, str]:
