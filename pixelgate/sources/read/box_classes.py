@@ -15,8 +15,9 @@ from pixelgate.sources.read import drawn_masks
 from pixelgate.sources.read.annotations import Annotations
 from pixelgate.sources.read.drawn_masks import DrawnMask
 from pixelgate.sources.read.gathering import Gathered, Gathering
-from pixelgate.sources.read.parquet import embedded_class_lists
+from pixelgate.sources.read.parquet import stated_class_list
 from pixelgate.sources.targets.boxes import Boxes
+from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.text import tidy
 
 _MOST_DIGITS = 9
@@ -32,17 +33,16 @@ def ids_in(gathering: Gathering) -> Collection[int]:
 
 def with_classes(gathering: Gathering, options: ConvertOptions) -> Annotations:
     """The annotations with their classes: named by `class_list`, and renamed by `class_names`."""
-    embedded = embedded_class_lists(gathering.survey) if options.class_list else ()
-    listing = ClassNames.stated(gathering.survey.root, options, embedded)
+    class_list = stated_class_list(gathering.survey, options)
     # The values of any mask are renamed later, by its legend.
     new_names = {} if gathering.with_masks else options.class_names
-    name_of = _names(gathering, listing, new_names)
+    name_of = _names(gathering, class_list, new_names)
     in_use = {name_of[name] for name in (*gathering.names, *gathering.classes) if name in name_of}
     order = [name_of[name] for name in gathering.classes if name in name_of]
     warnings = list(gathering.warnings)
-    if listing:
-        order[:0] = (_new_name(str(id_), name, new_names) for id_, name in listing.by_id.items())
-        warnings += listing.warnings
+    if class_list:
+        order[:0] = (_new_name(str(id_), name, new_names) for id_, name in class_list.by_id.items())
+        warnings += class_list.warnings
     elif gathering.has_ids and not options.class_names:
         message = "No file names the classes, so their ids do."
         fix = "name a file that lists them with --class-list."
@@ -66,28 +66,27 @@ def with_classes(gathering: Gathering, options: ConvertOptions) -> Annotations:
         return tuple(dict.fromkeys(name_of.get(each, each) for each in label))
 
     split_of, origins, overlaps = gathering.splits.settled()
-    found = Annotations(
+    return Annotations(
         targets=_BoxTargets(gathering, named),
-        used={*gathering.used, listing.file} if listing else gathering.used,
+        used={*gathering.used, class_list.file} if class_list else gathering.used,
         blank={image for image, is_marked in gathering.images.items() if not is_marked},
+        classes=() if gathering.with_masks else classes,
+        legend=legend if gathering.with_masks else Legend(),
         splits=split_of,
         split_origins=origins,
         problems=gathering.problems,
         warnings=[*warnings, *overlaps],
     )
-    if gathering.with_masks:
-        return dataclasses.replace(found, legend=legend)
-    return dataclasses.replace(found, classes=classes)
 
 
 def _names(
-    gathering: Gathering, listing: ClassNames | None, new_names: Mapping[str, str]
+    gathering: Gathering, class_list: ClassNames | None, new_names: Mapping[str, str]
 ) -> dict[str, str]:
     """The names, by the source's own name or id. An id that the list lacks has none."""
     names = {name: name for name in (*gathering.names, *gathering.classes)}
-    are_listed = listing and gathering.names <= set(listing.by_id.values())
-    if listing and (gathering.has_ids or (ids_in(gathering) and not are_listed)):
-        names = {own: listing.by_id.get(int(own), "") for own in names if own.isdecimal()}
+    are_listed = class_list and gathering.names <= set(class_list.by_id.values())
+    if class_list and (gathering.has_ids or (ids_in(gathering) and not are_listed)):
+        names = {own: class_list.by_id.get(int(own), "") for own in names if own.isdecimal()}
     return {own: new for own, name in names.items() if (new := _new_name(own, name, new_names))}
 
 

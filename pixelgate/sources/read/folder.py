@@ -13,7 +13,6 @@ from pixelgate.core.errors import DataError, Finding, counted, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.class_names import ClassNames
 from pixelgate.sources.corrections import unlabelled
 from pixelgate.sources.corrections.cells import readings
 from pixelgate.sources.corrections.sheet import read_corrections
@@ -23,7 +22,7 @@ from pixelgate.sources.pictures.kinds import ImageFile, Picture, Unusable
 from pixelgate.sources.read.annotation_formats import NO_ANNOTATIONS, read_annotations
 from pixelgate.sources.read.annotations import Annotations
 from pixelgate.sources.read.labels import read_labels
-from pixelgate.sources.read.parquet import embedded_class_lists
+from pixelgate.sources.read.parquet import stated_class_list
 from pixelgate.sources.read.paths import PathRules
 from pixelgate.sources.read.reading import Reading, in_parts
 from pixelgate.sources.read.tables import Tables, are_alike, read_facts
@@ -156,7 +155,7 @@ class FolderReader:
         options, cells = self._options, self._facts.labels
         self._path_labels = _one_spelling(self._cases)
         of_paths = set(self._path_labels.values())
-        class_list = None if self._is_annotated else self._class_list()
+        class_list = None if self._is_annotated else stated_class_list(self._survey, options)
         distinct = set(cells.by_image.values())
         self._labels = read_labels(lambda: distinct, options, cells.classes, {*known, *of_paths})
         if of_paths and all(map(str.isdecimal, of_paths)) and class_list:
@@ -168,10 +167,6 @@ class FolderReader:
         self._warnings = [*self._labels.warnings, *(class_list.warnings if class_list else ())]
         if options.label_column and not self._is_annotated:
             self._require_label_column_used()
-
-    def _class_list(self) -> ClassNames | None:
-        embedded = embedded_class_lists(self._survey) if self._options.class_list else ()
-        return ClassNames.stated(self._survey.root, self._options, embedded)
 
     def _require_label_column_used(self) -> None:
         column, cells = self._options.label_column, self._facts.labels.by_image

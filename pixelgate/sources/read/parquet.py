@@ -16,6 +16,7 @@ from pixelgate.core.threads import in_groups
 from pixelgate.schemas.formats.encoded import sniff_format
 from pixelgate.sources.class_names import ClassNames
 from pixelgate.sources.example import Example, Part
+from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.kinds import FileContent, Picture, Unusable
 from pixelgate.sources.read import hub, objects
 from pixelgate.sources.read.data_files import (
@@ -139,6 +140,12 @@ def embedded_class_lists(survey: Survey) -> list[ClassNames]:
             )
             found |= {f"{entry.name}:{'.'.join(column)}": names for column, names in own.items()}
     return [ClassNames(x, dict(enumerate(names)), is_numbered=True) for x, names in found.items()]
+
+
+def stated_class_list(survey: Survey, options: ConvertOptions) -> ClassNames | None:
+    """The plan's list for a folder, which may be an embedded one. Raises DataError."""
+    embedded = embedded_class_lists(survey) if options.class_list else ()
+    return ClassNames.stated(survey.root, options, embedded)
 
 
 def is_parquet(path: str) -> bool:
