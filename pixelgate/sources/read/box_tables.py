@@ -28,7 +28,6 @@ from pixelgate.sources.tables.rows import Row
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import tidy
 
-ONLY_CLASS = "object"
 BY_COLUMNS, BY_ROWS = "columns", "rows"
 # The columns that are read by their headings alone.
 _WIDTH, _HEIGHT = ("imagewidth", "imgwidth", "width"), ("imageheight", "imgheight", "height")
@@ -78,7 +77,7 @@ class BoxTable:
         if self._class is not None:
             return reference, tidy(row.cell(self._class))
         joined = IMAGE_AND_CLASS.fullmatch(reference)
-        return (joined[1], joined[2]) if joined else (reference, ONLY_CLASS)
+        return (joined[1], joined[2]) if joined else (reference, objects.ONLY_CLASS)
 
     def numbers(self, row: Row) -> list[float] | None:
         """Those of the row's box. None if it has none, whatever stands for a width and a height."""

@@ -292,7 +292,7 @@ class _File:
                 name = None if each.is_ignored else self.names.get(each.category_id)
                 regions.append(Region(name, each.shape))
             elif each.corners:
-                regions.append(Region(None, drawn_masks.rectangle(*each.corners)))
+                regions.append(drawn_masks.ignored_box(*each.corners))
             else:
                 return f"has the annotation {each.id} in {self.origin}, with no shape and no box"
         return DrawnMask(regions, self.origin, self._gathering.in_pixels, image.size)

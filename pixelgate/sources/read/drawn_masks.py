@@ -53,8 +53,10 @@ class Region(NamedTuple):
     layer: float = 0  # A higher one hides a lower.
 
 
-def rectangle(top: float, left: float, bottom: float, right: float) -> Polygons:
-    return Polygons([array("d", (left, top, right, top, right, bottom, left, bottom))])
+def ignored_box(top: float, left: float, bottom: float, right: float) -> Region:
+    """The region of an object that has a box but no outline."""
+    outline = array("d", (left, top, right, top, right, bottom, left, bottom))
+    return Region(None, Polygons([outline]))
 
 
 def legend_of(classes: Sequence[str]) -> Legend:

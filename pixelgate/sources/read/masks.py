@@ -103,7 +103,7 @@ def root_of_class_list(survey: Survey, options: ConvertOptions) -> str:
 
 def _place_in(survey: Survey, folder: str) -> str:
     """What the names of a folder's files begin with."""
-    for resolve in (files.absolute, lambda x: x if files.is_url(x) else os.path.realpath(x)):
+    for resolve in (files.absolute, files.resolved):
         root, inner = files.join(resolve(survey.root), ""), files.join(resolve(folder), "")
         if inner.startswith(root):
             return inner.removeprefix(root)

@@ -12,6 +12,7 @@ from pixelgate.sources.read.box_formats import CORNER_SIZE, FRACTIONS, corners_o
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.text import tidy
 
+ONLY_CLASS = "object"  # Of boxes that have neither ids nor names.
 # An earlier one wins.
 CLASS_FIELDS = ("category", "categories", "category_id", "label", "labels", "class", "name")
 

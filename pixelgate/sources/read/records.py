@@ -19,13 +19,13 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources.example import Example, Target
 from pixelgate.sources.pictures.kinds import FileContent, Picture, RawPixels, Unusable, WholeRecord
 from pixelgate.sources.read.data_files import DataFile, RowReader
+from pixelgate.sources.read.objects import ONLY_CLASS
 from pixelgate.sources.targets.boxes import Box, Boxes
 from pixelgate.sources.targets.labels import as_label
 from pixelgate.sources.targets.mask_files import MaskArray, MaskContent
 from pixelgate.sources.targets.masks import Mask
 from pixelgate.sources.text import as_name
 
-_ONLY_CLASS = "object"  # Of boxes that have neither ids nor names.
 _SAMPLED_NAMES = 200
 
 Names = Mapping[Any, str]  # By the id that a record stores, or else by the bytes of its text.
@@ -128,7 +128,7 @@ class TargetReader:
         if field.unequal(features):
             raise _UnequalListsError("has lists of boxes that differ in length")
         edges = field.boxes(features).T
-        only_class = None if field.id_key or field.name_key else _ONLY_CLASS
+        only_class = None if field.id_key or field.name_key else ONLY_CLASS
         names = [self._name(*each) for each in field.stored(features)]
         names = names or [only_class] * len(edges[0])
         lists = [each.tolist() for each in (*edges, *field.flags(features).values())]

@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
@@ -29,9 +29,9 @@ from pixelgate.sources.rules import NONE, TableRule
 from pixelgate.sources.survey import SurveyImages
 from pixelgate.sources.tables.files import read_tables
 from pixelgate.sources.tables.lists import ListForm, truth_of
-from pixelgate.sources.tables.rows import Row, Table, make_row
+from pixelgate.sources.tables.rows import Row, Table, make_row, number_cell
 from pixelgate.sources.tables.spelling import meaning
-from pixelgate.sources.targets.kept import Cell, KeptValue
+from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.targets.labels import Label, is_number, names_in
 from pixelgate.sources.text import tidy
 
@@ -331,14 +331,13 @@ def _kept_title(sheets: Sequence[Sheet], wanted: str) -> str:
 def _cells(sheets: Sequence[TableSheet], wanted: str, flag: str) -> dict[str, str]:
     """Each image's one cell that is not empty."""
     cells: dict[str, str] = {}
-    as_number: Callable[[str], str] = functools.lru_cache(maxsize=4096)(Cell)
     for sheet in sheets:
         for column in sheet.find(wanted)[:1]:
             for image, row in sheet.pairs():
                 if not (cell := row.cell(column)):
                     continue
                 may_be_number = not sheet.table.has_types and is_number(cell)
-                earlier = cells.setdefault(image, as_number(cell) if may_be_number else cell)
+                earlier = cells.setdefault(image, number_cell(cell) if may_be_number else cell)
                 if earlier != cell and meaning(earlier) != meaning(cell):
                     raise DataError(
                         f"{sheet.name} line {row.line} gives {image!r} {cell!r} in the column "

@@ -195,7 +195,7 @@ class _Reader:
             if form != _Form.POLYGON:
                 corners = gathering.corners(line.values[:4], None)
                 if gathering.with_masks:
-                    regions.append(Region(None, drawn_masks.rectangle(*corners)))
+                    regions.append(drawn_masks.ignored_box(*corners))
                 else:
                     boxes.append(Box(name, *corners))
             elif gathering.with_masks:

@@ -78,14 +78,14 @@ def _text(value: str) -> str:
     return unicodedata.normalize("NFC", value).strip()
 
 
-_number = functools.lru_cache(maxsize=4096)(Cell)
+number_cell = functools.lru_cache(maxsize=4096)(Cell)
 
 
 def _typed(value: object) -> str:
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     if isinstance(value, int | float | np.number):
-        return _number(str(value))
+        return number_cell(str(value))
     if isinstance(value, list | dict):
         return _text(json.dumps(value, ensure_ascii=False, default=str))
     return _text(as_name(value) if isinstance(value, bytes) else str(value))
