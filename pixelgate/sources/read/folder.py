@@ -49,6 +49,10 @@ class _ImageStatus(NamedTuple):
     is_train_only: bool  # Its label is a model's, or it has none but a correction's.
     lacks_label: bool  # Even a correction's.
 
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.path_label) or self.has_target
+
 
 class _Skip(NamedTuple):
     code: Code
@@ -87,9 +91,8 @@ class FolderReader:
         self._images = SurveyImages(survey, self._annotations.used)
         tables = Tables(self._images, options)
         self._facts = read_facts(tables, options, wants_labels=not self._is_annotated)
-        self._takes_empty_cells = options.task == TaskName.MULTILABEL or "" in (
-            options.missing or ()
-        )
+        self._missing = options.missing or ()
+        self._takes_empty_cells = options.task == TaskName.MULTILABEL or "" in self._missing
         # Corrections may label the images that the source does not.
         self._has_own_labels = self._is_annotated or any(map(self._has_label, self._images.names()))
         path = None if self._is_annotated else options.corrections
@@ -99,12 +102,12 @@ class FolderReader:
         self._cases = collections.Counter(map(self._case, self._images.names()))
         self._read_labels(known)
         self._settle_splits()
-        labelled = (each for each in self._cases if each.path_label or each.has_target)
+        labelled = [each for each in self._cases if each.is_labelled]
         # Among images with a target, one without is a fault. A folder or split without is not.
         self._with_targets = {
             (each.folder, self._split(each)) for each in labelled if not each.is_train_only
         }
-        self.has_targets = any(each.path_label or each.has_target for each in self._cases)
+        self.has_targets = bool(labelled)
         self._fates = {case: self._fate(case) for case in self._cases}
 
     @property
@@ -128,7 +131,7 @@ class FolderReader:
         else:
             has_target = self._has_cell(name)
             is_train_only = not label and name in facts.labels.predicted
-            is_missing = facts.labels.by_image.get(name) in (self._options.missing or ())
+            is_missing = facts.labels.by_image.get(name) in self._missing
             lacks_label = not label and (is_missing or not has_target)
         if lacks_label and (request := self._corrections and self._corrections.about(name)):
             # A few images that were picked for labelling must not become an eval or test split.
@@ -215,7 +218,7 @@ class FolderReader:
         split, problem = self._split(case), None
         if not split and "train" in self._in_paths:
             return _BESIDE_SPLITS
-        if self.has_targets and not (case.path_label or case.has_target):
+        if self.has_targets and not case.is_labelled:
             if self._is_annotated:
                 return _UNANNOTATED
             if not self._has_own_labels or (case.folder, split) not in self._with_targets:
@@ -232,7 +235,7 @@ class FolderReader:
             return self._path_labels[case.path_label]
         request = self._corrections and self._corrections.about(image)
         cell = self._facts.labels.by_image.get(image)
-        if request and case.is_train_only and (not cell or cell in (self._options.missing or ())):
+        if request and case.is_train_only and (not cell or cell in self._missing):
             return None  # The correction is applied once the classes are settled, and adds none.
         if request and not self._has_own_labels:
             return readings(request.label)[0]

@@ -99,8 +99,7 @@ class Sheet(abc.ABC):
 
 def require_columns(sheets: Sequence[Sheet], options: ConvertOptions) -> None:
     """Raises DataError unless each column that an option names is in some sheet."""
-    named = [(name, getattr(options, name)) for name in ("label_column", "split_column")]
-    named += [("group_column", options.group_column)]
+    named = [(x, getattr(options, x)) for x in ("label_column", "split_column", "group_column")]
     named += [("keep_column", each) for each in options.keep_column]
     for option, wanted in named:
         if wanted and not any(sheet.find(wanted) for sheet in sheets):

@@ -42,6 +42,9 @@ class HeadingRole(enum.Enum):
     UNKNOWN = ".*"
 
 
+_IMAGE_ROLES = (HeadingRole.FILE, HeadingRole.ID)  # Such a column may name the images.
+
+
 def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
@@ -80,11 +83,7 @@ def with_header(table: Table, names_image: NamesImage) -> Table:
     is_shifted = len(header) > 2 and all(
         len(row.cells) == len(header) + 1 and is_named_as_image(row.cells[0]) for row in rows
     )
-    if is_shifted and role_of(header[0]) not in (
-        HeadingRole.FILE,
-        HeadingRole.ID,
-        HeadingRole.ROW_NUMBER,
-    ):
+    if is_shifted and role_of(header[0]) not in (*_IMAGE_ROLES, HeadingRole.ROW_NUMBER):
         header = ("file", *header)
     return table._replace(rows=rows, header=header)
 
@@ -95,15 +94,11 @@ def _find_header(rows: list[Row], names_image: NamesImage) -> int | None:
     )
     for at, row in enumerate(top):
         roles = {role_of(cell) for cell in row.cells if cell}
-        if HeadingRole.LABEL in roles and roles & {HeadingRole.FILE, HeadingRole.ID}:
+        if HeadingRole.LABEL in roles and roles.intersection(_IMAGE_ROLES):
             return at
     if rows and all(len(row.cells) == 1 for row in rows):
         (first,) = rows[0].cells
-        return (
-            0
-            if role_of(first) in (HeadingRole.FILE, HeadingRole.ID) and not names_image(first)
-            else None
-        )
+        return 0 if role_of(first) in _IMAGE_ROLES and not names_image(first) else None
     # In other words or languages, it is the row above the data that best looks the part.
     above_data = itertools.takewhile(
         lambda row: len(row.cells) < 2 or not any(map(names_image, row.cells)), rows
