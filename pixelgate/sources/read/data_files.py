@@ -136,7 +136,7 @@ class RowReader:
     """Makes an example of a row. It travels to the workers."""
 
     columns: Mapping[int, tuple[str, ColumnType]]  # Those that the plan uses, by number.
-    target: Callable[[Row], Target | None] | None
+    target: Callable[[_Cells], Target | None] | None
     target_column: str | None
     split_columns: SplitColumns | None
     group: int | None
@@ -154,7 +154,7 @@ class RowReader:
         if self.rules.labels:
             example.target = self.rules.label(self._path("label_pattern", file, name))
         if self.target and example.target is None and self.target_column in row:
-            example.target = self.target(row)
+            example.target = self.target(cell)
         if self.group is not None:
             example.group = as_group(cell(self.group))
         if self.rules.groups and not example.group:
@@ -198,15 +198,11 @@ def _kept(value: Any) -> KeptValue:
 
 @dataclasses.dataclass(frozen=True)
 class _LabelOfRow:
-    columns: Mapping[int, tuple[str, ColumnType]]
-    cell_of: int | OneHotColumns
+    source: int | OneHotColumns
     read: Callable[[Any], Target | None]
 
-    def __call__(self, row: Row) -> Target | None:
-        cell = _Cells(self.columns, row)
-        return self.read(
-            cell(self.cell_of) if isinstance(self.cell_of, int) else self.cell_of(cell)
-        )
+    def __call__(self, cell: _Cells) -> Target | None:
+        return self.read(cell(self.source) if isinstance(self.source, int) else self.source(cell))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -216,8 +212,8 @@ class _AnnotationOfRow:
     origin: str
     options: ConvertOptions
 
-    def __call__(self, row: Row) -> Target | None:
-        if (value := row[self.name]) is None:
+    def __call__(self, cell: _Cells) -> Target | None:
+        if (value := cell.row[self.name]) is None:
             return None
         if self.column.kind is CellKind.MASK:
             return as_mask(value)
@@ -238,7 +234,7 @@ def read_rows(
     kept = {x: _value_column(sheet, "keep_column", x) or 0 for x in options.keep_column}
     numbers = {*labels, *split, *kept.values(), *([] if group is None else [group])}
     columns = {x: (sheet.header[x], sheet.columns[x]) for x in sorted(numbers)}
-    target: Callable[[Row], Target | None] | None = None
+    target: Callable[[_Cells], Target | None] | None = None
     if labels and (column := sheet.columns[labels[0]]).kind in (CellKind.MASK, CellKind.BOXES):
         target = _AnnotationOfRow(sheet.header[labels[0]], column, sheet.files[0].name, options)
         classes = (options.class_names.get(each, each) for each in column.class_names)
@@ -249,8 +245,8 @@ def read_rows(
             raise DataError(f"--label-column {options.label_column!r} holds no labels or masks.")
         found = sheet.labels(options, known).named_by(class_list)
         one_hot = {sheet.title(each): each for each in labels}
-        cell_of = OneHotColumns.of(sheet, one_hot, options) if labels[1:] else labels[0]
-        target = _LabelOfRow(columns, cell_of, found.read)
+        source = OneHotColumns.of(sheet, one_hot, options) if labels[1:] else labels[0]
+        target = _LabelOfRow(source, found.read)
         warnings = [*found.warnings, *(class_list.warnings if class_list else ())]
         outline = dataclasses.replace(outline.warned(*warnings), classes=found.classes)
     reader = RowReader(
