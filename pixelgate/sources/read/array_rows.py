@@ -81,15 +81,11 @@ def hold_bytes(arrays: Sequence[StoredArray], options: ConvertOptions) -> bool:
     if options.value_range or any(array.dtype.kind not in "iu" for array in arrays):
         return False
     highest = 0
-    for block in _blocks(arrays):
+    for block in itertools.chain.from_iterable(array.blocks() for array in arrays):
         highest = max(highest, block.max())
         if block.min() < 0 or highest > _BYTE_RANGE[1]:
             return False
     return highest > 1
-
-
-def _blocks(arrays: Iterable[StoredArray]) -> Iterable[np.ndarray]:
-    return (block for array in arrays for block in array.blocks())
 
 
 def _as_picture(image: np.ndarray, holds_bytes: bool) -> Picture:

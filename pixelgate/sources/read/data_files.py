@@ -224,8 +224,8 @@ def read_rows(
     sheet: DataSheet,
     outline: Outline,
     options: ConvertOptions,
-    class_list: ClassNames | None = None,
-    known: Collection[str] = (),
+    class_list: ClassNames | None,
+    known: Collection[str],
 ) -> tuple[RowReader, Outline]:
     """The reader that the plan asks for, and the outline with its splits and classes."""
     require_columns([sheet], options)

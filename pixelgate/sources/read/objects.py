@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,9 +19,9 @@ CLASS_FIELDS = ("category", "categories", "category_id", "label", "labels", "cla
 class Object(NamedTuple):
     name: str  # Of its class, or its id. Empty where it has none.
     numbers: Sequence[float]  # Empty where it has no box.
-    area: float = math.nan
-    is_crowd: bool = False
-    difficult: bool = False
+    area: float
+    is_crowd: bool
+    difficult: bool
 
 
 def objects_in(cell: Any) -> Iterator[Object]:

@@ -12,7 +12,7 @@ from pixelgate.sources.text import as_name
 _MOST_PARTS = 6  # Images and labels for each of three splits.
 
 
-def arrays_of(value: Any, key: str = "") -> Iterator[tuple[str, np.ndarray]]:
+def arrays_of(value: Any, key: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each comes with its path of keys and places, such as "train/images" or "0/1"."""
     if isinstance(value, np.ndarray):
         yield key, value
