@@ -17,7 +17,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, objects
 from pixelgate.sources.read.box_files import as_number
 from pixelgate.sources.read.box_formats import CORNERS, FRACTIONS, POINTS, corners_of
-from pixelgate.sources.read.drawn_masks import DrawnMask, Region, Stretches
+from pixelgate.sources.read.drawn_masks import DrawnMask, Region, RunPairs
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering, TargetOrProblem
 from pixelgate.sources.read.sheets import Sheet, no_column
 from pixelgate.sources.read.tables import IMAGE_AND_CLASS, Tables, TableSheet, split_reader
@@ -166,7 +166,7 @@ class BoxTable:
             if not (name := self.image_and_class(row)[1]):
                 return f"has a mask with no class in line {row.line} of {self.origin}"
             pairs = box_files.as_numbers(self.runs(row))
-            regions.append(Region(name, Stretches(pairs, self.rule.runs_order == BY_ROWS)))
+            regions.append(Region(name, RunPairs(pairs, self.rule.runs_order == BY_ROWS)))
         return DrawnMask(regions, self.origin, in_pixels=True, size=self.size(rows[0]))
 
 

@@ -31,7 +31,7 @@ _PICKLE_START = re.compile(rb"(\xff\xfe)?\x80[\x02-\x05][}\x95(c]|\(dp|}q")
 _STRAY_BOM = b"\xff\xfe"  # Some Windows tools put it before a pickle.
 
 
-class Rows(NamedTuple):
+class BatchRows(NamedTuple):
     planes: np.ndarray  # uint8, as images × channels × height × width.
     labels: list[int]
     names: Sequence[str] | None
@@ -93,7 +93,7 @@ def is_pickle(path: str) -> bool:
     return bool(_PICKLE_START.match(files.read(path, 8)))
 
 
-def read_batch(path: str, labels: str, has_coarse: bool) -> Rows:
+def read_batch(path: str, labels: str, has_coarse: bool) -> BatchRows:
     """A batch's rows. With `has_coarse`, a binary row starts with two labels, as in CIFAR-100."""
     if is_pickle(path):
         return _read_pickled_batch(path, labels)
@@ -109,7 +109,7 @@ def read_batch(path: str, labels: str, has_coarse: bool) -> Rows:
         raise _no_coarse_labels(path)
     rows = np.frombuffer(content, np.uint8).reshape(-1, row_bytes)
     column = 1 if has_coarse and labels == "fine" else 0  # The coarse label comes first.
-    return Rows(rows[:, -IMAGE_BYTES:].reshape(-1, 3, 32, 32), rows[:, column].tolist(), None)
+    return BatchRows(rows[:, -IMAGE_BYTES:].reshape(-1, 3, 32, 32), rows[:, column].tolist(), None)
 
 
 def read_class_names(
@@ -151,7 +151,7 @@ def _require_printable(path: str, names: Sequence[str]) -> None:
         )
 
 
-def _read_pickled_batch(path: str, labels: str) -> Rows:
+def _read_pickled_batch(path: str, labels: str) -> BatchRows:
     fields = _load(path)
     if labels == "coarse" and "coarse_labels" not in fields:
         raise _no_coarse_labels(path)
@@ -174,7 +174,7 @@ def _read_pickled_batch(path: str, labels: str) -> Rows:
         ) from None
     names = fields.get("filenames")
     file_names = list(map(_file_name, names)) if _is_list(names) else []
-    return Rows(
+    return BatchRows(
         planes, ids.astype(int).tolist(), file_names if len(file_names) == len(planes) else None
     )
 

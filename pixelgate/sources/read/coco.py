@@ -133,7 +133,7 @@ def _gather(gathering: Gathering) -> None:
     survey, options = gathering.survey, gathering.options
     # A file that is stated by its own name is read even if none of its images has a box.
     contents = [
-        _File(gathering, entry)
+        _SourceFile(gathering, entry)
         for entry in stated_files(survey, options)
         if as_glob(entry.name) in options.annotation_files or _tasks_of(survey, entry, options)
     ]
@@ -157,7 +157,7 @@ def _id_order(id_: str) -> float:
     return math.inf if math.isnan(number) else number
 
 
-class _File:
+class _SourceFile:
     """One file, read whole. Its annotations wait in the database, since they come in any order."""
 
     def __init__(self, gathering: Gathering, entry: SurveyEntry) -> None:
@@ -450,11 +450,11 @@ def _of_mask(example: ExportedExample, categories: Collection[int]) -> Iterator[
     ids = np.asfortranarray(Image.open(io.BytesIO(example.target)))
     for id_ in np.unique(ids).tolist():
         if id_ in categories or id_ == IGNORE:
-            runs = drawn_masks.coco.encode((ids == id_).view(np.uint8))
+            runs = drawn_masks.coco_mask.encode((ids == id_).view(np.uint8))
             yield {
                 "category_id": min(categories, default=0) if id_ == IGNORE else id_,
-                "bbox": drawn_masks.coco.toBbox(runs).tolist(),
-                "area": int(drawn_masks.coco.area(runs)),
+                "bbox": drawn_masks.coco_mask.toBbox(runs).tolist(),
+                "area": int(drawn_masks.coco_mask.area(runs)),
                 "segmentation": {"size": runs["size"], "counts": runs["counts"].decode()},
                 **({"iscrowd": 1, "ignore": 1} if id_ == IGNORE else {"iscrowd": 0}),
             }

@@ -21,7 +21,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawings
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_files import BadFileError
-from pixelgate.sources.read.drawings import RECTANGLE, Drawing, Drawings, Shape, numbers
+from pixelgate.sources.read.drawings import RECTANGLE, Collector, Drawing, Shape, numbers
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import tidy
@@ -157,7 +157,7 @@ def _tasks_of(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Co
 
 
 def _gather(gathering: Gathering) -> None:
-    collected, labels = Drawings(gathering), []
+    collector, labels = Collector(gathering), []
     subsets: dict[tuple[str, str], list[str]] = collections.defaultdict(list)  # By name and file.
     for entry in stated_files(gathering.survey, gathering.options):
         if not _is_cvat(gathering.survey, entry):
@@ -169,16 +169,16 @@ def _gather(gathering: Gathering) -> None:
             # A project's images lie in a folder for each subset.
             found = gathering.lookup.named(f"{subset}/{name}" if subset else name, entry.name)
             found = found if found.images else gathering.lookup.named(name, entry.name)
-            collected.add(found, drawing, f"{tidy(entry.name)} ({tidy(name)})")
+            collector.add(found, drawing, f"{tidy(entry.name)} ({tidy(name)})")
             subsets[subset, entry.name] += found.images
         labels += document.labels
         gathering.used.add(entry.name)
-    collected.finish()
+    collector.finish()
     _add_splits(gathering, subsets)
     for label in labels:
         name, kind = label.get("name", ""), label.get("type", "any")
-        fits = kind in ("any", "tag") if collected.wants_labels else kind not in _WITHOUT_AREA
-        is_unused = name in collected.unused_names or "parent" in label
+        fits = kind in ("any", "tag") if collector.wants_labels else kind not in _WITHOUT_AREA
+        is_unused = name in collector.unused_names or "parent" in label
         if name and (name in gathering.names or (fits and not is_unused)):
             gathering.classes.append(name)
 

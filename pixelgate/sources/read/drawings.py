@@ -19,7 +19,7 @@ from pixelgate.sources.class_names import is_background
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.box_files import BadFileError, as_number
 from pixelgate.sources.read.box_formats import POINTS, Corners, corners_of
-from pixelgate.sources.read.drawn_masks import DrawnMask, Polygons, Region, Stretches
+from pixelgate.sources.read.drawn_masks import DrawnMask, Polygons, Region, RunPairs
 from pixelgate.sources.read.gathering import Gathering, ImageLabel
 from pixelgate.sources.read.matching import Matches
 from pixelgate.sources.targets.boxes import Box, Boxes
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
     name: str  # Of its class.
     kind: str
     points: Sequence[float] = ()  # x, y, x, y and so on. Of a painted shape, its far corners.
-    pixels: Stretches | None = None  # Of a painted shape.
+    pixels: RunPairs | None = None  # Of a painted shape.
     group: Hashable = None  # Shapes of one class and group are parts of one object.
     layer: float = 0  # A higher one hides a lower.
 
@@ -137,7 +137,7 @@ def painted(
         return None
     pairs = array("d", np.c_[rows * size[1] + starts + 1, ends - starts].ravel().tolist())
     corners = [float(x) for x in (starts.min(), rows[0], ends.max(), rows[-1] + 1)]
-    return Shape(name, PAINTED, corners, Stretches(pairs, along_rows=True))
+    return Shape(name, PAINTED, corners, RunPairs(pairs, along_rows=True))
 
 
 def tasks_for(drawings: Iterable[Drawing], options: ConvertOptions) -> Collection[TaskName]:
@@ -158,7 +158,7 @@ def tasks_for(drawings: Iterable[Drawing], options: ConvertOptions) -> Collectio
     return tasks
 
 
-class Drawings:
+class Collector:
     """Gives a `Gathering` the targets of its task, and accounts for the shapes that give none."""
 
     def __init__(

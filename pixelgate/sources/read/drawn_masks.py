@@ -19,7 +19,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.targets.legend import Legend
 from pixelgate.sources.targets.masks import Mask, MaskPixels, MaskValue, require_size
 
-coco = lazy_module("pycocotools.mask")
+coco_mask = lazy_module("pycocotools.mask")
 
 _MAX_OUTLINE = 2_000_000  # In pixels. pycocotools takes some 100 bytes for each.
 _MAX_REACH = 10  # In sides of the image. A tile's polygons may go on over its neighbours.
@@ -37,19 +37,19 @@ class Runs(NamedTuple):
     counts: str | array[float]
 
 
-class Stretches(NamedTuple):
+class RunPairs(NamedTuple):
     """Kaggle's run lengths: pairs of a start, counted from 1, and a length."""
 
     pairs: array[float]
     along_rows: bool  # Otherwise they run down the columns.
 
 
-Shape = Polygons | Runs | Stretches
+Geometry = Polygons | Runs | RunPairs
 
 
 class Region(NamedTuple):
     name: str | None  # Of its class. None is "ignore".
-    shape: Shape
+    shape: Geometry
     layer: float = 0  # A higher one hides a lower.
 
 
@@ -92,23 +92,23 @@ class DrawnMask(Mask):
         require_size(size, sizes)
         drawn = [(layer, name, self._encoded(shape, size)) for name, shape, layer in self.regions]
         # In a layer, what is to be ignored lies lowest, and a cup lies on its table.
-        drawn.sort(key=lambda each: (each[0], each[1] is not None, -int(coco.area(each[2]))))
+        drawn.sort(key=lambda each: (each[0], each[1] is not None, -int(coco_mask.area(each[2]))))
         indices = np.zeros(size, np.uint8, order="F")  # The order that pycocotools decodes to.
         for _, name, runs in drawn:
             number = IGNORE if name is None else self.numbers.get(name)
             if number is None:
                 raise self._damaged(f"the class {name}, which has no name")
-            np.copyto(indices, number, where=coco.decode(runs).view(bool))
+            np.copyto(indices, number, where=coco_mask.decode(runs).view(bool))
         found = np.flatnonzero(np.bincount(indices.ravel("K"))).tolist()
         return MaskPixels(np.ascontiguousarray(indices), {each: MaskValue(each) for each in found})
 
-    def _encoded(self, shape: Shape, size: Size) -> Any:
+    def _encoded(self, shape: Geometry, size: Size) -> Any:
         """A shape's run lengths. It is checked first, since pycocotools trusts its input."""
         if isinstance(shape, Runs):
-            return coco.frPyObjects({"size": size, "counts": self._counts(shape, size)}, *size)
-        if isinstance(shape, Stretches):
-            return coco.encode(self._filled(shape, size))
-        return coco.merge(coco.frPyObjects(self._points(shape, size), *size))
+            return coco_mask.frPyObjects({"size": size, "counts": self._counts(shape, size)}, *size)
+        if isinstance(shape, RunPairs):
+            return coco_mask.encode(self._filled(shape, size))
+        return coco_mask.merge(coco_mask.frPyObjects(self._points(shape, size), *size))
 
     def _points(self, polygons: Polygons, size: Size) -> list[list[float]]:
         scale = 1 if self.in_pixels else size[::-1]
@@ -132,8 +132,8 @@ class DrawnMask(Mask):
             raise self._damaged("run lengths that do not add up to its pixels")
         return [int(count) for count in counts]
 
-    def _filled(self, stretches: Stretches, size: Size) -> np.ndarray:
-        pairs, count = np.array(stretches.pairs), size[0] * size[1]
+    def _filled(self, runs: RunPairs, size: Size) -> np.ndarray:
+        pairs, count = np.array(runs.pairs), size[0] * size[1]
         if len(pairs) % 2 or not ((pairs >= 0) & (pairs <= count) & (pairs.round() == pairs)).all():
             raise self._damaged("run lengths that are not pairs of whole numbers within the image")
         starts = pairs[::2].astype(np.int64) - 1
@@ -142,7 +142,7 @@ class DrawnMask(Mask):
         if lengths.min() < 0:
             raise self._damaged("runs that overlap, are out of order, or leave the image")
         line = np.repeat(np.arange(len(lengths)).astype(np.uint8) % 2, lengths)
-        return np.asfortranarray(line.reshape(size, order="C" if stretches.along_rows else "F"))
+        return np.asfortranarray(line.reshape(size, order="C" if runs.along_rows else "F"))
 
     def _damaged(self, fault: str) -> DamagedImageError:
         return DamagedImageError(f"has a mask in {self.origin} with {fault}")

@@ -37,7 +37,7 @@ _FEW_MISSING, _MISSING_SHARE = 10, 0.1
 
 
 class _ImageStatus(NamedTuple):
-    """All that decides an image's fate. Images are counted by it, and none is remembered."""
+    """All that decides an image's outcome. Images are counted by it, and none is remembered."""
 
     folder: str
     path_label: str | None
@@ -99,16 +99,16 @@ class FolderReader:
         sheet = read_corrections(path, options) if path else None
         gives_labels = sheet and any(each.action == RELABEL for each in sheet.requests)
         self._corrections = sheet if self._has_own_labels or gives_labels else None
-        self._cases = collections.Counter(map(self._case, self._images.names()))
+        self._counts = collections.Counter(map(self._status, self._images.names()))
         self._read_labels(known)
         self._settle_splits()
-        labelled = [each for each in self._cases if each.is_labelled]
+        labelled = [each for each in self._counts if each.is_labelled]
         # Among images with a target, one without is a fault. A folder or split without is not.
         self._with_targets = {
             (each.folder, self._split(each)) for each in labelled if not each.is_train_only
         }
         self.has_targets = bool(labelled)
-        self._fates = {case: self._fate(case) for case in self._cases}
+        self._outcomes = {status: self._outcome(status) for status in self._counts}
 
     @property
     def used(self) -> set[str]:
@@ -123,7 +123,7 @@ class FolderReader:
         cell = self._facts.labels.by_image.get(name)
         return bool(cell) or cell == () or (cell == "" and self._takes_empty_cells)
 
-    def _case(self, name: str) -> _ImageStatus:
+    def _status(self, name: str) -> _ImageStatus:
         facts, annotations = self._facts, self._annotations
         label, is_train_only, lacks_label = self._rules.label(name), False, False
         if self._is_annotated:
@@ -150,13 +150,13 @@ class FolderReader:
 
     def save_unlabelled(self, dataset: str) -> None:
         """Lists the images that were skipped or rejected for want of a label."""
-        has_some = self.has_targets and any(each.lacks_label for each in self._cases)
-        names = (x for x in self._images.names() if has_some and self._case(x).lacks_label)
+        has_some = self.has_targets and any(each.lacks_label for each in self._counts)
+        names = (x for x in self._images.names() if has_some and self._status(x).lacks_label)
         unlabelled.save(dataset, names, self.has_targets and not self._has_own_labels)
 
     def _read_labels(self, known: Collection[str]) -> None:
         options, cells = self._options, self._facts.labels
-        self._path_labels = _one_spelling(self._cases)
+        self._path_labels = _one_spelling(self._counts)
         of_paths = set(self._path_labels.values())
         class_list = None if self._is_annotated else stated_class_list(self._survey, options)
         distinct = set(cells.by_image.values())
@@ -183,59 +183,60 @@ class FolderReader:
             )
 
     def _settle_splits(self) -> None:
-        cases = self._cases
-        self._in_paths = {each.path_split for each in cases} - {None}
-        self._stated = {x for each in cases for x in (each.table_split, each.annotated_split) if x}
-        present = self._in_paths | {each.annotated_split for each in cases} - {None}
+        counts = self._counts
+        self._in_paths = {each.path_split for each in counts} - {None}
+        self._stated = {x for each in counts for x in (each.table_split, each.annotated_split) if x}
+        present = self._in_paths | {each.annotated_split for each in counts} - {None}
         conflicts = {
-            case: own
-            for case in (() if self._options.split_column else cases)
-            if case.table_split
-            and (own := case.annotated_split or case.path_split)
-            and not _agree(own, case.table_split, present)
+            status: own
+            for status in (() if self._options.split_column else counts)
+            if status.table_split
+            and (own := status.annotated_split or status.path_split)
+            and not _agree(own, status.table_split, present)
         }
         for image in self._images.names() if conflicts else ():
-            if (case := self._case(image)) in conflicts:
+            if (status := self._status(image)) in conflicts:
                 raise DataError(
-                    f"The source gives {counted(sum(map(cases.__getitem__, conflicts)), 'image')} "
-                    f"two splits: {tidy(image)!r} is in {conflicts[case]} by its path or "
-                    f"annotation, but in {case.table_split} by "
-                    f"{self._facts.split_origins[str(case.table_split)]}. To follow a table, name "
-                    f"its column with --split-column, or give {shell_flag('--split-pattern', '')}; "
-                    "to follow the paths, leave the table out with --exclude."
+                    f"The source gives {counted(sum(map(counts.__getitem__, conflicts)), 'image')} "
+                    f"two splits: {tidy(image)!r} is in {conflicts[status]} by its path or "
+                    f"annotation, but in {status.table_split} by "
+                    f"{self._facts.split_origins[str(status.table_split)]}. To follow a table, "
+                    "name its column with --split-column, or give "
+                    f"{shell_flag('--split-pattern', '')}; to follow the paths, leave the table "
+                    "out with --exclude."
                 )
 
-    def _split(self, case: _ImageStatus) -> str | None:
+    def _split(self, status: _ImageStatus) -> str | None:
         """An image's split. None beside the split folders, or outside a list of training images."""
-        if case.is_train_only:
+        if status.is_train_only:
             return splits.TRAIN_ONLY
-        if split := case.table_split or case.annotated_split or case.path_split:
+        if split := status.table_split or status.annotated_split or status.path_split:
             return split
         return None if "train" in self._in_paths | self._stated else "train"
 
-    def _fate(self, case: _ImageStatus) -> tuple[str, str | None] | _Skip:
+    def _outcome(self, status: _ImageStatus) -> tuple[str, str | None] | _Skip:
         """The split, with any problem that completes "The file ...", or why it is skipped."""
-        split, problem = self._split(case), None
+        split, problem = self._split(status), None
         if not split and "train" in self._in_paths:
             return _BESIDE_SPLITS
-        if self.has_targets and not case.is_labelled:
+        if self.has_targets and not status.is_labelled:
             if self._is_annotated:
                 return _UNANNOTATED
-            if not self._has_own_labels or (case.folder, split) not in self._with_targets:
+            if not self._has_own_labels or (status.folder, split) not in self._with_targets:
                 return _UNLABELLED
             tables = ", ".join(self._facts.labels.files)
             problem = "has a path in which --label-pattern finds no label"
             problem = f"has no label in {tables}" if tables else problem
         return (split, problem) if split else _UNLISTED
 
-    def _target(self, image: str, case: _ImageStatus) -> Target | None:
+    def _target(self, image: str, status: _ImageStatus) -> Target | None:
         if self._is_annotated:
             return self._annotations.targets.get(image)
-        if case.path_label:
-            return self._path_labels[case.path_label]
+        if status.path_label:
+            return self._path_labels[status.path_label]
         request = self._corrections and self._corrections.about(image)
         cell = self._facts.labels.by_image.get(image)
-        if request and case.is_train_only and (not cell or cell in self._missing):
+        if request and status.is_train_only and (not cell or cell in self._missing):
             return None  # The correction is applied once the classes are settled, and adds none.
         if request and not self._has_own_labels:
             return readings(request.label)[0]
@@ -244,20 +245,20 @@ class FolderReader:
     def examples(self) -> Iterator[Example[Picture]]:
         facts = self._facts
         for image in self._images:
-            name, case = image.name, self._case(image.name)
-            if isinstance(fate := self._fates[case], _Skip):
+            name, status = image.name, self._status(image.name)
+            if isinstance(outcome := self._outcomes[status], _Skip):
                 continue
-            split, problem = fate[0], fate[1] or self._annotations.problems.get(name)
+            split, problem = outcome[0], outcome[1] or self._annotations.problems.get(name)
             picture = (
                 Unusable(problem) if problem else ImageFile(self._survey.path(name), image.size)
             )
             group = facts.groups.get(name) or self._rules.group(name)
             kept = facts.kept_of(name) if facts.kept else None
-            yield Example(name, picture, split, self._target(name, case), group, kept)
+            yield Example(name, picture, split, self._target(name, status), group, kept)
 
     def reading(self, layout: str) -> Reading:
-        kept = {x: fate[0] for x, fate in self._fates.items() if not isinstance(fate, _Skip)}
-        count = sum(map(self._cases.__getitem__, kept))
+        kept = {x: each[0] for x, each in self._outcomes.items() if not isinstance(each, _Skip)}
+        count = sum(map(self._counts.__getitem__, kept))
         origins = self._origins(kept)
         warnings = [
             *self._skipped(),
@@ -287,20 +288,20 @@ class FolderReader:
         return Reading(in_parts(self.examples(), count, _FILES_IN_PART), outline, self._survey.db)
 
     def _origins(self, kept: Mapping[_ImageStatus, str]) -> dict[str, str]:
-        wrapper = posixpath.commonpath([tidy(each.folder) for each in self._cases]) + "/"
+        wrapper = posixpath.commonpath([tidy(each.folder) for each in self._counts]) + "/"
         origins = collections.defaultdict[str, dict[str, None]](dict)
-        for case, split in kept.items():
-            if case.is_train_only:
+        for status, split in kept.items():
+            if status.is_train_only:
                 continue
-            if case.table_split not in (None, case.annotated_split or case.path_split):
-                origin = self._facts.split_origins[str(case.table_split)]
-            elif case.annotated_split:
+            if status.table_split not in (None, status.annotated_split or status.path_split):
+                origin = self._facts.split_origins[str(status.table_split)]
+            elif status.annotated_split:
                 origin = self._annotations.split_origins.get(
-                    case.annotated_split, "the annotations"
+                    status.annotated_split, "the annotations"
                 )
-            elif case.split_folder:
-                origin = case.split_folder.removeprefix(wrapper) or case.split_folder
-            elif case.path_split:
+            elif status.split_folder:
+                origin = status.split_folder.removeprefix(wrapper) or status.split_folder
+            elif status.path_split:
                 origin = f"the files that are named for {split}"
             else:
                 is_rest = self._stated and not self._in_paths
@@ -311,9 +312,9 @@ class FolderReader:
 
     def _skipped(self) -> Iterator[Finding]:
         by_reason = collections.defaultdict[_Skip, collections.Counter[str]](collections.Counter)
-        for case, fate in self._fates.items():
-            if isinstance(fate, _Skip):
-                by_reason[fate][case.folder] += self._cases[case]
+        for status, outcome in self._outcomes.items():
+            if isinstance(outcome, _Skip):
+                by_reason[outcome][status.folder] += self._counts[status]
         for (code, why, fix), by_folder in by_reason.items():
             count = by_folder.total()
             skipped = counted(count, "image was", "images were")
@@ -337,9 +338,9 @@ class FolderReader:
         in_tables = set(self._facts.splits.values())
         in_lists = in_tables if "train" in self._in_paths else self._stated
         unlisted = sum(
-            self._cases[case]
-            for case, split in kept.items()
-            if split == "train" and not (case.table_split or case.annotated_split)
+            self._counts[status]
+            for status, split in kept.items()
+            if split == "train" and not (status.table_split or status.annotated_split)
         )
         if unlisted and ("train" in in_lists or (in_lists and not self._in_paths)):
             yield Finding(
@@ -368,9 +369,9 @@ def _agree(own: str, in_table: str, present: Collection[str | None]) -> bool:
     return own == in_table or (in_table != "train" and in_table not in present and is_held_out)
 
 
-def _one_spelling(cases: Collection[_ImageStatus]) -> dict[str, str]:
+def _one_spelling(statuses: Collection[_ImageStatus]) -> dict[str, str]:
     """Makes `val/Cat` and `val/1` the classes `cat` and `01` of train, unless a split has both."""
-    found = {(each.split_folder, each.path_label): each.path_split for each in cases}
+    found = {(each.split_folder, each.path_label): each.path_split for each in statuses}
     labels = [(folder, label) for folder, label in found if label]
     uses = collections.Counter((folder, class_key(label)) for folder, label in labels)
     told_apart = {key for (_, key), count in uses.items() if count > 1}

@@ -103,7 +103,7 @@ class Gathering:
         self._box_format = options.box_format or of.box_format
         self._claims = StoredLists[tuple[TargetOrProblem, str, bool]](survey)
         self._doubts = 0
-        self._strays: list[str] = []
+        self._unmatched: list[str] = []
         self._lists: dict[str, set[str]] = {}  # The images of each file that lists some.
 
     def __contains__(self, image: str) -> bool:
@@ -132,7 +132,7 @@ class Gathering:
         `by` is the file or entry that states it.
         """
         if not found.images:
-            self._strays.append(by)
+            self._unmatched.append(by)
         if len(found.images) > 1:
             target = f"is one of {listed(map(tidy, found.images))}, any of which {by} may mean"
             self._doubts += len(found.images)
@@ -174,13 +174,13 @@ class Gathering:
         self.names |= names
 
     def _settled(self, first: _TargetClaim, second: _TargetClaim) -> _TargetClaim:
-        if _unsigned(first.target) == _unsigned(second.target):
+        if _without_origin(first.target) == _without_origin(second.target):
             return first
         if first.is_in_place == second.is_in_place:
             problem = f"is annotated differently by {first.by} and {second.by}; --exclude one"
             return first._replace(target=problem)
         winner, namesake = (first, second) if first.is_in_place else (second, first)
-        self._strays.append(namesake.by)
+        self._unmatched.append(namesake.by)
         return winner
 
     def add_file(self, file: str, members: Mapping[str | None, Sequence[str]]) -> None:
@@ -210,13 +210,13 @@ class Gathering:
 
     def finish(self) -> None:
         """Reports what is missing. Raises DataError if nothing was gathered."""
-        if self._strays:
+        if self._unmatched:
             message = (
-                f"{counted(len(self._strays), 'annotation has', 'annotations have')} no "
-                f"matching image in the source, and went unused: {in_brief(self._strays)}."
+                f"{counted(len(self._unmatched), 'annotation has', 'annotations have')} no "
+                f"matching image in the source, and went unused: {in_brief(self._unmatched)}."
             )
             fix = "add the images, or give the folder that holds both them and the annotations."
-            self.warn(Code.MISSING_FILES, message, fix, len(self._strays))
+            self.warn(Code.MISSING_FILES, message, fix, len(self._unmatched))
         if not (self.images or self.problems):
             raise DataError("No annotation is of an image in the source.", self.warnings)
         # A list with no annotation at all is of an unlabelled split.
@@ -229,5 +229,5 @@ class Gathering:
         }
 
 
-def _unsigned(target: TargetOrProblem) -> TargetOrProblem:
+def _without_origin(target: TargetOrProblem) -> TargetOrProblem:
     return target if isinstance(target, str) else dataclasses.replace(target, origin="")

@@ -24,7 +24,7 @@ from pixelgate.sources.read import box_files, drawings, json_stream
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_files import BadFileError
 from pixelgate.sources.read.box_formats import FRACTIONS
-from pixelgate.sources.read.drawings import RECTANGLE, Drawing, Drawings, Shape, checked, numbers
+from pixelgate.sources.read.drawings import RECTANGLE, Collector, Drawing, Shape, checked, numbers
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.read.matching import Matches
 from pixelgate.sources.survey import Survey, SurveyEntry
@@ -56,7 +56,7 @@ class _LabellingTask(NamedTuple):
     annotations: Sequence[_TaskResults]  # Neither cancelled ones nor predictions.
 
 
-def _tasks(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Iterator[_LabellingTask]:
+def _read(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Iterator[_LabellingTask]:
     """A file's tasks, of which JSON-MIN has adjacent rows for each. Raises DataError."""
     items = json_stream.items(survey, entry, "", options)
     try:
@@ -262,7 +262,7 @@ def _has_several_controls(survey: Survey, entry: SurveyEntry, options: ConvertOp
 
     def count() -> bool:
         controls: set[str] = set()
-        for task in _tasks(survey, entry, options):
+        for task in _read(survey, entry, options):
             for each in task.annotations:
                 with contextlib.suppress(BadFileError):
                     controls.update(_controls(each))
@@ -297,7 +297,7 @@ def _tasks_of(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Co
         if not _is_export(survey, entry, options):
             return ()
         try:
-            every = (each for task in _tasks(survey, entry, options) for each in task.annotations)
+            every = (each for task in _read(survey, entry, options) for each in task.annotations)
             return drawings.tasks_for((_drawing(each, True) for each in every), options)
         except DataError:  # Reading it will say why.
             return [TaskName(options.task or TaskName.DETECT)]
@@ -307,23 +307,23 @@ def _tasks_of(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> Co
 
 def _gather(gathering: Gathering) -> None:
     survey, options = gathering.survey, gathering.options
-    collected, images, several = Drawings(gathering, in_pixels=False), _UploadMatcher(gathering), 0
+    collector, images, several = Collector(gathering, in_pixels=False), _UploadMatcher(gathering), 0
     for entry in stated_files(survey, options):
         if not _is_export(survey, entry, options):
             continue
-        names_controls = collected.wants_labels and _has_several_controls(survey, entry, options)
+        names_controls = collector.wants_labels and _has_several_controls(survey, entry, options)
         draw, listed = functools.partial(_drawing, names_controls=names_controls), []
-        for path, own in _tasks(survey, entry, options):
+        for path, own in _read(survey, entry, options):
             if own:
                 found = images.called(path, entry.name)
-                drawing = _chosen(own, draw, collected.wants_labels)
-                collected.add(found, drawing, f"{tidy(entry.name)} ({posixpath.basename(path)})")
+                drawing = _chosen(own, draw, collector.wants_labels)
+                collector.add(found, drawing, f"{tidy(entry.name)} ({posixpath.basename(path)})")
                 listed += found.images
                 several += len(own) > 1 and not any(x.is_truth for x in own)
         gathering.add_file(entry.name, {None: listed})
-    collected.finish()
+    collector.finish()
     if several:
-        rule = "their majority" if collected.wants_labels else "the latest of each"
+        rule = "their majority" if collector.wants_labels else "the latest of each"
         message = (
             f"{counted(several, 'image has', 'images have')} several annotations, of "
             f"which {rule} was taken."

@@ -20,7 +20,14 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawings
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_files import BadFileError
-from pixelgate.sources.read.drawings import IGNORED, RECTANGLE, Drawing, Drawings, Shape, checked
+from pixelgate.sources.read.drawings import (
+    IGNORED,
+    RECTANGLE,
+    Collector,
+    Drawing,
+    Shape,
+    checked,
+)
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import decode, tidy
@@ -51,13 +58,13 @@ def _gather(gathering: Gathering) -> None:
     survey, options = gathering.survey, gathering.options
     entries = stated_files(survey, options)
     loaded = box_files.map_files(lambda entry: _load(survey, entry, options), survey.root, entries)
-    collected = Drawings(gathering, fills_rectangles=True)
+    collector = Collector(gathering, fills_rectangles=True)
     for entry, (drawing, stated_image) in zip(entries, loaded, strict=True):
         found = gathering.lookup.beside(entry.name, stated_image)
         if found.images or not drawing.fault:  # Otherwise it is some other JSON.
-            collected.add(found, drawing, tidy(entry.name))
+            collector.add(found, drawing, tidy(entry.name))
             gathering.used.add(entry.name)
-    collected.finish()
+    collector.finish()
 
 
 def _load(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> tuple[Drawing, str]:

@@ -64,10 +64,10 @@ class ImageLookup:
         self._without_rare_words = set(self._words).difference(*self._by_rare_word.values())
         self._splits = set(map(splits.mentioned_in, self._words))
         self._splits_of = functools.lru_cache(_CACHED_PAIRS)(_splits_of)
-        self._place = functools.cache(self._find_place)
+        self._hints = functools.cache(self._find_hints)
 
     def _add_folder(self, folder: str) -> None:
-        self._words[folder] = _telling_words(folder)
+        self._words[folder] = _distinctive_words(folder)
         self._by_words[self._words[folder]].add(folder)
         for word in self._words[folder]:
             self._by_word[word].add(folder)
@@ -123,33 +123,33 @@ class ImageLookup:
             file = within
         if not namesakes:
             return Matches([])
-        place = self._place(folder, file)
+        hints = self._hints(folder, file)
         has_suffix = is_named_as_image(name)
         in_place: list[str] = []
-        for likely in (place.at_home, *place.alike):
+        for likely in (hints.at_home, *hints.alike):
             if not (found := namesakes.keys() & likely):
                 continue
-            folders = [each for each in found if self._is_of(each, place)]
+            folders = [each for each in found if self._is_of(each, hints)]
             images = [image for each in folders for image in namesakes[each]]
             # A mask beside the file may share the image's stem, but hardly its suffix.
             if images and (not has_suffix or any(_is_called(image, name) for image in images)):
-                return self._in_place(images, name, place)
+                return self._in_place(images, name, hints)
             in_place = in_place or images
         others = [
             image
-            for each in self._worth_trying(namesakes, place)
-            if self._may_be(each, place)
+            for each in self._worth_trying(namesakes, hints)
+            if self._may_be(each, hints)
             for image in namesakes[each]
         ]
         if in_place and not any(_is_called(image, name) for image in others):
-            return self._in_place(in_place, name, place)
+            return self._in_place(in_place, name, hints)
         return Matches(
-            self._likeliest([each for each in others if each not in in_place], name, place)
+            self._likeliest([each for each in others if each not in in_place], name, hints)
         )
 
-    def _in_place(self, images: list[str], name: str, place: _FolderHints) -> Matches:
+    def _in_place(self, images: list[str], name: str, hints: _FolderHints) -> Matches:
         """The match among some images. 07.xml may mean 7.jpg, but gives way to 7.xml."""
-        best = self._likeliest(images, name, place)
+        best = self._likeliest(images, name, hints)
         return Matches(best, best[0].endswith(f"/{name}") or _stem(best[0]) == _stem(name))
 
     def named_together(
@@ -195,58 +195,58 @@ class ImageLookup:
         start = ("/",) * bool(_ABSOLUTE.match(folder))
         return start + tuple(each.split("/")[0] for each in endings[:inside]), inside < len(endings)
 
-    def _worth_trying(self, namesakes: Mapping[str, object], place: _FolderHints) -> Iterable[str]:
+    def _worth_trying(self, namesakes: Mapping[str, object], hints: _FolderHints) -> Iterable[str]:
         """The folders to try.
 
         A thousand videos may each have a 1.jpg, and a rare word tells which.
         """
-        rare = [self._by_rare_word[word] for word in place.words if word in self._by_rare_word]
+        rare = [self._by_rare_word[word] for word in hints.words if word in self._by_rare_word]
         if len(namesakes) <= _FEW_NAMESAKES or not rare:
             return namesakes
         return namesakes.keys() & self._without_rare_words.union(*rare)
 
-    def _find_place(self, folder: str, file: str) -> _FolderHints:
+    def _find_hints(self, folder: str, file: str) -> _FolderHints:
         # Far up an absolute path, "test" is the name of a user or a project.
-        near = [each for each in folder.split("/") if _telling_words(each)][-1:]
-        words = _telling_words(f"{file}/{folder}")
+        near = [each for each in folder.split("/") if _distinctive_words(each)][-1:]
+        words = _distinctive_words(f"{file}/{folder}")
         home = f"/{_plain(posixpath.join(posixpath.dirname(file), folder))}"
         ending = next(filter(self._by_ending.__contains__, _endings(folder)), "")
         alike = self._by_ending.get(ending, set()), self._by_words.get(words, set())
         split = splits.mentioned_in("/".join(near))
         return _FolderHints(file, self._by_ending.get(home, set()), alike, words, split)
 
-    def _is_of(self, folder: str, place: _FolderHints) -> bool:
+    def _is_of(self, folder: str, hints: _FolderHints) -> bool:
         """A val.json without a folder of its own lists files of train/."""
-        own, of_file = self._splits_of(folder, place.file)
-        meant = {place.split} if place.split else of_file
+        own, of_file = self._splits_of(folder, hints.file)
+        meant = {hints.split} if hints.split else of_file
         has_no_folder = own == "train" and meant.isdisjoint(self._splits)
         return not meant or own is None or own in meant or has_no_folder
 
-    def _may_be(self, folder: str, place: _FolderHints) -> bool:
+    def _may_be(self, folder: str, hints: _FolderHints) -> bool:
         """Whether a folder may be meant.
 
         If video1/ lacks the image, video2/ has only a namesake.
         """
-        own, meant = set(self._words[folder]), set(place.words)
+        own, meant = set(self._words[folder]), set(hints.words)
         is_related = own <= meant or meant <= own
-        return (is_related or not any(place.alike)) and self._is_of(folder, place)
+        return (is_related or not any(hints.alike)) and self._is_of(folder, hints)
 
-    def _likeliest(self, images: list[str], name: str, place: _FolderHints) -> list[str]:
-        def merit(image: str) -> tuple[object, ...]:
+    def _likeliest(self, images: list[str], name: str, hints: _FolderHints) -> list[str]:
+        def score(image: str) -> tuple[object, ...]:
             folder, own_name = posixpath.split(image)
             return (
-                len(set(self._words[folder]) & set(place.words)),
+                len(set(self._words[folder]) & set(hints.words)),
                 _is_called(image, name),
                 posixpath.splitext(own_name)[0] in (name, posixpath.splitext(name)[0]),
                 not _MASK.search(folder),
                 # Competitions number train/ and test/ alike, and annotate train/.
-                self._splits_of(folder, place.file)[0] != "test",
+                self._splits_of(folder, hints.file)[0] != "test",
             )
 
         if len(images) < 2:
             return images
-        best = max(map(merit, images))
-        return sorted(image for image in images if merit(image) == best)
+        best = max(map(score, images))
+        return sorted(image for image in images if score(image) == best)
 
 
 def image_lookup(survey: Survey, masks: Collection[str] = ()) -> ImageLookup:
@@ -289,6 +289,6 @@ def _endings(folder: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _telling_words(path: str) -> _Words:
+def _distinctive_words(path: str) -> _Words:
     words = (word for word in splits.words_of(tidy(path)) if not _ROLE.fullmatch(word))
     return tuple(splits.named_by(word) or word for word in words)

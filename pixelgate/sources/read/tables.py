@@ -257,7 +257,7 @@ def are_alike(one: Label | None, other: Label) -> bool:
 
 
 @dataclasses.dataclass
-class Facts:
+class TableFacts:
     """All that the tables say of the images."""
 
     labels: LabelCells
@@ -271,7 +271,7 @@ class Facts:
         return {title: cells[image] for title, cells in self.kept.items() if image in cells}
 
 
-def read_facts(tables: Tables, options: ConvertOptions, wants_labels: bool) -> Facts:
+def read_facts(tables: Tables, options: ConvertOptions, wants_labels: bool) -> TableFacts:
     """The labels and other facts that the tables give the images. Raises DataError."""
     is_flagged = options.split_column or options.group_column or options.keep_column
     rules = [rule for rule in options.tables if is_flagged or not rule.has_shapes]
@@ -284,7 +284,7 @@ def read_facts(tables: Tables, options: ConvertOptions, wants_labels: bool) -> F
     )
     split_of, origins, overlaps = stated_splits(listings, options).settled()
     cells = _cells(sheets, options.group_column, "--group-column") if options.group_column else {}
-    return Facts(
+    return TableFacts(
         labels=label_cells(listings, options) if wants_labels else LabelCells(),
         splits=split_of,
         split_origins=origins,

@@ -65,13 +65,13 @@ def class_lists(
 def nearest(folder: str, lists: Sequence[ClassNames]) -> list[ClassNames]:
     """The lists that a folder of labels goes by: a YAML file first, and then the nearest."""
 
-    def merit(names: ClassNames) -> tuple[bool, int, bool]:
+    def score(names: ClassNames) -> tuple[bool, int, bool]:
         is_usual = posixpath.basename(names.file) in _USUAL_NAMES
         return names.file.endswith((".yaml", ".yml")), names.file.count("/"), is_usual
 
     above = [each for each in lists if _lies_in(folder, posixpath.dirname(each.file))] or lists
-    best = max(map(merit, above), default=None)
-    return [each for each in above if merit(each) == best]
+    best = max(map(score, above), default=None)
+    return [each for each in above if score(each) == best]
 
 
 def from_zero(names: ClassNames, ids: Collection[int] = ()) -> ClassNames:
