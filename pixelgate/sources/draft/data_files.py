@@ -14,7 +14,7 @@ from pixelgate.core.errors import DataError, Finding, counted, listed
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames, is_class_list
-from pixelgate.sources.draft import box_formats, file_names, groups, roles, unused
+from pixelgate.sources.draft import box_formats, file_names, groups, roles, unused, words
 from pixelgate.sources.draft.class_lists import class_lists_among
 from pixelgate.sources.draft.columns import ColumnProfile
 from pixelgate.sources.draft.labels import draft_labels
@@ -33,7 +33,6 @@ from pixelgate.sources.read.data_files import (
 )
 from pixelgate.sources.read.objects import Object, objects_in
 from pixelgate.sources.read.sheets import SplitColumns, require_columns
-from pixelgate.sources.tables.header import TARGET_WORDS
 from pixelgate.sources.writing.outline import Outline
 
 APPLICABLE = (*COLUMN_OPTIONS, *PATTERN_OPTIONS)
@@ -94,7 +93,7 @@ class DataLayout(Layout):
         draft.warnings += [*unused.columns([profile], others), *found.warnings, *self._previews()]
         if not (options.label_column or options.label_pattern):
             draft.warnings += offer_names(sheet)
-            boxes = [x for x in others if TARGET_WORDS.union({"bbox"}) & {*splits.words_of(x)}]
+            boxes = [x for x in others if words.mentions_target(x) or "bbox" in splits.words_of(x)]
             unused.require_none_with_targets(draft, [*boxes, *found.may_hold_targets])
         return reader, outline, found.names
 
@@ -179,7 +178,7 @@ def _choose_target(profile: ColumnProfile, sheet: DataSheet, draft: Draft) -> No
         name
         for name, column in zip(sheet.header, sheet.columns, strict=True)
         if column.kind in (_KIND_OF_TASK.values() if not task else [wanted])
-        and (wanted or column.class_names or TARGET_WORDS.intersection(splits.words_of(name)))
+        and (wanted or column.class_names or words.mentions_target(name))
     ]
     choice = roles.ColumnChoice(()) if wanted else roles.choose_labels(profile, draft.options)
     is_named = choice.columns and choice.basis is roles.Basis.HEADING

@@ -14,15 +14,16 @@ from pixelgate.sources.survey import SurveyImages
 from pixelgate.sources.tables.lists import truth_of
 
 _SAMPLE = 2000
-# Each has the reason that the plan gives. The coarsest comes first.
+# Each has the reason that the plan gives. The coarsest comes first. A stored plan's pattern is
+# recognised by its exact text.
 _GROUPS = {
-    r"(?i)(?:^|/)((?:patient|subject|participant|sub)(?:[-_ ][^/]*|\d[^/]*))/": (
+    rf"(?i)(?:^|/)((?:{words.PERSON}|sub)(?:[-_ ][^/]*|\d[^/]*))/": (
         "A level of folders names patients or subjects, whose images must share a split."
     ),
-    r"(?i)(?:^|/)(?:patients|subjects|participants)/([^/]+)/": (
+    rf"(?i)(?:^|/)(?:{'|'.join(f'{each}s' for each in words.PEOPLE)})/([^/]+)/": (
         "A level of folders holds patients or subjects, whose images must share a split."
     ),
-    r"(?i)(?<![a-z])((?:patient|subject|participant)[-_ ]?\d+)": (
+    rf"(?i)(?<![a-z])((?:{words.PERSON})[-_ ]?\d+)": (
         "The paths number patients or subjects, whose images must share a split."
     ),
     r"(?i)^(.*?(?<![^/])(?:case|study|rec(?:ording)?|vid(?:eo)?|clip|seq(?:uence)?|session)"

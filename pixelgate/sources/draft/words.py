@@ -7,18 +7,21 @@ from collections.abc import Iterable
 
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
-from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.header import TARGET_WORDS, plain
 
 INNERMOST_PATTERN = "([^/]+)/[^/]+$"
 INNERMOST_FOLDER = shell_flag("--label-pattern", INNERMOST_PATTERN)
 
+PEOPLE = ("patient", "subject", "participant")
+PERSON = "|".join(PEOPLE)
+_NO_CLASS = r"thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?"
+_UNSORTED = "inbox|incoming|unsorted"
 _ROLE = re.compile(
     r"(jpeg|png)?images?|jpe?g|png|imgs?|data(set)?|files|inputs?|masks|labels|annotations?|gt"
-    r"|ground(truth)?|thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?|meta(data)?"
-    r"|samples?|examples|docs|figures|assets"
+    rf"|ground(truth)?|{_NO_CLASS}|meta(data)?|samples?|examples|docs|figures|assets"
 )
-_BY_PRODUCT = re.compile(r"thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?|inbox|incoming|unsorted")
-_POOL = re.compile(r"pool|inbox|incoming|unsorted|unknown|unlabel|extra|todo|\bnew\b")
+_BY_PRODUCT = re.compile(f"{_NO_CLASS}|{_UNSORTED}")
+_POOL = re.compile(rf"pool|{_UNSORTED}|unknown|unlabel|extra|todo|\bnew\b")
 # These may go with a role, as in "seg_pred" and "raw_images". Alone, each may be a class.
 _QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|[a-z]|\d+")
 _PART = re.compile(
@@ -26,17 +29,17 @@ _PART = re.compile(
     r"|images|imgs|data|train|val|test) (\d+|[a-z])( of \d+)?$"
 )
 _RECORDING = re.compile(
-    r"(?i)(seq(uence)?|vid(eo)?|clip|scene|cam(era)?|patient|subject|participant|case|study"
-    r"|session|run|day)[-_ ]?\d+"
+    r"(?i)(seq(uence)?|vid(eo)?|clip|scene|cam(era)?|case|study|session|run|day"
+    rf"|{PERSON})[-_ ]?\d+"
 )
 _YEAR_LAST = re.compile(r"\D*(19|20)\d\d")
 _SERIAL = re.compile(r"0\d+|(19|20)\d\d([-_.]?\d\d){0,2}")
-# The coarsest comes first. A bare "lesion" or "series" may hold kinds, so those need an id.
-_GROUPS = (
-    "patient", "subject", "participant", "case", "study", "exam", "lesion", "slide", "session",
-    "recording", "video", "series", "sequence", "clip", "product",
-)  # fmt: skip
-_BARE_GROUPS = ("patient", "subject", "participant", "case", "study", "slide", "recording", "video")
+# The coarsest comes first. True needs an id after it: a bare "lesion" or "series" may hold kinds.
+_GROUPS = dict.fromkeys(PEOPLE, False) | {
+    "case": False, "study": False, "exam": True, "lesion": True, "slide": False, "session": True,
+    "recording": False, "video": False, "series": True, "sequence": True, "clip": True,
+    "product": True,
+}  # fmt: skip
 _GROUP = re.compile(f"({'|'.join(_GROUPS)})s?(ids?|(instance)?uid|no|nr|num|number|name|code)?")
 
 
@@ -75,9 +78,12 @@ def are_serial(names: Iterable[str]) -> bool:
     """Whether folders are dates, padded numbers or patients, which may be classes or mere parts."""
     found = list(names)
     are_numbers = all(re.fullmatch(r"[-_.\d]+", name) for name in found)
-    return (
-        any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(_RECORDING.fullmatch, found))
-    )
+    return any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(is_one_source, found))
+
+
+def mentions_target(heading: str) -> bool:
+    """Whether any word of a heading is one for a target, as in "fine_label" and "seg_map"."""
+    return not TARGET_WORDS.isdisjoint(splits.words_of(heading))
 
 
 def is_id(heading: str) -> bool:
@@ -90,7 +96,7 @@ def is_id(heading: str) -> bool:
 def group_rank(heading: str) -> int | None:
     """A heading's rank, which is lower for a coarser group. None unless it surely names one."""
     match = _GROUP.fullmatch(plain(heading.rpartition("/")[2]))
-    return _GROUPS.index(match[1]) if match and (match[2] or match[1] in _BARE_GROUPS) else None
+    return list(_GROUPS).index(match[1]) if match and (match[2] or not _GROUPS[match[1]]) else None
 
 
 def may_be_group(heading: str) -> bool:

@@ -21,10 +21,8 @@ _JOINED = re.compile(f"(train|training|val|valid|test|jpeg)({_ANY_ROLE.pattern})
 _CLASS = re.compile("with|without|no|non|not|wearing|weared|worn|(in)?correct(ly)?|(im)?proper")
 # Beside class masks, these are another view of them.
 _PREVIEW = r"vis|viz|visual\w*|overlays?|previews?"
-_SIDELINE = re.compile(
-    rf"colou?r\w*|rgb|inst|instances?|objects?|panoptic|parts?|edges?|boundar(y|ies)|{_PREVIEW}"
-)
-_INSTANCES = re.compile("inst|instances?|objects?|panoptic")
+_INSTANCES = "inst|instances?|objects?|panoptic"
+_SIDELINE = re.compile(rf"colou?r\w*|rgb|{_INSTANCES}|parts?|edges?|boundar(y|ies)|{_PREVIEW}")
 _MARKED_FILE = re.compile(
     rf"(?:^|[^a-z])(?:{_MASK}|{_TASK})(?![a-z])|(?-i:[a-z](?:Mask|Label|Seg|GT))", re.IGNORECASE
 )

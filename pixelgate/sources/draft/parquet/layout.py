@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, listed
 from pixelgate.sources import splits
+from pixelgate.sources.draft import words
 from pixelgate.sources.draft.data_files import DataLayout
 from pixelgate.sources.draft.layout import Contents, NoSourceError
 from pixelgate.sources.draft.parquet import shards
@@ -20,7 +21,7 @@ from pixelgate.sources.read import archives, hub, objects
 from pixelgate.sources.read.data_files import CellKind, ColumnType
 from pixelgate.sources.read.parquet import ParquetFile, ParquetRows, is_parquet, parquet_parts
 from pixelgate.sources.read.reading import Reading
-from pixelgate.sources.tables.header import TARGET_WORDS, find_column, headed
+from pixelgate.sources.tables.header import find_column, headed
 
 _IMAGE_HEADINGS = ("image", "img", "pixelvalues", "jpg", "png", "photo", "picture")
 _README_DEPTH = 3  # As far above the files as in CONFIGURATION/SPLIT/0000.parquet.
@@ -127,7 +128,7 @@ def _image_column(file: str, kinds: Mapping[str, CellKind], options: ConvertOpti
             )
         return pictures[stated]
     pictures = prefer(pictures, lambda name: name != options.label_column)
-    pictures = prefer(pictures, lambda name: not TARGET_WORDS.intersection(splits.words_of(name)))
+    pictures = prefer(pictures, lambda name: not words.mentions_target(name))
     usual = headed(pictures, _IMAGE_HEADINGS)
     if usual is None and len(pictures) > 1:
         raise NoSourceError(
