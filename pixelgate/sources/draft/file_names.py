@@ -11,7 +11,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
-from pixelgate.sources.draft import words as names
+from pixelgate.sources.draft import words
 from pixelgate.sources.read.paths import found_in
 
 _WORD, _NUMBER = r"[^/\d]+?", r"\d+"
@@ -57,8 +57,8 @@ def offer_for_data_files(stored: Sequence[str], data_files: Collection[str]) -> 
 
 def _differing_words(names: Collection[str]) -> Suggestion | None:
     """A pattern for names such as cats.tfrecord and dogs.tfrecord, but not splits or hashes."""
-    words = [set(splits.decoration_of(_HASH.sub("", name))) for name in names]
-    differing = set.union(*words) - set.intersection(*words)
+    by_name = [set(splits.decoration_of(_HASH.sub("", name))) for name in names]
+    differing = set.union(*by_name) - set.intersection(*by_name)
     labels = sorted(word for word in differing if word.isalpha())
     pattern = f"(?i)({'|'.join(sorted(labels, key=len, reverse=True))})"
     return Suggestion(pattern, labels, is_doubtful=True) if len(labels) > 1 else None
@@ -97,4 +97,4 @@ def _are_labels(counts: _Counts) -> bool:
 
 
 def _may_be_label(word: str) -> bool:
-    return not (_NO_LABEL.fullmatch(word) or names.is_role(word) or splits.named_by(word))
+    return not (_NO_LABEL.fullmatch(word) or words.is_role(word) or splits.named_by(word))

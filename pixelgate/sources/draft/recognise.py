@@ -12,8 +12,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.records import tfrecord
 from pixelgate.sources import unread_formats
-from pixelgate.sources.draft import cifar, folders
-from pixelgate.sources.draft import records as foreign
+from pixelgate.sources.draft import cifar, folders, records
 from pixelgate.sources.draft.arrays.layout import Arrays
 from pixelgate.sources.draft.layout import Contents, Layout, NoSourceError, Source
 from pixelgate.sources.draft.parquet.layout import Parquet
@@ -32,7 +31,7 @@ __all__ = ["NoSourceError", "fingerprint", "recognise"]
 # The first to recognise a source reads it, so the most particular come first.
 LAYOUTS: tuple[type[Layout], ...] = (
     cifar.Cifar,
-    foreign.Records,
+    records.Records,
     Parquet,
     Arrays,
     folders.ImageFolder,
@@ -112,7 +111,7 @@ def _recognise_pattern(pattern: str, options: ConvertOptions) -> Source:
         contents = dataclasses.replace(contents, others=kept(paths))
         if layout := Parquet.recognise(contents) or Arrays.recognise(contents):
             return layout
-    found = foreign.Records.matching(pattern)
+    found = records.Records.matching(pattern)
     return dataclasses.replace(found, record_files=kept(found.record_files))
 
 

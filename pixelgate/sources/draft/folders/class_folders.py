@@ -11,7 +11,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
-from pixelgate.sources.draft import words as names
+from pixelgate.sources.draft import words
 from pixelgate.sources.draft.folders.tree import Branch, Tree, literal
 from pixelgate.sources.guesses import undecided
 from pixelgate.sources.rules import as_glob
@@ -32,13 +32,13 @@ class ClassFolders:
         self._tree = tree
         several = [branch for branch in tree.branches if len(branch.class_names) > 1]
         informative = [
-            each for each in several if not all(map(names.is_container, each.class_names))
+            each for each in several if not all(map(words.is_container, each.class_names))
         ]
         # The classes of the splits that have several.
         self.names = {name for branch in informative or several for name in branch.class_names}
         self.are_containers = bool(several) and not informative
-        self.are_recordings = bool(self.names) and all(map(names.is_one_source, self.names))
-        self.are_serial = names.are_serial(self.names)
+        self.are_recordings = bool(self.names) and all(map(words.is_one_source, self.names))
+        self.are_serial = words.are_serial(self.names)
         # The branches whose folders are classes, even if one lone folder is all that they have.
         keys = set(map(class_key, self.names))
         self.branches = {x for x in tree.branches if keys & set(map(class_key, x.class_names))}
@@ -55,7 +55,7 @@ class ClassFolders:
         if branch.split == "test" and self.names:
             return False
         return not any(
-            names.is_container(name)
+            words.is_container(name)
             or splits.named_by(name)
             or (branch.split and splits.mentioned_in(name) == branch.split)
             for name in branch.class_names
@@ -72,7 +72,7 @@ class ClassFolders:
     @property
     def outrank_annotations(self) -> bool:
         """Whether the folders are surely classes. False for images/ beside depth/, or video1/."""
-        if any(map(names.is_container, self.names)) or all(map(names.is_recording, self.names)):
+        if any(map(words.is_container, self.names)) or all(map(words.is_recording, self.names)):
             return False
         return len(self.branches) == 1 or self.recur_in_splits
 
@@ -86,7 +86,7 @@ class ClassFolders:
         """Refuses a folder among the classes that seems to hold images of any class."""
         like_splits = self._tree.like_splits
         strays = [name for name in like_splits if name.lower() not in _ALSO_ADJECTIVES]
-        strays += sorted(filter(names.is_by_product, self.names))
+        strays += sorted(filter(words.is_by_product, self.names))
         if strays and self.names.difference(strays):
             others = " ".join(shell_flag("--exclude", f"{as_glob(x)[1:]}/") for x in strays)
             barred = "|".join(f"{literal(each)}/" for each in strays)
@@ -120,7 +120,7 @@ class ClassFolders:
         )
         # The tree has a warning of its own for a split among classes.
         containers = (name for name in self.names if splits.named_by(name) in (None, "train"))
-        doubtful = sorted(self.names if is_bare_serial else filter(names.is_container, containers))
+        doubtful = sorted(self.names if is_bare_serial else filter(words.is_container, containers))
         if len(found := set(self.by_folder.values())) == 1:
             yield Finding(
                 Code.DOUBTFUL_CLASSES,
@@ -141,7 +141,7 @@ class ClassFolders:
         shared = {inner for inner, outer in classes_with.items() if len(outer) > 1}
         in_all = [x for x in shared if classes_with[x] == self.names and not re.search(r"\d", x)]
         are_numbers = all(map(str.isdecimal, self.names | shared)) and len(shared) < len(self.names)
-        are_parts = self.are_containers or all(map(names.is_recording, self.names))
+        are_parts = self.are_containers or all(map(words.is_recording, self.names))
         # Among split folders, or in greater number, the outer ones are no splits of their own.
         may_be_splits = len(in_all) > 1 and len(self.names) <= 3 and len(self._tree.branches) == 1
         return len(shared) > 1 and (are_parts or are_numbers or may_be_splits)
@@ -155,7 +155,7 @@ class ClassFolders:
         for folder, name in self.by_folder.items():
             last = posixpath.basename(folder)
             is_numbered = any(character.isdigit() for character in last)
-            is_part = names.is_container(last) or names.are_serial([last])
+            is_part = words.is_container(last) or words.are_serial([last])
             may_be_class = not is_numbered or (len(classes_with[last]) > 1 and not is_part)
             if class_key(last) != class_key(name) and may_be_class:
                 inside[self._tree.branch_of[folder], name].append(folder)
@@ -164,13 +164,13 @@ class ClassFolders:
             raise DataError(
                 f"In folders such as {shown(merged, 3)}, either level may be the classes. If the "
                 "outer are splits, give --split-pattern. If they are the classes, give --task "
-                f"classify, and otherwise {names.INNERMOST_FOLDER}."
+                f"classify, and otherwise {words.INNERMOST_FOLDER}."
             )
         if merged:
             yield Finding(
                 Code.MERGED_FOLDERS,
                 f"Folders inside the classes, such as {shown(merged, 3)}, are neither "
                 "classes nor splits of their own.",
-                f"to make classes of the innermost folders, give {names.INNERMOST_FOLDER}.",
+                f"to make classes of the innermost folders, give {words.INNERMOST_FOLDER}.",
                 len(merged),
             )

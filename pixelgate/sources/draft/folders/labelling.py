@@ -14,8 +14,7 @@ from pixelgate.schemas.fields.label import sorted_classes
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames
-from pixelgate.sources.draft import file_names
-from pixelgate.sources.draft import words as names
+from pixelgate.sources.draft import file_names, words
 from pixelgate.sources.draft.class_lists import fit_class_list
 from pixelgate.sources.draft.folders import patterns
 from pixelgate.sources.draft.folders.class_folders import ClassFolders
@@ -126,13 +125,13 @@ class Labelling:
         if not compared.mostly_differs:
             return False
         # Only the folders that the table labels count, as images/ does beside overlays/.
-        are_parts = all(names.is_container(x) or splits.named_by(x) for x in compared.folders)
+        are_parts = all(words.is_container(x) or splits.named_by(x) for x in compared.folders)
         if are_parts or (folders.are_serial and compared.renamed is None):
             message = (
                 f"The folders {listed(sorted(compared.folders))} are named like parts of a "
                 f"dataset, so the labels were taken from {listed(self._cells.files, 3)}."
             )
-            fix = f"if the folders are the classes, give {names.INNERMOST_FOLDER}."
+            fix = f"if the folders are the classes, give {words.INNERMOST_FOLDER}."
             finding = Finding(Code.FOLDERS_NOT_CLASSES, message, fix, len(compared.folders))
             self._draft.warnings.append(finding)
             return True

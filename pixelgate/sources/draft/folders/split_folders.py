@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Set
 
 from pixelgate.sources import splits
-from pixelgate.sources.draft import words as names
+from pixelgate.sources.draft import words
 
 _Siblings = Mapping[str, Set[str]]  # Each folder's name, with the names of the folders in it.
 
@@ -22,7 +22,7 @@ def splits_among(siblings: _Siblings, has_other_labels: bool) -> dict[str, str]:
     is_with_train = "train" in found and (len(found) > 1 or (has_classes and len(siblings) > 1))
     if not is_with_train:
         named = {name: split for name, split in named.items() if splits.is_plain_split(name)}
-    candidates = [name for name in siblings if name not in named and not names.is_role(name)]
+    candidates = [name for name in siblings if name not in named and not words.is_role(name)]
     if not candidates:
         return named
     if any(len(siblings[name]) > 1 for name in named):

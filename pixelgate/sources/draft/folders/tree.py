@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits
-from pixelgate.sources.draft import words as names
+from pixelgate.sources.draft import words
 from pixelgate.sources.draft.folders.split_folders import like_splits, splits_among
 from pixelgate.sources.read.paths import PathRules
 from pixelgate.sources.survey import shown
@@ -131,7 +131,7 @@ def _split_folders(
     if named:
         return found
     with_splits = {each.parents[len(parents)] for each in found}
-    without = [name for name in below if name not in with_splits and not names.is_role(name)]
+    without = [name for name in below if name not in with_splits and not words.is_role(name)]
     has_classes = any(len(_subfolders(each.paths)) > 1 for each in found)
     is_plain = (has_classes or len(with_splits) > len(without)) and _are_several(found)
     return found if is_plain or len(below) == 1 else []
@@ -157,7 +157,7 @@ def _as_splits(found: Sequence[_SplitFolder]) -> Tree:
 
 def _has_telling_classes(branch: Branch) -> bool:
     found = branch.class_names
-    return len(found) > 1 and not (all(map(names.is_container, found)) or names.are_serial(found))
+    return len(found) > 1 and not (all(map(words.is_container, found)) or words.are_serial(found))
 
 
 def _classes_above(found: Sequence[_SplitFolder]) -> list[Branch]:
@@ -188,8 +188,8 @@ def _below_class(own: Sequence[_SplitFolder], classes: _Classes, _: object) -> B
 def _beside_class(
     own: Sequence[_SplitFolder], classes: _Classes, every: Sequence[_SplitFolder]
 ) -> Branch:
-    words = {x for each in every for x in splits.words_of(each.name) if splits.is_split_word(x)}
-    split = f"(?i:{'|'.join(sorted(words, reverse=True))})"
+    used = {x for each in every for x in splits.words_of(each.name) if splits.is_split_word(x)}
+    split = f"(?i:{'|'.join(sorted(used, reverse=True))})"
     naming = f"(?:{split}[-_. ]*)?([^/]+?)(?:[-_. ]*{split})?/"
     root = literal(posixpath.dirname(_root(own[0].paths)[:-1]) + "/").removeprefix("/")
     return Branch(own[0].split, classes, [literal(_root(x.paths)[:-1]) for x in own], root, naming)
@@ -228,7 +228,7 @@ def _as_classes(paths: _Paths, rules: PathRules) -> Tree:
             continue
         # Beside one other folder, as "control", a test may as well be the second class.
         is_flat_test = split == "test" and splits.is_plain_split(name) and not has_classes
-        if is_flat_test and (len(below) > 2 or any(map(names.is_container, below))):
+        if is_flat_test and (len(below) > 2 or any(map(words.is_container, below))):
             tests.append(Branch(split, dict.fromkeys(inner), [literal(_root(inner)[:-1])], ""))
         elif split != "train" and has_classes and _subfolders(inner) <= below.keys():
             tests.append(Branch.of(split, inner, inner))
