@@ -235,7 +235,7 @@ def _with_columns(survey: Survey, own: TableRule, draft: Draft) -> BoxTable:
         is_divided = not {"eval", "test"}.isdisjoint({*named_for, *in_folders})
         split_column = choose_splits(profile, draft, named_for, lambda: is_divided)
     if "class" not in roles and stated.label_column is None and shape != ("objects",):
-        profile.take(*profile.named(split_column))
+        profile.take_named(split_column)
         roles |= _column_of_classes(sheet, [column.number for column in profile.free])
     titles = tuple(map(sheet.title, columns))
     drafted = TableRule(

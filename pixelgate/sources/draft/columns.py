@@ -53,6 +53,19 @@ class Column:
     def may_label(self) -> bool:
         return self.holds in (ColumnContent.LABELS, ColumnContent.YES_OR_NO)
 
+    @property
+    def may_group(self) -> bool:
+        return self.holds in (ColumnContent.GROUPS, ColumnContent.RECURRING_IDS)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.holds is ColumnContent.YES_OR_NO
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether it could be labels or groups, or is worth keeping."""
+        return self.holds is not ColumnContent.BOOKKEEPING
+
     @functools.cached_property
     def are_numbers(self) -> bool:
         """Whether most cells are numbers. The few others are rejected by name."""
@@ -68,7 +81,7 @@ class ColumnProfile:
         self,
         sheet: Sheet,
         options: ConvertOptions,
-        skipped: Collection[int] = (),
+        skipped: Collection[int],
         is_list_of_sizes: bool = False,
     ) -> None:
         self.sheet = sheet
@@ -77,9 +90,7 @@ class ColumnProfile:
         self.columns = [column for column in described if column.cells]
         self.labels: Sequence[Column] = ()
         self.taken: set[Column] = set()
-        for name in (options.label_column, options.split_column, options.group_column):
-            self.take(*self.named(name))
-        self.take(*(column for name in options.keep_column for column in self.named(name)))
+        self.take_named(*flagged_columns(options))
 
     def named(self, wanted: str | None) -> list[Column]:
         numbers = self.sheet.find(wanted)
@@ -88,14 +99,16 @@ class ColumnProfile:
     def take(self, *columns: Column) -> None:
         self.taken.update(columns)
 
+    def take_named(self, *names: str | None) -> None:
+        self.taken.update(*map(self.named, names))
+
     @property
     def free(self) -> list[Column]:
         return [column for column in self.columns if column not in self.taken]
 
     @property
     def notable(self) -> list[Column]:
-        """The free columns that could be labels or groups, or are worth keeping."""
-        return [column for column in self.free if column.holds is not ColumnContent.BOOKKEEPING]
+        return [column for column in self.free if column.is_notable]
 
     def flag_for(self, column: Column) -> str:
         """What names the column to a flag, among other tables that have no header either."""
@@ -108,8 +121,16 @@ class ColumnProfile:
             return False
         if len(self.labels[0].cells) != len(column.cells):
             return False
-        rows = zip(*(self.sheet.cells(x.number) for x in (self.labels[0], column)), strict=True)
+        rows = rows_of(self.sheet, [self.labels[0], column])
         return len(set(filter(all, rows))) == len(column.cells)
+
+
+def flagged_columns(options: ConvertOptions) -> tuple[str | None, ...]:
+    return options.label_column, options.split_column, options.group_column, *options.keep_column
+
+
+def rows_of(sheet: Sheet, columns: Sequence[Column]) -> Iterator[tuple[str, ...]]:
+    return zip(*(sheet.cells(column.number) for column in columns), strict=True)
 
 
 def _describe(sheet: Sheet, number: int, is_list_of_sizes: bool) -> Column:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pixelgate.sources.draft import words
-from pixelgate.sources.draft.columns import ColumnContent, ColumnProfile
+from pixelgate.sources.draft.columns import ColumnProfile
 from pixelgate.sources.guesses import Draft
 from pixelgate.sources.read.paths import found_in
 from pixelgate.sources.survey import SurveyImages
@@ -40,7 +40,7 @@ def from_columns(profiles: Sequence[ColumnProfile], draft: Draft) -> None:
         column.title: (profile, column)
         for profile in profiles
         for column in profile.columns
-        if column.holds is not ColumnContent.BOOKKEEPING and len(column.cells) > 1
+        if column.is_notable and len(column.cells) > 1
         if column not in profile.labels
         if words.is_id(column.title) or any(truth_of(cell) is None for cell in column.cells)
     }

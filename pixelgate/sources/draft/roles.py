@@ -13,7 +13,7 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.draft.columns import MEASURES, Column, ColumnContent, ColumnProfile
+from pixelgate.sources.draft.columns import MEASURES, Column, ColumnContent, ColumnProfile, rows_of
 from pixelgate.sources.guesses import Draft, prefer, undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.sheets import Sheet, marked_split
@@ -24,6 +24,7 @@ from pixelgate.sources.tables.lists import truth_of
 ABOUT_SPLITS = re.compile(r"(?<![a-z])(splits?|partitions?|k?folds?)(?![a-z])")
 _CODES = dict(zip("012", splits.IN_ORDER, strict=True))
 _SAMPLE_ROWS = 5000
+_UNCLEAR = "does not make clear which column holds the labels"
 
 
 class Basis(enum.Enum):
@@ -38,7 +39,11 @@ class ColumnChoice(NamedTuple):
     columns: Sequence[Column]  # Several if they are one-hot, and none if there is no choice.
     basis: Basis = Basis.HEADING
     why_none: str = ""  # Follows the sheet's name in a sentence.
-    is_unclear: bool = False  # Whether several columns could be the labels.
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether several columns could be the labels."""
+        return self.why_none == _UNCLEAR
 
     @property
     def titles(self) -> str:
@@ -50,16 +55,12 @@ def choose_labels(
 ) -> ColumnChoice:
     """The columns of labels. `known` are those whose cells name classes that are in use."""
     free, task = profile.free, options.task
-    marks = [column for column in free if column.holds is ColumnContent.YES_OR_NO]
+    marks = [column for column in free if column.is_yes_or_no]
     named = _named_as_labels(profile, options)
     if named and not (set(named) <= set(marks) and _mark_one_each(profile.sheet, marks)):
         named = prefer(named, known.__contains__)
         is_clear = len(named) == 1 or plain(named[0].title) in LABEL_HEADINGS
-        return (
-            ColumnChoice(named[:1])
-            if is_clear
-            else ColumnChoice((), why_none=_UNCLEAR, is_unclear=True)
-        )
+        return ColumnChoice(named[:1]) if is_clear else ColumnChoice((), why_none=_UNCLEAR)
     is_filled = any(plain(column.title) in LABEL_HEADINGS for column in profile.columns)
     if not is_filled and any(plain(each) in LABEL_HEADINGS for each in profile.sheet.header):
         return ColumnChoice((), why_none="has an empty column of labels")
@@ -67,17 +68,14 @@ def choose_labels(
         return ColumnChoice(known)
     if _are_one_hot(profile, marks, task):
         return ColumnChoice(marks, Basis.ONE_HOT)
-    candidates = _candidates(free, task)
+    candidates = _candidates(profile, task)
     has_alternative = not task and any(column.holds is ColumnContent.OTHER_FACTS for column in free)
     if len(candidates) == 1 and not has_alternative:
         return ColumnChoice(candidates, Basis.ELIMINATION)
     if candidates:
-        return ColumnChoice((), why_none=_UNCLEAR, is_unclear=True)
+        return ColumnChoice((), why_none=_UNCLEAR)
     contents = " and ".join(dict.fromkeys(filter(None, (column.content for column in free))))
     return ColumnChoice((), why_none=f"lists {contents}" if contents else "has no column of labels")
-
-
-_UNCLEAR = "does not make clear which column holds the labels"
 
 
 def _named_as_labels(profile: ColumnProfile, options: ConvertOptions) -> list[Column]:
@@ -90,7 +88,7 @@ def _named_as_labels(profile: ColumnProfile, options: ConvertOptions) -> list[Co
         if plain(column.title) in LABEL_HEADINGS
         or (
             column in profile.free
-            and column.holds is not ColumnContent.BOOKKEEPING
+            and column.is_notable
             and (sheet.class_names(column.number) or _ends_as_target(column.title, has_points))
         )
     ]
@@ -111,15 +109,12 @@ def _ends_as_target(heading: str, has_points: bool) -> bool:
     return is_y or not TARGET_WORDS.isdisjoint(set(words[-1:]) - {"y"})
 
 
-def _candidates(free: list[Column], task: str | None) -> list[Column]:
-    facts = [column for column in free if column.holds is not ColumnContent.BOOKKEEPING]
+def _candidates(profile: ColumnProfile, task: str | None) -> list[Column]:
+    facts = profile.notable
     if task == TaskName.REGRESS:
-        ids = (ColumnContent.GROUPS, ColumnContent.RECURRING_IDS)
-        numbers = [column for column in facts if column.are_numbers and column.holds not in ids]
-        measures = [each for each in free if each.are_numbers and each.content == MEASURES]
-        return (
-            prefer(numbers, lambda column: column.holds is not ColumnContent.YES_OR_NO) or measures
-        )
+        numbers = [column for column in facts if column.are_numbers and not column.may_group]
+        measures = [each for each in profile.free if each.are_numbers and each.content == MEASURES]
+        return prefer(numbers, lambda column: not column.is_yes_or_no) or measures
     if labels := [column for column in facts if column.may_label]:
         return labels
     if task == TaskName.MULTILABEL:  # Long lists look like captions or run lengths.
@@ -144,8 +139,7 @@ def _are_one_hot(profile: ColumnProfile, marks: list[Column], task: str | None) 
 
 def _mark_one_each(sheet: Sheet, marks: list[Column]) -> bool:
     """Whether each row has one mark. Two columns do not count: they may be "male" and "female"."""
-    rows = zip(*(sheet.cells(column.number) for column in marks), strict=True)
-    sample = itertools.islice(rows, _SAMPLE_ROWS)
+    sample = itertools.islice(rows_of(sheet, marks), _SAMPLE_ROWS)
     return len(marks) > 2 and all(sum(bool(truth_of(x)) for x in row) == 1 for row in sample)
 
 
@@ -161,7 +155,7 @@ def unclear_labels(profile: ColumnProfile, task: str | None) -> DataError:
         f"{sheet.name} {_UNCLEAR} (it has {listed(filter(None, sheet.header), 20)}); name that "
         f"column with --label-column, or go without: {shell_flag('--label-column', '')}."
     )
-    if sum(column.holds is ColumnContent.YES_OR_NO for column in profile.free) > 1:
+    if sum(column.is_yes_or_no for column in profile.free) > 1:
         or_task = "" if task else ", or give --task multilabel"
         message += f" For columns of 0 and 1, list them with commas{or_task}."
     return DataError(message)
@@ -237,7 +231,7 @@ def _is_about_splits(heading: str) -> bool:
 
 
 def _disagree(sheet: Sheet, columns: Sequence[Column]) -> bool:
-    rows = zip(*(sheet.cells(column.number) for column in columns), strict=True)
+    rows = rows_of(sheet, columns)
     return len(columns) > 1 and any(len(set(map(splits.named_by, row))) > 1 for row in rows)
 
 
@@ -261,7 +255,7 @@ def _marks(profile: ColumnProfile, columns: Sequence[Column]) -> list[Column]:
     """The columns such as "is_test". A bare "train" among others of yes and no is a class."""
     marks = [column for column in columns if marked_split(profile.sheet, column.number)]
     others = [column for column in profile.columns if column not in marks]
-    may_be_labels = not others or any(each.holds is ColumnContent.YES_OR_NO for each in others)
+    may_be_labels = not others or any(each.is_yes_or_no for each in others)
     is_bare = len(marks) == 1 and splits.named_by(marks[0].title)
     return [] if is_bare and may_be_labels else marks
 

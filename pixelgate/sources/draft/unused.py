@@ -144,11 +144,8 @@ def _names_images(path: str, kind: _UnusedKind | None) -> bool:
 def require_none_with_targets(draft: Draft, names: Sequence[str]) -> None:
     """Refuses unused annotations where no target is left, unless the plan says there is none."""
     options = draft.stated
-    is_meant = options.annotations == "none" or NONE in (
-        options.label_column,
-        options.label_pattern,
-    )
-    if names and not is_meant:
+    has_no_labels = NONE in (options.label_column, options.label_pattern)
+    if names and not (has_no_labels or options.annotations == "none"):
         raise DataError(
             f"The images have no targets, though {listed(names, 3)} may hold some that were not "
             "read. Name their format with --annotations, or a table's column with --label-column; "
@@ -197,11 +194,7 @@ def columns(
     more = f" and {len(titles) - _MOST_COLUMNS:,} more" if len(titles) > _MOST_COLUMNS else ""
     message = f"These columns were not used: {', '.join(titles[:_MOST_COLUMNS])}{more}."
     fix = "store one with --keep-column, or take the labels from it with --label-column"
-    if groups := [
-        x
-        for x, own in found.items()
-        if own.holds in (ColumnContent.GROUPS, ColumnContent.RECURRING_IDS)
-    ]:
+    if groups := [title for title, column in found.items() if column.may_group]:
         message += f" The values of {listed(groups)} repeat, as those of a group do."
         fix += f", or keep each group in one split with {shell_flag('--group-column', groups[0])}"
     yield Finding(code, message, f"{fix}.", len(titles), file)

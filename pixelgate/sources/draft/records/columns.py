@@ -113,7 +113,7 @@ def draft_columns(
     profile.take(*(column for column in profile.columns if column.title in kept))
     described = zip(sheet.header, sheet.columns, strict=True)
     others = [x for x, own in described if own.kind is CellKind.OTHER and x not in accounted_for]
-    others += [column.title for column in profile.free if column not in profile.notable]
+    others += [column.title for column in profile.free if not column.is_notable]
     draft.warnings += [*_doubts(series), *unused.columns([profile], others, Code.UNUSED_FEATURES)]
     is_ours = all(keys.VERSION_KEY in each for each in series[0].sample)  # It was offered then.
     if not (has_target or is_ours or draft.options.label_column or options.label_pattern):

@@ -144,8 +144,7 @@ class Candidates:
         gives_size = files.is_file(first) and str(files.info(first).size) in sheet.rows[0].cells
         is_list_of_sizes = gives_size or bool(_LIST_OF_SIZES.search(name))
         profile = ColumnProfile(sheet, self.draft.options, skipped, is_list_of_sizes)
-        for wanted in (rule.split_column, rule.present_column, *(rule.box_columns or ())):
-            profile.take(*profile.named(wanted))
+        profile.take_named(rule.split_column, rule.present_column, *(rule.box_columns or ()))
         return profile
 
     @functools.cached_property

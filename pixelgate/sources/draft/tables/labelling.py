@@ -12,7 +12,7 @@ from typing import Any
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.draft import roles
-from pixelgate.sources.draft.columns import Column, ColumnContent, has_corners
+from pixelgate.sources.draft.columns import Column, has_corners
 from pixelgate.sources.draft.roles import Basis, ColumnChoice
 from pixelgate.sources.draft.tables.finding import Candidate, Candidates
 from pixelgate.sources.draft.tables.image_column import has_extensions
@@ -155,7 +155,7 @@ def _naming_classes(tables: Candidates, each: Candidate, columns: list[Column]) 
         return agreeing > _AGREEING_SHARE * counts.total()
 
     few = (column for column in columns if len(column.cells) <= 2 * len(tables.classes))
-    found = [x for x in few if x.holds is not ColumnContent.BOOKKEEPING and names_classes(x)]
+    found = [x for x in few if x.is_notable and names_classes(x)]
     return prefer(found, lambda column: len(column.cells) > 1)
 
 
@@ -171,8 +171,6 @@ def _choose_verdicts(tables: Candidates) -> None:
     for each in tables.found:
         labels = columns_for("label_column", each.listing, tables.draft.options)
         for column in each.profile.free if len(labels) == 1 else ():
-            is_verdict = column.holds is ColumnContent.YES_OR_NO and _VERDICT.fullmatch(
-                plain(column.title)
-            )
+            is_verdict = column.is_yes_or_no and _VERDICT.fullmatch(plain(column.title))
             if is_verdict and column.number not in labels:
                 each.label_rule["present_column"] = column.title

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from pixelgate.core.errors import DataError, listed
 from pixelgate.sources.draft import groups, unused
-from pixelgate.sources.draft.columns import has_corners
+from pixelgate.sources.draft.columns import flagged_columns, has_corners
 from pixelgate.sources.draft.tables import labelling, splitting
 from pixelgate.sources.draft.tables.finding import Candidate, Candidates
 from pixelgate.sources.options import COLUMN_OPTIONS
@@ -81,10 +81,9 @@ class TableDraft(Candidates):
                 )
 
     def _is_used(self, each: Candidate) -> bool:
-        options, rule = self.draft.options, each.rule
-        flagged = (options.label_column, options.split_column, options.group_column)
+        rule = each.rule
         has_role = each.is_stated or rule.label_column or rule.split_column or rule.split
-        return bool(has_role or any(map(each.sheet.find, (*flagged, *options.keep_column))))
+        return bool(has_role or any(map(each.sheet.find, flagged_columns(self.draft.options))))
 
     def state(self, takes_labels: bool) -> None:
         """Puts the rules in the plan, with their label columns if `takes_labels`."""
