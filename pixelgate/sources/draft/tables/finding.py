@@ -17,7 +17,14 @@ from pixelgate.sources import splits
 from pixelgate.sources.draft.columns import ColumnProfile
 from pixelgate.sources.draft.tables import image_column
 from pixelgate.sources.guesses import Draft, prefer
-from pixelgate.sources.read.tables import Listing, Tables, TableSheet
+from pixelgate.sources.read.tables import (
+    LabelCells,
+    Listing,
+    Tables,
+    TableSheet,
+    columns_for,
+    label_cells,
+)
 from pixelgate.sources.rules import TableRule
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.tables.corrections import holds_corrections
@@ -45,14 +52,14 @@ class Candidate:
     is_list: bool = False  # Of a split's images.
 
     def state(self, reason: str = "", **values: Any) -> None:
-        drafted = self.rule.completed_by(dataclasses.replace(self.rule, **values))
+        drafted = _filled(self.rule, **values)
         reasons = f"{self.rule.reason} {reason}" if drafted != self.rule else self.rule.reason
         self.rule = dataclasses.replace(drafted, reason=reasons.strip())
 
     @property
     def listing(self) -> Listing:
         """The table as it would be read if its labels were taken."""
-        return self.rule.completed_by(dataclasses.replace(self.rule, **self.label_rule)), self.sheet
+        return _filled(self.rule, **self.label_rule), self.sheet
 
     @property
     def base_name(self) -> str:
@@ -83,6 +90,12 @@ class Candidates:
     def classes_in(self, folder: str) -> set[Decimal | str]:
         """The keys of the classes that are among a folder's path."""
         return self.classes.intersection(map(class_key, tidy(folder).split("/")))
+
+    def label_columns(self, each: Candidate) -> tuple[int, ...]:
+        return columns_for("label_column", each.listing, self.draft.options)
+
+    def labels_of(self, some: Iterable[Candidate]) -> LabelCells:
+        return label_cells([each.listing for each in some], self.draft.options)
 
     def add(self, names: Iterable[str]) -> None:
         """Reads some files as tables. Raises DataError only for one that the plan lists."""
@@ -116,9 +129,9 @@ class Candidates:
     def _add_table(self, rule: TableRule, table: Table, is_stated: bool) -> str:
         """Gives the reason, if the table names no image."""
         options, doubt = self.draft.options, None
-        rule = rule.completed_by(dataclasses.replace(rule, encoding=table.encoding))
+        rule = _filled(rule, encoding=table.encoding)
         if rule.train_only is None and _holds_predictions(table):
-            rule = rule.completed_by(_rule_for_predictions(rule.path, table))
+            rule = _as_predictions(rule, table)
         if TableSheet(rule, table).find(options.image_column):
             rule = dataclasses.replace(rule, image_column=options.image_column)
         elif not rule.image_column:
@@ -201,6 +214,11 @@ class Candidates:
             self.found.remove(key)
 
 
+def _filled(rule: TableRule, **values: Any) -> TableRule:
+    """The rule with those of the values that it does not state already."""
+    return rule.completed_by(dataclasses.replace(rule, **values))
+
+
 def _is_key(each: Candidate) -> bool:
     sheet = each.sheet
     is_pairs = sheet.width == 2 and sheet.image_columns == (1,) and not sheet.fault
@@ -213,9 +231,9 @@ def _holds_predictions(table: Table) -> bool:
     return is_framed and not set(header).isdisjoint(_PREDICTED)
 
 
-def _rule_for_predictions(path: str, table: Table) -> TableRule:
-    return TableRule(
-        path=path,
+def _as_predictions(rule: TableRule, table: Table) -> TableRule:
+    return _filled(
+        rule,
         guarded=True,
         image_column="path",
         label_column=next(filter(table.header.__contains__, _PREDICTED)),

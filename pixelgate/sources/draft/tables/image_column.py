@@ -22,7 +22,7 @@ _DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each 
 
 
 @dataclasses.dataclass(frozen=True)
-class _ImageColumn:
+class _FileColumn:
     """A column some of whose cells name images, if only by chance."""
 
     number: int
@@ -39,7 +39,8 @@ class ImageColumn(NamedTuple):
 
 
 def choose(table: Table, images: ImageLookup, options: ConvertOptions) -> ImageColumn:
-    candidates = _file_columns(table, images, options.label_column)
+    matching = _columns_naming_images(table, images)
+    candidates = _best_columns(table, matching, images, options.label_column)
     # A bare list in which numbers repeat holds labels, though images may be called so.
     is_bare = table.width == 1 and not any(each.has_extensions for each in candidates)
     if not candidates or (is_bare and candidates[0].distinct <= candidates[0].cells / 2):
@@ -49,7 +50,7 @@ def choose(table: Table, images: ImageLookup, options: ConvertOptions) -> ImageC
     best = candidates[0]
     if _names_other_files(table, best):
         return ImageColumn(why_none="names files that are not there, and only its numbers match")
-    candidates += _row_numbers_that_lost(table, images, best)
+    candidates += _row_numbers_that_lost(table, matching, best)
     sheet = TableSheet(TableRule(path=""), table)
     title = ",".join(map(sheet.title, [*_folder_columns(table, best.number, images), best.number]))
     if len(candidates) == 1:
@@ -82,13 +83,13 @@ def _folder_columns(table: Table, column: int, images: ImageLookup) -> list[int]
     return folders if are_shared and len(paths) == len(names) else []
 
 
-def _file_columns(
-    table: Table, images: ImageLookup, label_column: str | None
-) -> list[_ImageColumn]:
+def _best_columns(
+    table: Table, matching: list[_FileColumn], images: ImageLookup, label_column: str | None
+) -> list[_FileColumn]:
     """The columns with the best claim to name the images. Several make the table ambiguous."""
     columns = [
         column
-        for column in _columns_naming_images(table, images)
+        for column in matching
         if column.has_extensions or not _is_about_the_image(table, column, label_column)
     ]
     columns = _without_chance_urls(table, columns, images)
@@ -113,21 +114,21 @@ def _detail(cells: list[str], images: ImageLookup) -> tuple[int, int]:
 
 
 def _row_numbers_that_lost(
-    table: Table, images: ImageLookup, best: _ImageColumn
-) -> list[_ImageColumn]:
+    table: Table, matching: list[_FileColumn], best: _FileColumn
+) -> list[_FileColumn]:
     """The columns of row numbers that lost to other bare numbers, which prove no more."""
     if best.role is not HeadingRole.UNKNOWN or best.has_extensions:
         return []
     return [
         other
-        for other in _columns_naming_images(table, images)
+        for other in matching
         if other.role is HeadingRole.ROW_NUMBER
         and other.distinct >= best.distinct
         and table.column(other.number) != table.column(best.number)
     ]
 
 
-def _names_other_files(table: Table, column: _ImageColumn) -> bool:
+def _names_other_files(table: Table, column: _FileColumn) -> bool:
     """Whether `column` holds mere numbers, beside the real names of files that are not there."""
     if column.role is HeadingRole.FILE or not all(map(str.isdecimal, table.column(column.number))):
         return False
@@ -139,7 +140,7 @@ def _names_other_files(table: Table, column: _ImageColumn) -> bool:
     )
 
 
-def _columns_naming_images(table: Table, images: ImageLookup) -> list[_ImageColumn]:
+def _columns_naming_images(table: Table, images: ImageLookup) -> list[_FileColumn]:
     is_list = table.width == 1
     names: dict[int, list[str]] = collections.defaultdict(list)
     for row in table.rows:
@@ -148,7 +149,7 @@ def _columns_naming_images(table: Table, images: ImageLookup) -> list[_ImageColu
                 if images.likeness(cell):
                     names[number].append(cell)
     return [
-        _ImageColumn(
+        _FileColumn(
             number,
             role_of(table.heading(number)) if table.header else HeadingRole.UNKNOWN,
             cells=len(cells),
@@ -160,8 +161,8 @@ def _columns_naming_images(table: Table, images: ImageLookup) -> list[_ImageColu
 
 
 def _without_chance_urls(
-    table: Table, columns: list[_ImageColumn], images: ImageLookup
-) -> list[_ImageColumn]:
+    table: Table, columns: list[_FileColumn], images: ImageLookup
+) -> list[_FileColumn]:
     """The columns less URLs that match by chance, as some of a download's end in "1.jpg"."""
     urls = [column for column in columns if _holds_urls(table, column.number)]
     if not urls:
@@ -178,7 +179,7 @@ def _holds_urls(table: Table, column: int) -> bool:
     return all(map(URL.match, table.column(column)))
 
 
-def _is_about_the_image(table: Table, column: _ImageColumn, label_column: str | None) -> bool:
+def _is_about_the_image(table: Table, column: _FileColumn, label_column: str | None) -> bool:
     # A column's number may be meant for another table.
     if label_column and plain(label_column) == plain(table.heading(column.number)):
         return True

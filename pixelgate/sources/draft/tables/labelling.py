@@ -17,22 +17,16 @@ from pixelgate.sources.draft.roles import Basis, ColumnChoice
 from pixelgate.sources.draft.tables.finding import Candidate, Candidates
 from pixelgate.sources.draft.tables.image_column import has_extensions
 from pixelgate.sources.guesses import prefer
-from pixelgate.sources.read.tables import (
-    LabelCells,
-    are_alike,
-    columns_for,
-    label_cells,
-    rows_with_labels,
-)
+from pixelgate.sources.read.tables import LabelCells, are_alike, rows_with_labels
 from pixelgate.sources.rules import NONE
 from pixelgate.sources.tables.header import plain
 from pixelgate.sources.tables.spelling import class_key
 
-_VERDICT = re.compile("confidence|(is)?present|presence")
+_PRESENCE = re.compile("confidence|(is)?present|presence")
 _AGREEING_SHARE = 0.9  # A table may correct a few of the class folders.
 
 
-def choose_labels(tables: Candidates, may_guess: bool) -> LabelCells:
+def draft_label_rules(tables: Candidates, may_guess: bool) -> LabelCells:
     """Gives each candidate its `label_rule`, and the labels that follow. Raises DataError."""
     wanted = tables.draft.options.label_column
     if wanted:
@@ -41,14 +35,14 @@ def choose_labels(tables: Candidates, may_guess: bool) -> LabelCells:
         _choose_lists_of_one_class(tables)
         _choose_columns(tables)
     if tables.draft.options.task == TaskName.MULTILABEL:
-        _choose_verdicts(tables)
-    return label_cells([each.listing for each in tables.found], tables.draft.options)
+        _choose_present_columns(tables)
+    return tables.labels_of(tables.found)
 
 
 def _confine(tables: Candidates, wanted: str) -> None:
     """Keeps a stated column number from applying to side files in the class folders."""
     having = [each for each in tables.found if each.sheet.find(wanted)]
-    if not any(columns_for("label_column", x.listing, tables.draft.options) for x in having):
+    if not any(map(tables.label_columns, having)):
         raise DataError(f"--label-column {wanted!r} is the column that names the images.")
     known = {x for x in having if _naming_classes(tables, x, x.profile.named(wanted))}
     for each in having if wanted.isdecimal() and known else ():
@@ -97,15 +91,15 @@ def _choose_columns(tables: Candidates) -> None:
 
     with_choice = sorted((x for x in choices if choices[x].columns), key=certainty, reverse=True)
     for _, equals in itertools.groupby(with_choice, certainty):
-        surer = label_cells([each.listing for each in used], options)
+        surer = tables.labels_of(used)
         for each in equals:
-            numbers = [column.number for column in choices[each].columns]
+            choice = choices[each]
+            numbers = [column.number for column in choice.columns]
             rows = rows_with_labels(each.listing, numbers, options) if surer.files else ()
             alike = [are_alike(surer.by_image[x], own) for x, _, own in rows if x in surer.by_image]
             if sum(alike) < len(alike) / 2:
                 each.why_no_labels = f"says something else of the images in {surer.files[0]}"
             else:
-                choice = choices[each]
                 each.label_rule = {"label_column": choice.titles, "reason": choice.basis.value}
                 used.append(each)
     labelled = {image for each in used for image in each.sheet.images}
@@ -166,11 +160,11 @@ def _is_needed(tables: Candidates, each: Candidate, labelled: set[str]) -> bool:
     return not (labelled and all(map(tables.classes_in, each.folders)))
 
 
-def _choose_verdicts(tables: Candidates) -> None:
+def _choose_present_columns(tables: Candidates) -> None:
     """Finds the column that marks rows for classes which an image was found not to show."""
     for each in tables.found:
-        labels = columns_for("label_column", each.listing, tables.draft.options)
+        labels = tables.label_columns(each)
         for column in each.profile.free if len(labels) == 1 else ():
-            is_verdict = column.is_yes_or_no and _VERDICT.fullmatch(plain(column.title))
-            if is_verdict and column.number not in labels:
+            is_presence = column.is_yes_or_no and _PRESENCE.fullmatch(plain(column.title))
+            if is_presence and column.number not in labels:
                 each.label_rule["present_column"] = column.title

@@ -12,7 +12,7 @@ from pixelgate.sources.draft.tables import labelling, splitting
 from pixelgate.sources.draft.tables.finding import Candidate, Candidates
 from pixelgate.sources.options import COLUMN_OPTIONS
 from pixelgate.sources.read.sheets import require_columns
-from pixelgate.sources.read.tables import LabelCells, columns_for, label_cells
+from pixelgate.sources.read.tables import LabelCells
 from pixelgate.sources.tables.files import is_named_as_table
 from pixelgate.sources.targets.labels import SHAPES
 from pixelgate.sources.text import tidy
@@ -25,7 +25,7 @@ class TableDraft(Candidates):
 
     @property
     def predictions(self) -> LabelCells:
-        return label_cells([x.listing for x in self.found if x.rule.train_only], self.draft.options)
+        return self.labels_of(each for each in self.found if each.rule.train_only)
 
     @property
     def may_label(self) -> bool:
@@ -34,11 +34,8 @@ class TableDraft(Candidates):
     @property
     def heading(self) -> str:
         """That of the first table's label column."""
-        titles = (",".join(map(x.sheet.title, self._label_columns(x))) for x in self.found)
+        titles = (",".join(map(x.sheet.title, self.label_columns(x))) for x in self.found)
         return next(filter(None, titles), "")
-
-    def _label_columns(self, each: Candidate) -> tuple[int, ...]:
-        return columns_for("label_column", each.listing, self.draft.options)
 
     def choose(self, may_guess_labels: bool, are_all_found: bool) -> LabelCells:
         """Drafts the splits, and gives the labels that the tables would give."""
@@ -49,11 +46,11 @@ class TableDraft(Candidates):
                     raise error
             if are_all_found:
                 require_columns([each.sheet for each in self.found], options)
-        splitting.choose_splits(self)
+        splitting.draft_split_rules(self)
         if not are_all_found and options.label_column:  # It names the classes of boxes.
             return LabelCells()
         try:
-            cells = labelling.choose_labels(self, may_guess_labels)
+            cells = labelling.draft_label_rules(self, may_guess_labels)
             if may_guess_labels and options.label_column != "":
                 self._require_labels(cells)
         except DataError as error:
@@ -67,11 +64,10 @@ class TableDraft(Candidates):
 
     def _require_labels(self, cells: LabelCells) -> None:
         """Refuses tables that were surely meant to give labels, where images lack them."""
-        for error in self.errors.values():
+        if self.errors:
             lacking = {x.folder for x in self.survey.images() if x.name not in cells.by_image}
             if not (cells.by_image and all(map(self.classes_in, lacking))):
-                raise error
-            break
+                raise next(iter(self.errors.values()))
         if not (cells.by_image or any(map(self._is_used, self.found))):
             for name in filter(is_named_as_table, self.unmatched):
                 raise DataError(
@@ -88,7 +84,7 @@ class TableDraft(Candidates):
     def state(self, takes_labels: bool) -> None:
         """Puts the rules in the plan, with their label columns if `takes_labels`."""
         for each in self.found:
-            profile, numbers = each.profile, self._label_columns(each)
+            profile, numbers = each.profile, self.label_columns(each)
             profile.labels = [column for column in profile.columns if column.number in numbers]
             if takes_labels:
                 each.state(**each.label_rule)

@@ -18,7 +18,7 @@ from pixelgate.sources.read.tables import columns_for, stated_splits
 _Claims = Mapping[Candidate, str | None]  # The split that each list is named for.
 
 
-def choose_splits(tables: Candidates) -> None:
+def draft_split_rules(tables: Candidates) -> None:
     """Drafts the splits. Raises DataError where it is not clear how a column gives them."""
     draft = tables.draft
     sound = [
