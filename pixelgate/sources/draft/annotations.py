@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
@@ -11,8 +10,8 @@ from pixelgate.core.errors import DataError, Finding, counted, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.draft.boxes import draft_class_list
-from pixelgate.sources.draft.finders import find_offers
-from pixelgate.sources.draft.offer import Offer
+from pixelgate.sources.draft.finders import exclude_now, find_offers
+from pixelgate.sources.draft.offer import MASKS_ARE_NO_EXAMPLES, TARGETS_IN_WORDS, Offer
 from pixelgate.sources.guesses import Draft, undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.annotation_formats import (
@@ -25,13 +24,11 @@ from pixelgate.sources.read.annotations import Annotations
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.text import tidy
 
-_WHAT = {TaskName.DETECT: "boxes", TaskName.SEGMENT: "masks"}
 _NEEDED = {
     TaskName.DETECT: "name a table's columns in the plan, as in `tables: [{path: boxes.csv, "
     "box_columns: [x1, y1, x2, y2], box_format: corners}]`",
     TaskName.SEGMENT: "give --masks with their folder",
 }
-_NO_EXAMPLES = "Masks that are not read are no examples."
 
 
 class _DraftedOffer(NamedTuple):
@@ -53,9 +50,9 @@ class Offers:
     def __init__(self, survey: Survey, options: ConvertOptions) -> None:
         self._survey, self._options, self._shared = survey, options, Draft(options)
         asked = _asked_task(options)
-        has_format = options.annotations not in (None, NO_ANNOTATIONS)
+        is_required = asked in _NEEDED or options.annotations not in (None, NO_ANNOTATIONS)
         has_rule = any(rule.has_shapes for rule in options.tables)
-        self.is_asked = asked in _WHAT or has_format or bool(options.annotated_on)
+        self.is_asked = is_required or bool(options.annotated_on)
         self.is_asked |= has_rule and not (asked or options.annotations)
         gives_labels = bool(options.label_column or options.label_pattern)
 
@@ -73,7 +70,7 @@ class Offers:
                 "--label-column and --label-pattern give labels, which do not fit masks or "
                 "boxes; leave them out, or keep a column with --keep-column."
             )
-        if (asked in _WHAT or has_format) and not fitting:
+        if is_required and not fitting:
             raise self._none_fits(asked or TaskName.DETECT)
         self.mask_folders = {folder for each in offers for folder in each.mask_folders}
         self.used: set[str] = set()  # By any offer. None is taken for an example or a table.
@@ -96,9 +93,8 @@ class Offers:
             self.used.update(() if isinstance(trial.found, DataError) else trial.found.used)
             if offer in fitting:
                 trials.append(trial)
-            elif offer.images:  # At once, so that boxes are matched to the same images as later.
-                self._shared.exclude(offer.images, _NO_EXAMPLES)
-                self._survey.exclude(offer.images)
+            else:  # At once, so that boxes are matched to the same images as later.
+                exclude_now(self._survey, self._shared, offer.images, MASKS_ARE_NO_EXAMPLES)
         trials.sort(key=lambda each: fitting.index(each.offer))
         if len(trials) > 1 and isinstance(trials[0].found, Annotations):
             trials.sort(key=lambda each: -len(each.marked))
@@ -129,8 +125,8 @@ class Offers:
         name = next((f"--{each} {getattr(options, each)}" for each in stated), "--ignore-label")
         others = "".join(f" It has {x.layout}, for {_flags_for(x)}." for x in self._all)
         return DataError(
-            f"{name} does not fit the source, since no such {_WHAT[task]} were found for its "
-            f"images; leave it out, or {_NEEDED[task]}.{others}"
+            f"{name} does not fit the source, since no such {TARGETS_IN_WORDS[task]} were found "
+            f"for its images; leave it out, or {_NEEDED[task]}.{others}"
         )
 
     def take(self, draft: Draft) -> tuple[Annotations, str]:
@@ -164,21 +160,16 @@ class Offers:
 
     def _leave_out(self, draft: Draft, taken: Offer | None) -> None:
         _copy(self._shared, draft)
-        for offer in self._all:
-            if offer is not taken:
-                draft.exclude(offer.images, _NO_EXAMPLES)
-        draft.warnings += self._unused(taken)
-
-    def _unused(self, taken: Offer | None) -> Iterator[Finding]:
         if taken and taken.others:
             message = f"These files were not read: {listed(map(tidy, sorted(taken.others)), 8)}."
             fix = "if one holds boxes or masks, add it to `annotation_files` in the plan."
-            yield Finding(Code.UNUSED_ANNOTATIONS, message, fix, len(taken.others))
+            draft.warnings.append(Finding(Code.UNUSED_ANNOTATIONS, message, fix, len(taken.others)))
         for offer in self._all:
             if offer is not taken:
+                draft.exclude(offer.images, MASKS_ARE_NO_EXAMPLES)
                 message = f"The {offer.layout} ({offer.origin}) were not used."
                 fix = f"to use them, give {_flags_for(offer)}."
-                yield Finding(Code.UNUSED_ANNOTATIONS, message, fix)
+                draft.warnings.append(Finding(Code.UNUSED_ANNOTATIONS, message, fix))
 
 
 def _flags_for(offer: Offer) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.task_names import TaskName
@@ -13,7 +13,7 @@ from pixelgate.sources import splits
 from pixelgate.sources.draft.box_tables import find_box_tables
 from pixelgate.sources.draft.boxes import draft_boxes
 from pixelgate.sources.draft.masks.folders import find_masks
-from pixelgate.sources.draft.offer import Offer
+from pixelgate.sources.draft.offer import TARGETS_IN_WORDS, Offer
 from pixelgate.sources.guesses import Draft, prefer
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, coco
@@ -29,12 +29,6 @@ from pixelgate.sources.text import in_brief
 
 # Where Ultralytics saves its plots, and copies of images with its predictions drawn on them.
 _RUNS = re.compile(r"(.*/)?runs/(?=(detect|segment|pose|obb|classify|train|val|predict)(-seg)?/)")
-_WHAT = {
-    TaskName.DETECT: "boxes",
-    TaskName.SEGMENT: "masks",
-    TaskName.MULTILABEL: "lists of classes",
-    TaskName.CLASSIFY: "classes",
-}
 
 
 def find_offers(survey: Survey, draft: Draft) -> list[Offer]:
@@ -62,7 +56,8 @@ def _stated(survey: Survey, draft: Draft, of: AnnotationFormat) -> Offer:
     if of is YOLO:  # A detector may have been run here since the plan was written.
         entries = _without_runs(survey, draft, entries, {each.folder for each in entries})
     tasks = [options.task] if options.task else of.tasks_of(survey, entries[0], options)
-    return _offer(survey, of, entries, next(filter(tasks.__contains__, _WHAT), TaskName.DETECT))
+    task = next(filter(tasks.__contains__, TARGETS_IN_WORDS), TaskName.DETECT)
+    return _offer(survey, of, entries, task)
 
 
 def _find(survey: Survey, draft: Draft, of: AnnotationFormat) -> Iterator[Offer]:
@@ -99,7 +94,7 @@ def _find(survey: Survey, draft: Draft, of: AnnotationFormat) -> Iterator[Offer]
         if not found:
             yield from _panoptic(survey, others, options)
     globs = _globs(survey, found) if found and not options.annotation_files else ()
-    for task in _WHAT:
+    for task in TARGETS_IN_WORDS:
         if task in tasks:
             yield _offer(survey, of, found, task, globs, others)
 
@@ -122,7 +117,7 @@ def _offer(
     return Offer(
         format=of.name,
         task=task,
-        layout=f"{of.title} {_WHAT[task]}",
+        layout=f"{of.title} {TARGETS_IN_WORDS[task]}",
         origin=in_brief(places),
         files=globs,
         state=functools.partial(draft_boxes, survey, of, entries[0]),
@@ -158,7 +153,9 @@ def _without_runs(
         return entries
     folders = {*survey.image_folders(), *(entry.folder for entry in entries)}
     runs = tuple(sorted({match[0] for each in folders if (match := _RUNS.match(f"{each}/"))}))
-    _exclude(survey, draft, runs, "A detector's plots and predictions are no examples.")
+    exclude_now(
+        survey, draft, map(as_glob, runs), "A detector's plots and predictions are no examples."
+    )
     return [entry for entry in entries if not entry.name.startswith(runs)]
 
 
@@ -183,7 +180,7 @@ def _coco_files(
     others = list({each for some in folders for each in some if holds(each)} - set(chosen))
     segments = (x.name[: -len(".json")] for x in others if holds(x) == coco.CocoContent.PANOPTIC)
     segment_folders = sorted(f"{x}/" for x in segments if any(survey.images(x)))
-    _exclude(survey, draft, segment_folders, "Panoptic segments are no examples.")
+    exclude_now(survey, draft, map(as_glob, segment_folders), "Panoptic segments are no examples.")
     return chosen, others
 
 
@@ -204,7 +201,8 @@ def _panoptic(
         )
 
 
-def _exclude(survey: Survey, draft: Draft, folders: Sequence[str], reason: str) -> None:
-    if globs := list(map(as_glob, folders)):
+def exclude_now(survey: Survey, draft: Draft, globs: Iterable[str], reason: str) -> None:
+    """Excludes files in the plan, and from the survey that the rest of the drafting looks at."""
+    if globs := list(globs):
         draft.exclude(globs, reason)
         survey.exclude(globs)

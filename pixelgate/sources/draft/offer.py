@@ -8,6 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources.guesses import Draft
 
+MASKS_ARE_NO_EXAMPLES = "Masks that are not read are no examples."
+TARGETS_IN_WORDS = {  # Of several tasks that a format offers, the earlier is preferred.
+    TaskName.DETECT: "boxes",
+    TaskName.SEGMENT: "masks",
+    TaskName.MULTILABEL: "lists of classes",
+    TaskName.CLASSIFY: "classes",
+}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Offer:
@@ -20,7 +28,7 @@ class Offer:
     files: Sequence[str] = ()  # The globs for `annotation_files`.
     # Drafts whatever else its reader needs. It is called once, on a draft of its own that has the
     # format, the task and the files. A DataError is due only if the offer is taken.
-    state: Callable[[Draft], None] = lambda _: None
+    state: Callable[[Draft], None]
     images: Sequence[str] = ()  # Globs of its image files, which are excluded unless it is taken.
     mask_folders: Collection[str] = ()  # The folders that hold nothing but those.
     is_in_flag: bool = False  # Whether --masks names it.

@@ -20,7 +20,7 @@ from pixelgate.sources.draft.masks.legends import draft_legend
 from pixelgate.sources.draft.masks.pairs import ALL, MaskPairing, SetName, globs_for, pair
 from pixelgate.sources.draft.masks.search import MaskSearch
 from pixelgate.sources.draft.masks.words import FolderRole
-from pixelgate.sources.draft.offer import Offer
+from pixelgate.sources.draft.offer import MASKS_ARE_NO_EXAMPLES, Offer
 from pixelgate.sources.guesses import Draft, undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import masks as reader
@@ -108,7 +108,7 @@ class _Sets:
             chosen, taken = list(self._sets), {mask.name for mask in self._pairing.masks}
         else:
             chosen, taken = self._state_files(draft)
-        draft.exclude(self.globs_of_others(taken), "Masks that are not read are no examples.")
+        draft.exclude(self.globs_of_others(taken), MASKS_ARE_NO_EXAMPLES)
         pairs = [pair for name in chosen for pair in self._sets[name]]
         # Stated globs may pair masks in which the search sees no pattern.
         masks = dict(pairs) or {mask.name: mask for mask in self._pairing.masks}
