@@ -13,6 +13,7 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.read.reading import Reading, ShardedReading
 from pixelgate.sources.writing.outline import Written
 
+CHOICES_LISTED = 12  # Of the datasets in a source that holds several.
 _MOST_PREVIEWS = 100
 
 

@@ -24,11 +24,7 @@ from pixelgate.sources.read import archives
 from pixelgate.sources.read import arrays as stored
 from pixelgate.sources.read.array_rows import Arrangement, ArrayRows, hold_bytes
 from pixelgate.sources.read.arrays import StoredArray
-from pixelgate.sources.read.data_files import (
-    PART_ROWS,
-    CellKind,
-    ColumnType,
-)
+from pixelgate.sources.read.data_files import PART_ROWS, CellKind, ColumnType
 from pixelgate.sources.read.reading import Reading, in_parts
 from pixelgate.sources.tables.files import may_be_table
 from pixelgate.sources.targets.labels import as_label
@@ -66,7 +62,8 @@ class Arrays(DataLayout):
         """The tables by name. Beside files that were picked, only those called labels count."""
         paths = self.contents.tables
         if self.contents.is_picked:
-            paths = list(filter(_is_table_of_labels, files.in_folder(self.path)))
+            nearby = files.in_folder(self.path)
+            paths = [x for x in nearby if names.is_named_as_target(x) and may_be_table(x)]
         return {self.contents.name_of(path): path for path in paths}
 
     def _outweighs_the_rest(self) -> bool:
@@ -138,20 +135,13 @@ class Arrays(DataLayout):
         ]
 
 
-def _is_table_of_labels(path: str) -> bool:
-    role = names.read_name(posixpath.basename(path), "", is_alone=True).role
-    return role is names.ArrayRole.TARGET and may_be_table(path)
-
-
 def _neighbours(path: str) -> Iterator[str]:
     """The files that may hold labels for `path`, or have a better claim to them."""
     for other in files.in_folder(posixpath.dirname(path)):
         if other == path or not stored.is_named_as_arrays(other):
             continue
-        role = names.read_name(posixpath.basename(other), "", is_alone=True).role
-        if role is names.ArrayRole.TARGET or not stored.is_pickle(
-            other
-        ):  # A pickle is loaded whole.
+        # A pickle is loaded whole.
+        if names.is_named_as_target(other) or not stored.is_pickle(other):
             yield other
 
 
@@ -193,13 +183,9 @@ def _kind_of_objects(cells: Sequence[Any]) -> CellKind:
         are_lists = {isinstance(as_label(cell), tuple) for cell in cells if cell is not None}
     except ValueError:
         return CellKind.OTHER
-    return (
-        CellKind.OTHER
-        if len(are_lists) != 1
-        else CellKind.LIST
-        if True in are_lists
-        else CellKind.VALUE
-    )
+    if len(are_lists) != 1:
+        return CellKind.OTHER
+    return CellKind.LIST if True in are_lists else CellKind.VALUE
 
 
 def _class_list(array: StoredArray) -> ClassNames:

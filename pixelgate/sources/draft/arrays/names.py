@@ -86,6 +86,11 @@ def read_name(file: str, key: str, is_alone: bool) -> Name:
     )
 
 
+def is_named_as_target(path: str) -> bool:
+    """Whether a file's own name says that it holds labels or masks, whatever its folder's says."""
+    return read_name(path.rpartition("/")[2], "", is_alone=True).role is ArrayRole.TARGET
+
+
 def _role(words: Sequence[str]) -> ArrayRole | None:
     if TARGET_WORDS.intersection(words):
         return ArrayRole.TARGET

@@ -22,7 +22,6 @@ from pixelgate.sources.read.arrays import StoredArray
 _MOST_CHANNELS = 4  # Of an ordinary image. No side is as short.
 _SHORTEST_FLAT_SIDE = 8
 _SAMPLED_ROWS = 32
-_STATE_SHAPE = "state the shape with --image-shape and --axes, such as 3,32,48 and chw"
 
 
 def may_be_images(array: StoredArray) -> bool:
@@ -132,7 +131,8 @@ def _arrange_flat(array: StoredArray, options: ConvertOptions) -> Arrangement:
     if is_certain and best.shape[1] != side:
         raise DataError(
             f"The rows of {array.name} are flat, and their pixels show images of "
-            f"{shape_text(best.shape)}, which are not square; {_STATE_SHAPE}."
+            f"{shape_text(best.shape)}, which are not square; state the shape with --image-shape "
+            "and --axes, such as 3,32,48 and chw."
         )
     if channels == 1:
         return Arrangement((side, side), options.axes or "hw")

@@ -13,27 +13,26 @@ from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.draft.arrays import names, pixels
 from pixelgate.sources.draft.arrays.pairing import LABEL, Stack
-from pixelgate.sources.draft.layout import NoSourceError
+from pixelgate.sources.draft.layout import CHOICES_LISTED, NoSourceError
 from pixelgate.sources.draft.words import is_container, is_recording
 from pixelgate.sources.guesses import prefer
 from pixelgate.sources.read import arrays as stored
 from pixelgate.sources.read.arrays import StoredArray
 from pixelgate.sources.text import tidy
 
-_CHOICES_LISTED = 12
-
 
 def one_set(
     stacks: Sequence[Stack], arrays: Sequence[StoredArray], source: str
 ) -> tuple[list[Stack], list[Finding]]:
     """The stacks that make one dataset, among all the source's `arrays`, and any warning."""
-    if not any(stack.columns for stack in stacks) and (in_folders := _stacks_by_class(arrays)):
+    has_columns = any(stack.columns for stack in stacks)
+    if not has_columns and (in_folders := _stacks_by_class(arrays)):
         return _labelled(in_folders, "folder")
     if not stacks or any(map(_is_one_image_and_its_mask, stacks)):
         raise _no_stack(source, arrays)
     for stack in stacks:
         stack.require_equal_counts()
-    if not any(stack.columns for stack in stacks):
+    if not has_columns:
         if _are_classes(stacks):
             return _labelled(list(map(_with_own_name, stacks)), "array")
         if _are_single_images(stacks, arrays):
@@ -126,7 +125,7 @@ def _no_stack(source: str, arrays: Sequence[StoredArray]) -> DataError:
 
 
 def _several_sets(source: str, stacks: Sequence[Stack]) -> DataError:
-    choices = listed((stack.images.name for stack in stacks), _CHOICES_LISTED)
+    choices = listed((stack.images.name for stack in stacks), CHOICES_LISTED)
     is_one_file = len({stack.images.file for stack in stacks}) == 1
     fix = (
         "save them under names such as x_train and x_test, and any masks as y_train"

@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources import splits
-from pixelgate.sources.draft.layout import Contents, NoSourceError
+from pixelgate.sources.draft.layout import CHOICES_LISTED, Contents, NoSourceError
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.paths import PathRules
 
 _SHARD = re.compile(r"(?P<prefix>.*)-\d+-of-(?P<count>\d+)(-\w+)?\.\w+")
 _PARTITION = re.compile(r"=[^/]*(?=/)")  # As in label=cat/part-0.parquet.
-_CHOICES_LISTED = 12
 
 
 def assign_splits(
@@ -39,7 +38,7 @@ def assign_splits(
         if len(candidates) > 1:
             raise NoSourceError(
                 f"The source {contents.shown} holds several configurations or sets of Parquet "
-                f"files ({listed(candidates, _CHOICES_LISTED)}); name the folder of one, or "
+                f"files ({listed(candidates, CHOICES_LISTED)}); name the folder of one, or "
                 "leave the others out with --exclude."
             )
     members = [own for candidates in families.values() for own in candidates.values()]
