@@ -31,7 +31,7 @@ from pixelgate.sources.read.data_files import (
     read_rows,
     splits_in,
 )
-from pixelgate.sources.read.objects import Object, objects_in
+from pixelgate.sources.read.objects import objects_in
 from pixelgate.sources.read.sheets import SplitColumns, require_columns
 from pixelgate.sources.writing.outline import Outline
 
@@ -92,7 +92,7 @@ class DataLayout(Layout):
         found = unused.files(self.path, (x for x in spare if x not in {*used_files, *agreeing}))
         draft.warnings += [*unused.columns([profile], others), *found.warnings, *self._previews()]
         if not (options.label_column or options.label_pattern):
-            draft.warnings += offer_names(sheet)
+            draft.warnings += file_names.offer_for_data_files(sheet)
             boxes = [x for x in others if words.mentions_target(x) or "bbox" in splits.words_of(x)]
             unused.require_none_with_targets(draft, [*boxes, *found.may_hold_targets])
         return reader, outline, found.names
@@ -196,18 +196,11 @@ def _choose_target(profile: ColumnProfile, sheet: DataSheet, draft: Draft) -> No
         profile.take(*choice.columns)
 
 
-def offer_names(sheet: DataSheet) -> Iterator[Finding]:
-    return file_names.offer_for_data_files(sheet.stored_names(), [x.name for x in sheet.files])
-
-
 def _draft_box_convention(draft: Draft, cells: Iterable[Any], origin: str) -> None:
     """Guesses `box_units` and `box_format`. Raises DataError unless the boxes prove a format."""
-    samples = [StatedBox(each.numbers, None, each.area) for each in _objects(cells)]
+    objects = (each for cell in cells if cell for each in objects_in(cell))
+    samples = [StatedBox(each.numbers, None, each.area) for each in objects]
     draft.guess("box_units", box_formats.units_of(samples), "The size of the numbers shows it.")
     if not draft.options.box_format:
         units = str(draft.options.box_units)
         draft.guess("box_format", *box_formats.unstated_format(samples, units, origin))
-
-
-def _objects(cells: Iterable[Any]) -> Iterable[Object]:
-    return (each for cell in cells if cell for each in objects_in(cell))

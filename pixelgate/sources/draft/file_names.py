@@ -12,6 +12,7 @@ from pixelgate.core.errors import Finding, listed
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
 from pixelgate.sources.draft import words
+from pixelgate.sources.read.data_files import DataSheet
 from pixelgate.sources.read.paths import found_in
 
 _WORD, _NUMBER = r"[^/\d]+?", r"\d+"
@@ -47,11 +48,12 @@ class Suggestion(NamedTuple):
         )
 
 
-def offer_for_data_files(stored: Sequence[str], data_files: Collection[str]) -> Iterator[Finding]:
-    """Offers a label pattern for unlabelled images, from a sample of their `stored` names."""
+def offer_for_data_files(sheet: DataSheet) -> Iterator[Finding]:
+    """Offers a label pattern for unlabelled images, from a sample of their stored names."""
+    stored = sheet.stored_names()
     if found := suggest_pattern(lambda: stored):
         yield found.offer("stored file names")
-    elif found := _differing_words(data_files):
+    elif found := _differing_words([file.name for file in sheet.files]):
         yield found.offer("names of the files")
 
 

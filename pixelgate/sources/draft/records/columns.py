@@ -14,8 +14,8 @@ from pixelgate.schemas.identification import conventions
 from pixelgate.schemas.records import keys
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.draft import groups, roles, unused
-from pixelgate.sources.draft.data_files import offer_names, profile_of
+from pixelgate.sources.draft import file_names, groups, roles, unused
+from pixelgate.sources.draft.data_files import profile_of
 from pixelgate.sources.draft.records.series import RecordSeries
 from pixelgate.sources.guesses import Draft
 from pixelgate.sources.read.data_files import CellKind, ColumnType, DataSheet
@@ -117,7 +117,7 @@ def draft_columns(
     draft.warnings += [*_doubts(series), *unused.columns([profile], others, Code.UNUSED_FEATURES)]
     is_ours = all(keys.VERSION_KEY in each for each in series[0].sample)  # It was offered then.
     if not (has_target or is_ours or draft.options.label_column or options.label_pattern):
-        draft.warnings += offer_names(sheet)
+        draft.warnings += file_names.offer_for_data_files(sheet)
 
 
 def _doubts(series: Sequence[RecordSeries]) -> Iterator[Finding]:
