@@ -20,10 +20,9 @@ def with_class_names(found: Inspection, source: Records) -> Inspection:
     if not (found.images and found.schema.classes) or source.dataset:
         return found
     schema, series = found.schema, RecordSeries.of(source.record_files, found, found.schema)
+    draft = Draft(ConvertOptions())
     try:
-        settled = classes.settle(
-            [series], source.side_files([series]), draft := Draft(ConvertOptions())
-        )
+        settled = classes.settle([series], source.side_files([series]), draft)
     except DataError as error:
         unused = Finding(Code.UNUSED_FILES, error.message, "settle that in a conversion.")
         return dataclasses.replace(found, findings=[*found.findings, unused])

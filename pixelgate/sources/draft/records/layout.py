@@ -156,9 +156,9 @@ def _described(
     series = [of_known_schema(paths, known, wish)] if known else inferred(paths, wish)
     if options.label_pattern or is_one_hot or options.label_column == "":
         return [each.without_target() for each in series]
-    lead = next((each.schema for each in series if each.schema.has_target), None)
-    keys = {each.schema.target.main_key for each in series if each.schema.has_target}
-    if lead and not known and len(keys) == 1 and lead.task != TaskName.DETECT:
+    labelled = [each.schema for each in series if each.schema.has_target]
+    keys = {each.target.main_key for each in labelled}
+    if not known and len(keys) == 1 and labelled[0].task != TaskName.DETECT:
         draft.guess("label_column", keys.pop(), "By its name and its values, it is the target.")
     return series
 

@@ -7,7 +7,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -29,10 +29,7 @@ _COMPARED_IMAGES, _THUMBNAIL = 8, (4, 4)
 # Copies differ by less than this share of what the images of a file differ by among themselves.
 _COPY_DISTANCE = 0.2
 
-
-class _PassedOver(NamedTuple):
-    paths: Sequence[str]
-    warning: Finding
+_PassedOver = tuple[Sequence[str], Finding]  # The paths, and the warning.
 
 
 def sift(
@@ -71,7 +68,7 @@ def _unlabelled(
             f"-1: all in {listed(map(names.get, paths), 2)}."
         )
         fix = "give them targets, or label them with `pixelgate predict`."
-        yield _PassedOver(paths, Finding(Code.UNLABELLED_IMAGES, message, fix, count))
+        yield paths, Finding(Code.UNLABELLED_IMAGES, message, fix, count)
 
 
 def _is_unlabelled(path: str, schema: ImageSchema) -> bool:
@@ -110,7 +107,7 @@ def _smaller_copies(
         )
         fix = "to convert another size, name its files as the source."
         count = sum(map(_count, originals))
-        yield _PassedOver(list(originals), Finding(Code.REPEATED_IMAGES, message, fix, count))
+        yield list(originals), Finding(Code.REPEATED_IMAGES, message, fix, count)
 
 
 def _common_area(path: str, schema: ImageSchema) -> int | None:
@@ -122,12 +119,8 @@ def _common_area(path: str, schema: ImageSchema) -> int | None:
 def _thumbnails(path: str, schema: ImageSchema) -> np.ndarray:
     images = schema.image.readable(first_features(path, _COMPARED_IMAGES))
     greys = (rescale(each, schema.value_range, "float32").mean(axis=2) for each in images)
-    return np.array(
-        [
-            np.asarray(Image.fromarray(each).resize(_THUMBNAIL, Image.Resampling.BOX))
-            for each in greys
-        ]
-    )
+    small = (Image.fromarray(each).resize(_THUMBNAIL, Image.Resampling.BOX) for each in greys)
+    return np.array(list(map(np.asarray, small)))
 
 
 def _are_alike(one: np.ndarray, other: np.ndarray) -> bool:
