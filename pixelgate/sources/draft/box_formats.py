@@ -21,6 +21,7 @@ _IN_WORDS = {
     CORNER_SIZE: "the top left corner and the size",
     CENTRE_SIZE: "the centre and the size",
 }
+_CORNERS_BY_AREAS = Guess(CORNERS, "The stated areas are those between two corners.")
 _MAX_FRACTION = 1.5  # A box whose centre was given for its corner reaches this far.
 _SLACK = {PIXELS: 0.5, FRACTIONS: 0.01}  # How far rounding moves an edge.
 _MOST_AMISS = 0.1  # The share of boxes that may be reversed or stick out, if read rightly.
@@ -47,7 +48,7 @@ def unstated_format(
     """The one format that the boxes fit, or the `usual` one. Raises DataError for any doubt."""
     boxes = _sound(samples, units)
     if CORNERS in possible and _areas_are_of(boxes, CORNERS, CORNER_SIZE):
-        return Guess(CORNERS, "The stated areas are those between two corners.")
+        return _CORNERS_BY_AREAS
     if _areas_are_of(boxes, CORNER_SIZE, CORNERS):
         possible = [each for each in possible if each != CORNERS]
     misfits = {each: _count_misfits(boxes, each, units) for each in possible}
@@ -60,7 +61,9 @@ def unstated_format(
     seem_corners = CORNERS in fitting and len({tuple(x.numbers) for x in boxes}) > _MOST_BY_CHANCE
     if usual in fitting and not seem_corners:
         return Guess(usual, "It is the format's usual one, and the boxes fit it.")
-    raise _undecided(f"Nothing shows what the four numbers of each box in {origin} are.", possible)
+    raise _unclear_format(
+        f"Nothing shows what the four numbers of each box in {origin} are.", possible
+    )
 
 
 def corrected_format(
@@ -77,20 +80,20 @@ def corrected_format(
     for origin, some in fit.items():
         if _areas_are_of(some, CORNERS, own):
             if len(fit) == len(boxes):
-                return Guess(CORNERS, "The stated areas are those between two corners.")
+                return _CORNERS_BY_AREAS
             problem = f"The boxes of {origin} have far corners for sizes, unlike the others."
-            raise _undecided(problem, [CORNERS, own])
+            raise _unclear_format(problem, [CORNERS, own])
         far = sum(_share_outside(each, own) > _HEAVY_CUT for each in some)
         if far and len(some) >= _FEWEST_BOXES and not _areas_are_of(some, own, CORNERS):
             problem = (
                 f"{far:,} of the {len(some):,} boxes of {origin} stick far out of their images, "
                 "and all would fit if far corners stood for their sizes."
             )
-            raise _undecided(problem, [CORNERS, own])
+            raise _unclear_format(problem, [CORNERS, own])
     return None
 
 
-def _undecided(problem: str, formats: Sequence[str]) -> Exception:
+def _unclear_format(problem: str, formats: Sequence[str]) -> Exception:
     choices = {f"If they are {_IN_WORDS[each]}": ("box_format", each) for each in formats}
     return undecided(problem, choices)
 

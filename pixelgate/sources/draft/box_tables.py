@@ -250,9 +250,13 @@ def _with_columns(survey: Survey, own: TableRule, draft: Draft) -> BoxTable:
     return BoxTable(sheet, stated.completed_by(drafted))
 
 
+def _spread(rows: Sequence[Row], most: int) -> Sequence[Row]:
+    return rows[:: len(rows) // most + 1]
+
+
 def _column_of_images(survey: Survey, sheet: TableSheet, free: Sequence[int]) -> int:
     """Where images are numbered, other numbers look like their names."""
-    rows, lookup = sheet.rows[:: len(sheet.rows) // _SAMPLE_ROWS + 1], image_lookup(survey)
+    rows, lookup = _spread(sheet.rows, _SAMPLE_ROWS), image_lookup(survey)
     likely = [x for x in free if 2 * sum(lookup.has_name(row.cell(x)) for row in rows) > len(rows)]
     found = [at for at in likely if is_named_as_image(rows[0].cell(at))] or likely
     if len(found) != 1:
@@ -311,14 +315,11 @@ def _with_format(survey: Survey, boxes: BoxTable) -> TableRule:
     box_format, units = rule.box_format, rule.box_units
     columns = [column_of(sheet, each) for each in rule.box_columns or ()]
     roles = _roles(sheet.header)
+    form = _form(roles)
     possible: Sequence[str] = (POINTS,) if len(columns) > 4 else _ANY
-    if columns == [roles[role] for role in _form(roles)]:
-        possible = _FORMS[_form(roles)]
-    samples = [
-        (row, sample)
-        for row in sheet.rows[:: len(sheet.rows) // _SAMPLE_BOXES + 1]
-        for sample in _samples(boxes, row)
-    ]
+    if columns == [roles[role] for role in form]:
+        possible = _FORMS[form]
+    samples = [(row, x) for row in _spread(sheet.rows, _SAMPLE_BOXES) for x in _samples(boxes, row)]
     units = units or box_formats.units_of([sample for _, sample in samples])
     guess = Guess(box_format or possible[0], "" if box_format else "Its headings name the format.")
     if not box_format and possible not in ((CORNERS,), (POINTS,)):
@@ -347,13 +348,14 @@ def _with_sizes(
     for axis in (0, 1):
         reach = {at: sum(sample.numbers[axis::2]) for at, (_, sample) in enumerate(samples)}
         for at in heapq.nlargest(_SAMPLE_SIZES, reach, key=reach.__getitem__):
-            row = samples[at][0]
-            sizes[at] = boxes.size(row) or _image_size(survey, boxes, row)
+            sizes[at] = _image_size(survey, boxes, samples[at][0])
     return [sample._replace(size=sizes.get(at)) for at, (_, sample) in enumerate(samples)]
 
 
 def _image_size(survey: Survey, boxes: BoxTable, row: Row) -> Size | None:
-    """The size in the header of the row's image. None for a photo that is stored on its side."""
+    """The size in the row, or else in the image's header. None for a photo stored on its side."""
+    if size := boxes.size(row):
+        return size
     lookup = image_lookup(survey)
     for name in lookup.named(boxes.image_and_class(row)[0], boxes.rule.path).images[:1]:
         with (
@@ -370,9 +372,9 @@ def _with_order(survey: Survey, boxes: BoxTable) -> TableRule:
     """An object's runs follow each other at the length of a column, or else at that of a row."""
     rows = [row for row in boxes.sheet.rows if boxes.runs(row)]
     touching = {BY_COLUMNS: 0, BY_ROWS: 0}
-    for row in rows[:: len(rows) // _SAMPLE_SIZES + 1]:
+    for row in _spread(rows, _SAMPLE_SIZES):
         pairs = np.array(box_files.as_numbers(boxes.runs(row)))
-        size = boxes.size(row) or _image_size(survey, boxes, row)
+        size = _image_size(survey, boxes, row)
         if size and len(pairs) % 2 == 0 and np.isfinite(pairs).all():
             starts, ends = pairs[::2], pairs[::2] + pairs[1::2]
             for order, step in zip(touching, size, strict=True):
