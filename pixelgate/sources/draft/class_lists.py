@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from pixelgate.core.errors import DataError, listed
@@ -50,9 +50,8 @@ def fit_class_list(
     if not fits:
         return [each.file for each in lists if draft.options.class_list]
     candidates = prefer(fits, lambda fit: not all(map(is_machine_id, fit.by_id.values())))
-    if (
-        len({fit.names.file for fit in candidates}) > 1
-    ):  # Fine and coarse names may lie side by side.
+    # Fine and coarse names may lie side by side.
+    if len({fit.names.file for fit in candidates}) > 1:
         candidates = prefer(candidates, lambda fit: max(fit.by_id) == max(ids))
     best = candidates[0]
     for other in candidates:
@@ -67,7 +66,7 @@ def fit_class_list(
 
 def _fits(
     names: ClassNames, ids: Collection[int], options: ConvertOptions, usual_first: int | None
-) -> Iterator[_Fit]:
+) -> list[_Fit]:
     """The ways to fit a list. Its first name may be 0 or 1, unless it is the background."""
     own_first, first_name = next(iter(names.by_id.items()))
     if options.first_id is not None:
@@ -78,7 +77,7 @@ def _fits(
         firsts = [own_first, own_first + 1]
     found = [_Fit(names, first, names.starting_at(first)) for first in firsts]
     found = [fit for fit in found if all(id_ in fit.by_id for id_ in ids)]
-    yield from prefer(found, lambda fit: fit.first_id - own_first == usual_first)
+    return prefer(found, lambda fit: fit.first_id - own_first == usual_first)
 
 
 def _two_readings(one: _Fit, other: _Fit, id_: int) -> Exception:

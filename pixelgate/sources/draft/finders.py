@@ -38,9 +38,9 @@ def find_offers(survey: Survey, draft: Draft) -> list[Offer]:
         return []
     if options.annotations in FORMATS and options.annotation_files:
         of = FORMATS[options.annotations]
-        return (
-            list(find_box_tables(survey, options)) if of is TABLE else [_stated(survey, draft, of)]
-        )
+        if of is TABLE:
+            return list(find_box_tables(survey, options))
+        return [_stated(survey, draft, of)]
     is_stated = options.annotations == MASKS and options.annotation_files
     offers = [x for of in FORMATS.values() if not is_stated for x in _find(survey, draft, of)]
     has_rule = any(rule.has_shapes for rule in options.tables)

@@ -117,9 +117,8 @@ class _FolderDraft:
         patterns.draft_splits(draft, self._images, self._tree)
         is_taken = may_be_annotated and offers.is_asked
         may_guess = not (is_taken or draft.options.label_pattern)
-        cells = tables.choose(
-            may_guess, are_all_found=not (may_be_annotated and offers.flagged_tables)
-        )
+        are_all_found = not (may_be_annotated and offers.flagged_tables)
+        cells = tables.choose(may_guess, are_all_found)
         if is_taken or (may_be_annotated and not any(cells.by_image.values())):
             layout = self._take_annotations()
         else:

@@ -24,6 +24,7 @@ from pixelgate.sources.draft.offer import MASKS_ARE_NO_EXAMPLES, Offer
 from pixelgate.sources.guesses import Draft, undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import masks as reader
+from pixelgate.sources.read.annotation_formats import MASKS
 from pixelgate.sources.read.masks import folder_of
 from pixelgate.sources.rules import as_glob, matcher
 from pixelgate.sources.survey import Survey
@@ -43,7 +44,7 @@ def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     sets = _Sets(survey, *(_as_stated(survey, options, found) if is_stated else (found, found)))
     folders = set(map(folder_of, sets.masks))
     yield Offer(
-        format="masks",
+        format=MASKS,
         task=TaskName.SEGMENT,
         layout="images and masks",
         origin=options.masks or sets.described() or f"{tidy(min(folders))}/",
@@ -56,7 +57,7 @@ def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
 
 
 def _names_images(survey: Survey, options: ConvertOptions) -> bool:
-    if not options.annotation_files or options.annotations not in (None, "masks"):
+    if not options.annotation_files or options.annotations not in (None, MASKS):
         return False
     is_stated = matcher(options.annotation_files)
     return bool(options.annotations) or any(is_stated(entry.name) for entry in survey.images())

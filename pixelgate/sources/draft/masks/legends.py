@@ -176,7 +176,7 @@ def _fit(draft: Draft, lists: Sequence[ClassNames], sample: _MaskSample) -> None
 
 def _require_its_ids(names: ClassNames, sample: _MaskSample) -> None:
     """Refuses a list for masks of mere foreground, where every object would get its first class."""
-    found, marked = set[int](), 0
+    found = set[int]()
     for count in (_SAMPLES, _MOST_SAMPLES):
         marked = 0
         for ids in sample.ids(count):
