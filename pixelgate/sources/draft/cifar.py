@@ -63,7 +63,7 @@ class Cifar(Layout):
         # One stray test.bin does not make CIFAR of an image folder.
         if not batches or (len(batches) == 1 and contents.images):
             return None
-        if not _is_set(batches, contents.others):
+        if not _are_cifar_batches(batches, contents.others):
             return None
         folders = set(map(posixpath.dirname, batches))
         if len(folders) > 1:
@@ -112,7 +112,7 @@ def _is_named_as_official(path: str) -> bool:
     return posixpath.basename(path).lower().startswith(("data_batch", "test_batch"))
 
 
-def _is_set(batches: Sequence[str], others: Sequence[str]) -> bool:
+def _are_cifar_batches(batches: Sequence[str], others: Sequence[str]) -> bool:
     """Pickles such as train.p may hold arrays under any keys, which are another layout's."""
     has_meta = any(map(_is_meta, others))
     if has_meta or any(_is_named_as_official(b) or not cifar_files.is_pickle(b) for b in batches):

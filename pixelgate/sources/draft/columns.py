@@ -180,7 +180,7 @@ def _identifies_rows(heading: str | None, role: HeadingRole, cells: Mapping[str,
     are_whole = all(map(str.isdecimal, cells))
     if heading is None:
         return are_whole and labels.are_unique(cells) and max(map(float, cells)) <= len(cells)
-    return words.is_id(heading) or (
+    return words.is_id_heading(heading) or (
         are_whole and role in (HeadingRole.FILE, HeadingRole.ID, HeadingRole.ROW_NUMBER)
     )
 
@@ -191,7 +191,7 @@ def _facts(heading: str | None, cells: Mapping[str, int]) -> tuple[ColumnContent
         return ColumnContent.YES_OR_NO, ""
     if words.may_be_group(heading):
         return ColumnContent.GROUPS, "groups"
-    if role_of(heading) is not HeadingRole.LABEL and words.is_id(heading):
+    if role_of(heading) is not HeadingRole.LABEL and words.is_id_heading(heading):
         return ColumnContent.RECURRING_IDS, IDS
     if _are_lists(cells) or _are_fractions(cells):
         return ColumnContent.LABELS, ""

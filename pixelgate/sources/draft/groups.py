@@ -42,7 +42,7 @@ def from_columns(profiles: Sequence[ColumnProfile], draft: Draft) -> None:
         for column in profile.columns
         if column.is_notable and len(column.cells) > 1
         if column not in profile.labels
-        if words.is_id(column.title) or any(truth_of(cell) is None for cell in column.cells)
+        if words.is_id_heading(column.title) or any(truth_of(cell) is None for cell in column.cells)
     }
     if draft.options.group_column is None and (title := coarsest(columns)):
         profile, column = columns[title]

@@ -26,7 +26,9 @@ _HARMLESS = re.compile(
     r"readme|licen[cs]e|copying|citation|changelog|requirements|submission|checksum|md5|sha\d+"
     r"|\.pdf$|^plan\.ya?ml$"
 )
-_TELLING = re.compile(r"label|class|categor|annot|split|list|fold|attr|partition|truth|caption|box")
+_OF_TABLES = re.compile(
+    r"label|class|categor|annot|split|list|fold|attr|partition|truth|caption|box"
+)
 _OF_TARGETS = re.compile(r"label|annot|truth|box|mask|instances")
 _COMPANION_SUFFIXES = (
     ".txt", ".json", ".xml", ".caption", ".cls", ".class", ".label", ".labels", ".tags", ".pts",
@@ -127,8 +129,8 @@ def _kind(name: str) -> _UnusedKind | None:
         if re.search(rf"[.-]({suffixes})(-\d+-of-\d+)?$", base):
             return kind
     is_text = base.endswith((".txt", ".lst", ".list", ".dat", ".data")) or "." not in base
-    is_telling = _TELLING.search(base) or splits.mentioned_in(base)
-    return _TABLE if is_text and is_telling else None
+    is_named_so = _OF_TABLES.search(base) or splits.mentioned_in(base)
+    return _TABLE if is_text and is_named_so else None
 
 
 def _names_images(path: str, kind: _UnusedKind | None) -> bool:

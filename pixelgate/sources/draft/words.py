@@ -69,7 +69,7 @@ def is_recording(name: str) -> bool:
     return bool(_RECORDING.fullmatch(name) or _YEAR_LAST.fullmatch(name))
 
 
-def is_one_source(name: str) -> bool:
+def is_one_group(name: str) -> bool:
     """Whether a name is that of one patient, subject or recording."""
     return bool(_RECORDING.fullmatch(name))
 
@@ -78,7 +78,7 @@ def are_serial(names: Iterable[str]) -> bool:
     """Whether folders are dates, padded numbers or patients, which may be classes or mere parts."""
     found = list(names)
     are_numbers = all(re.fullmatch(r"[-_.\d]+", name) for name in found)
-    return any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(is_one_source, found))
+    return any(map(_SERIAL.fullmatch, found)) if are_numbers else all(map(is_one_group, found))
 
 
 def mentions_target(heading: str) -> bool:
@@ -86,7 +86,7 @@ def mentions_target(heading: str) -> bool:
     return not TARGET_WORDS.isdisjoint(splits.words_of(heading))
 
 
-def is_id(heading: str) -> bool:
+def is_id_heading(heading: str) -> bool:
     """Whether a column numbers things, as "image_id" and "PatientNo" do."""
     group = _GROUP.fullmatch(plain(heading))
     is_of_group = group and group[2] not in (None, "name", "code")

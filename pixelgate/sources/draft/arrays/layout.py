@@ -13,8 +13,8 @@ from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed
 from pixelgate.sources.class_names import ClassNames, distinct_names
-from pixelgate.sources.draft.arrays import names, pairing, pixels, sets, tables
-from pixelgate.sources.draft.arrays.pairing import Stack
+from pixelgate.sources.draft.arrays import names, pixels, sets, tables
+from pixelgate.sources.draft.arrays.pairing import Stack, pair_arrays
 from pixelgate.sources.draft.data_files import DataLayout
 from pixelgate.sources.draft.layout import Contents
 from pixelgate.sources.guesses import Draft
@@ -72,16 +72,18 @@ class Arrays(DataLayout):
             arrays, _ = self._arrays(self.data_files, ConvertOptions())
         except DataError:
             return False
-        rows = sum(stack.count for stack in pairing.pair(arrays) if stack.is_labelled)
+        rows = sum(stack.count for stack in pair_arrays(arrays) if stack.is_labelled)
         return self.contents.are_previews_of(rows)
 
     def read(self, job: Job) -> Reading:
         draft = Draft(options := job.options)
         stacks, spare = self._find(draft)
         sheets = _sheets(stacks, pixels.arrange([stack.images for stack in stacks], draft))
-        class_lists = [_class_list(array) for array in spare if names.is_class_list(array)]
+        class_lists = [_class_list(array) for array in spare if names.holds_class_names(array)]
         used = {array.file for stack in stacks for array in stack.columns.values()}
-        draft.warnings += _unused([array.name for array in spare if not names.is_class_list(array)])
+        draft.warnings += _unused(
+            [array.name for array in spare if not names.holds_class_names(array)]
+        )
         reader, outline, unused_files = self.interpret(sheets, draft, job, class_lists, used)
         holds_bytes = not job.dry_run and hold_bytes([stack.images for stack in stacks], options)
         examples = itertools.chain.from_iterable(
@@ -96,11 +98,11 @@ class Arrays(DataLayout):
         options = draft.options
         own_files = self.data_files[:1] if self.contents.is_one_file else self.data_files
         arrays, unread = self._arrays(own_files, options)
-        stacks = pairing.pair(arrays)
+        stacks = pair_arrays(arrays)
         if self.contents.is_one_file and stacks and not any(each.columns for each in stacks):
             nearby, _ = self._arrays(self.data_files[1:], options, needed=False)
-            stacks = [each for each in pairing.pair([*arrays, *nearby]) if each.images in arrays]
-            arrays += filter(names.is_class_list, nearby)
+            stacks = [each for each in pair_arrays([*arrays, *nearby]) if each.images in arrays]
+            arrays += filter(names.holds_class_names, nearby)
         stacks, warnings = sets.one_set(stacks, arrays, self.contents.shown)
         draft.warnings += [*warnings, *unread]
         tables.attach(stacks, self._tables, draft)

@@ -44,7 +44,7 @@ class Name(NamedTuple):
         return self.topic.union(self.numbers)
 
 
-def stem_of(file: str) -> str:
+def bare_name(file: str) -> str:
     return _SUFFIX.sub("", file.rpartition("/")[2], count=1)
 
 
@@ -53,9 +53,9 @@ def is_place(key: str) -> bool:
     return bool(_PLACE.search(key))
 
 
-def is_class_list(array: StoredArray) -> bool:
+def holds_class_names(array: StoredArray) -> bool:
     is_text = len(array.shape) == 1 and array.dtype.kind in "SU"
-    return is_text and bool(_CLASS_LIST.search(array.key or stem_of(array.file)))
+    return is_text and bool(_CLASS_LIST.search(array.key or bare_name(array.file)))
 
 
 def as_mark(word: str) -> str | int:
@@ -66,9 +66,9 @@ def read_name(file: str, key: str, is_alone: bool) -> Name:
     """An array's split and role. Only if it `is_alone` can its file or folder give the role."""
     folders = file.split("/")[:-1]
     key = _PLACE.sub("", _PLACE.sub("", key))
-    if _MARKS.fullmatch(own := key or stem_of(file)):  # A column, and no array of that split.
+    if _MARKS.fullmatch(own := key or bare_name(file)):  # A column, and no array of that split.
         return Name(None, None, splits.words_of(own), frozenset(), ())
-    parts = [_RUN_TOGETHER.sub(r"\1\3_\2\4", part) for part in [*folders, stem_of(file), key]]
+    parts = [_RUN_TOGETHER.sub(r"\1\3_\2\4", part) for part in [*folders, bare_name(file), key]]
     *_, folder_words, file_words, key_words = map(splits.decoration_of, ["", *parts])
     informative = [key_words]
     if is_alone:  # A key such as "data" says less than the name of a file of labels.

@@ -42,7 +42,7 @@ class Stack:
         if array.shape == (1, self.count):
             array = array.reshaped(self.count)
         if array.shape[:1] != (self.count,):
-            if is_target and not names.is_class_list(array):
+            if is_target and not names.holds_class_names(array):
                 self.misfit = array
             return
         shared = self.name.marks
@@ -59,7 +59,7 @@ class Stack:
             )
 
 
-def pair(arrays: Sequence[StoredArray]) -> list[Stack]:
+def pair_arrays(arrays: Sequence[StoredArray]) -> list[Stack]:
     """Stacks with their columns: first from the same file and split, and then from others."""
     counts = collections.Counter(array.file for array in arrays)
     groups = collections.defaultdict(list)

@@ -79,7 +79,7 @@ def _are_classes(stacks: Sequence[Stack]) -> bool:
 
 
 def _class_of(stack: Stack) -> str:
-    name = stack.images.key or names.stem_of(stack.images.file)
+    name = stack.images.key or names.bare_name(stack.images.file)
     others = splits.decoration_of(name)
     return tidy("_".join(others) if others and splits.mentioned_in(name) else name)
 

@@ -37,7 +37,7 @@ class ClassFolders:
         # The classes of the splits that have several.
         self.names = {name for branch in informative or several for name in branch.class_names}
         self.are_containers = bool(several) and not informative
-        self.are_recordings = bool(self.names) and all(map(words.is_one_source, self.names))
+        self.are_recordings = bool(self.names) and all(map(words.is_one_group, self.names))
         self.are_serial = words.are_serial(self.names)
         # The branches whose folders are classes, even if one lone folder is all that they have.
         keys = set(map(class_key, self.names))

@@ -150,12 +150,12 @@ def _as_splits(found: Sequence[_SplitFolder]) -> Tree:
         is_class = _subfolders(each.paths) & known
         paths = each.paths if is_class else _unwrapped(each.paths, in_split=True)
         branches.append(Branch.of(each.split, each.paths, paths))
-    if not any(map(_has_telling_classes, branches)) and (above := _classes_above(found)):
+    if not any(map(_has_informative_classes, branches)) and (above := _classes_above(found)):
         return Tree(above)
     return Tree(branches, list(_several_datasets(found)))
 
 
-def _has_telling_classes(branch: Branch) -> bool:
+def _has_informative_classes(branch: Branch) -> bool:
     found = branch.class_names
     return len(found) > 1 and not (all(map(words.is_container, found)) or words.are_serial(found))
 

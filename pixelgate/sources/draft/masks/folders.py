@@ -17,7 +17,7 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.draft.masks import words as mask_words
 from pixelgate.sources.draft.masks.legends import draft_legend
-from pixelgate.sources.draft.masks.pairs import ALL, MaskPairing, SetName, globs_for, pair
+from pixelgate.sources.draft.masks.pairs import ALL, MaskPairing, SetName, globs_for, pair_masks
 from pixelgate.sources.draft.masks.search import MaskSearch
 from pixelgate.sources.draft.masks.words import FolderRole
 from pixelgate.sources.draft.offer import MASKS_ARE_NO_EXAMPLES, Offer
@@ -37,7 +37,7 @@ _MOST_CHOICES = 10
 
 def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     found = MaskSearch(survey, options).run()
-    is_stated = bool(options.masks) or _names_images(survey, options)
+    is_stated = bool(options.masks) or _are_stated_files_images(survey, options)
     if not (found or is_stated):
         return
     found = found or MaskPairing()
@@ -56,7 +56,7 @@ def find_masks(survey: Survey, options: ConvertOptions) -> Iterator[Offer]:
     )
 
 
-def _names_images(survey: Survey, options: ConvertOptions) -> bool:
+def _are_stated_files_images(survey: Survey, options: ConvertOptions) -> bool:
     if not options.annotation_files or options.annotations not in (None, MASKS):
         return False
     is_stated = matcher(options.annotation_files)
@@ -73,7 +73,7 @@ def _as_stated(
         found = MaskPairing()  # It took the images for the masks.
     images = {image for image, mask in found.pairs() if mask.name in names}  # In the same folder.
     masks = [mask for mask in named if options.annotation_files or mask.name not in images]
-    pairing = pair(masks, reader.images_besides(survey, [*masks, *found.masks]))
+    pairing = pair_masks(masks, reader.images_besides(survey, [*masks, *found.masks]))
     if exact := {name: each for name, each in pairing.sets.items() if str(name) == options.masks}:
         pairing = dataclasses.replace(pairing, sets=exact)
     return pairing, found
@@ -92,14 +92,16 @@ class _Sets:
 
     def lie_beside_images(self) -> bool:
         """Whether most lie as Urban/masks/ does beside Urban/images/, and not as masks/cat/."""
-        role_of = functools.cache(lambda folder: mask_words.role_of(posixpath.basename(folder)))
+        folder_role = functools.cache(
+            lambda folder: mask_words.folder_role(posixpath.basename(folder))
+        )
         beside = {
             image
             for image, mask in self._pairing.pairs()
             if self._pairing.is_by_folder
             or (
                 folder_of(mask.name) != folder_of(image)
-                and role_of(folder_of(image)) == FolderRole.IMAGES
+                and folder_role(folder_of(image)) == FolderRole.IMAGES
             )
         }
         return 2 * len(beside) >= len(self.images)
@@ -129,7 +131,9 @@ class _Sets:
             and _SPLIT_LIST.fullmatch(name)
             and splits.mentioned_in(name.split("/")[-1])
         ]
-        globs = self._globs(chosen, merges=any(_counts_on(x, chosen[0]) for x in chosen[1:]))
+        globs = self._globs(
+            chosen, merges=any(_is_numbered_after(x, chosen[0]) for x in chosen[1:])
+        )
         reason = "These are the masks. A name's first star is what it shares with its image's."
         draft.guess("annotation_files", (*globs, *globs_for(lists, "*.txt")), reason)
         draft.warnings += self._unused(chosen)
@@ -177,7 +181,7 @@ class _Sets:
     def _choose(self) -> list[SetName]:
         """The sets that together are the images' masks. Raises DataError if that is in doubt."""
         images_of = {name: {image for image, _ in pairs} for name, pairs in self._sets.items()}
-        plain = [name for name in self._sets if not mask_words.is_sideline(str(name))]
+        plain = [name for name in self._sets if not mask_words.is_auxiliary(str(name))]
         main, *others = sorted(plain or self._sets, key=lambda name: -len(images_of[name]))
         chosen, candidates = [main], []
         images = set(images_of[main])
@@ -189,7 +193,7 @@ class _Sets:
             if (
                 folders.isdisjoint(map(folder_of, own))
                 or (is_new and name.variant == main.variant)
-                or (is_few and _counts_on(name, main))
+                or (is_few and _is_numbered_after(name, main))
             ):
                 chosen.append(name)
                 images.update(own)
@@ -211,11 +215,11 @@ class _Sets:
 
     def _require_one_meaning(self, chosen: Sequence[SetName]) -> None:
         """Refuses masks/cat/ and masks/dog/ for one folder of images, as each may be a class."""
-        feeders = collections.defaultdict(set)
+        mask_folders = collections.defaultdict(set)
         for name in chosen:
             for image, _ in self._sets[name]:
-                feeders[folder_of(image)].add(tidy(name.folder))
-        if len(merged := max(map(sorted, feeders.values()), key=len)) > 1:
+                mask_folders[folder_of(image)].add(tidy(name.folder))
+        if len(merged := max(map(sorted, mask_folders.values()), key=len)) > 1:
             above = posixpath.commonpath(merged)
             way = ("masks", above) if above else _plan_line(self._globs(chosen))
             raise undecided(
@@ -243,7 +247,7 @@ class _Sets:
             )
 
 
-def _counts_on(name: SetName, main: SetName) -> bool:
+def _is_numbered_after(name: SetName, main: SetName) -> bool:
     """Whether a name numbers further masks, as "*_mask_1.png" does after "*_mask.png"."""
     is_marked = mask_words.is_marked_as_mask(main.pattern)
     are_alike = _COUNTER.sub("", name.pattern) == _COUNTER.sub("", main.pattern)

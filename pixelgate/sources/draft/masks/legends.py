@@ -41,7 +41,7 @@ _TABLE_NAME = re.compile(
 )
 _MAX_BYTES = 1 << 20
 _MOST_IN_A_FOLDER = 8  # More are files about one image each.
-_SAMPLES, _MOST_SAMPLES, _FEWEST_TELLING = 16, 300, 8
+_SAMPLES, _MOST_SAMPLES, _FEWEST_MARKED = 16, 300, 8
 _TRIMAP = {1, 2, 3}
 _VOC_NAMES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
@@ -104,7 +104,7 @@ def draft_legend(survey: Survey, masks: Mapping[str, MaskFile], draft: Draft, or
     if tables:
         _draft_colours(draft, tables, lists)
     elif lists:
-        _fit(draft, lists, sample)
+        _draft_list(draft, lists, sample)
     elif _has_vocs_ids(sample):
         names = {str(id_): name for id_, name in enumerate(_VOC_NAMES)} | {str(IGNORE): NONE}
         draft.guess("class_names", names, "The masks have the ids of Pascal VOC's classes.")
@@ -158,7 +158,7 @@ def _names_other_things(names: ClassNames, sample: _MaskSample, options: Convert
     return are_alike and 4 * agree.count(False) > len(agree)
 
 
-def _fit(draft: Draft, lists: Sequence[ClassNames], sample: _MaskSample) -> None:
+def _draft_list(draft: Draft, lists: Sequence[ClassNames], sample: _MaskSample) -> None:
     ids = set().union(*sample.ids())
     lists = prefer(list(lists), lambda each: ids - {0} <= each.by_id.keys())
     listed_ids = set.intersection(*(set(each.by_id) for each in lists))
@@ -184,7 +184,7 @@ def _require_its_ids(names: ClassNames, sample: _MaskSample) -> None:
             marked += bool(ids - {0})
             if not found <= _TRIMAP or 2 * len(found) > len(names.by_id.keys() - {0}):
                 return
-    if marked >= _FEWEST_TELLING and found == set(range(1, len(found) + 1)):
+    if marked >= _FEWEST_MARKED and found == set(range(1, len(found) + 1)):
         raise undecided(
             f"{tidy(names.file)} names {len(names.by_id):,} classes, but {marked:,} masks from all "
             f"over the source mark objects only as {listed(sorted(found))}.",

@@ -54,12 +54,12 @@ class MaskPairing:
         self.sets.setdefault(name, []).append((image, mask))
 
 
-def pair(masks: Sequence[MaskFile], images: Sequence[str]) -> MaskPairing:
+def pair_masks(masks: Sequence[MaskFile], images: Sequence[str]) -> MaskPairing:
     """A mask goes to the image that has the longest part of its name."""
     lookup, pairing, orphans = ImagesOfMasks(images, _short_stems(images)), MaskPairing(masks), []
     pairs = []
     for mask in masks:
-        for stem, pattern in _readings(posixpath.basename(mask.name)):
+        for stem, pattern in _possible_stems(posixpath.basename(mask.name)):
             if found := lookup.named(stem, mask.name):
                 pairs.append((found[0], mask, pattern))
                 if affixed := _pattern_round(stem, found[0]):
@@ -71,10 +71,10 @@ def pair(masks: Sequence[MaskFile], images: Sequence[str]) -> MaskPairing:
     for image, mask, pattern in pairs:
         has_own_id = uses[pattern] == 1 and len(uses) > _MOST_PATTERNS  # As in "7_5f3a.png".
         pairing.add(image, mask, _ID_IN_SUFFIX.sub("*", pattern) if has_own_id else pattern)
-    return (orphans and _by_folder(masks, orphans, lookup)) or pairing
+    return (orphans and _pair_by_folder(masks, orphans, lookup)) or pairing
 
 
-def _by_folder(
+def _pair_by_folder(
     masks: Sequence[MaskFile], orphans: Sequence[MaskFile], lookup: ImagesOfMasks
 ) -> MaskPairing | None:
     """Where each image has a folder of its own, its masks may be called anything."""
@@ -109,7 +109,7 @@ def _short_stems(images: Iterable[str]) -> Iterator[tuple[str, str]]:
                     yield image, affix.sub("", match.string)
 
 
-def _readings(name: str) -> Iterator[tuple[str, str]]:
+def _possible_stems(name: str) -> Iterator[tuple[str, str]]:
     """Each part of a mask's name that may be its image's, the longest first, and its pattern."""
     stem = stem_of(name)
     yield stem, f"*{name[len(stem) :]}"
@@ -145,7 +145,9 @@ def globs_for(names: Iterable[str], pattern: str, others: Collection[str] = ()) 
     by_depth = collections.defaultdict(list)
     for folder in folders:
         by_depth[folder.count("/") + bool(folder)].append(folder.split("/"))
-    general = ["/".join(map(_any_of, zip(*paths, strict=True))) for paths in by_depth.values()]
+    general = [
+        "/".join(map(_glob_for_all, zip(*paths, strict=True))) for paths in by_depth.values()
+    ]
     for choice in (general, folders):
         # The stars are hidden from the escaping.
         paths = (posixpath.join(folder, pattern).replace("*", "\0") for folder in choice)
@@ -155,7 +157,7 @@ def globs_for(names: Iterable[str], pattern: str, others: Collection[str] = ()) 
     return [*globs, *(f"!{as_glob(name)}" for name in wrong)]
 
 
-def _any_of(parts: Sequence[str]) -> str:
+def _glob_for_all(parts: Sequence[str]) -> str:
     distinct = set(parts)
     if len(distinct) > 1:
         distinct = set(map(with_any_split, distinct))

@@ -17,8 +17,8 @@ from pixelgate.core import files
 from pixelgate.schemas.formats import encoded
 from pixelgate.sources import splits
 from pixelgate.sources.draft.masks import words as mask_words
-from pixelgate.sources.draft.masks.pairs import MaskPairing, pair
-from pixelgate.sources.draft.masks.words import FolderRole, role_of
+from pixelgate.sources.draft.masks.pairs import MaskPairing, pair_masks
+from pixelgate.sources.draft.masks.words import FolderRole, folder_role
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import image_files
 from pixelgate.sources.read.masks import folder_of, images_besides
@@ -52,7 +52,7 @@ class MaskSearch:
         wrapper = posixpath.commonpath(folders) if folders else ""  # It may be called anything.
         self._parts = {each: each.removeprefix(wrapper).strip("/").split("/") for each in folders}
         self._roles = {
-            folder: [role for role in map(role_of, parts) if role]
+            folder: [role for role in map(folder_role, parts) if role]
             for folder, parts in self._parts.items()
         }
 
@@ -79,7 +79,7 @@ class MaskSearch:
         by_name: dict[tuple[str, ...], list[SurveyEntry]] = collections.defaultdict(list)
         for folder, roles in self._roles.items():
             if holds_masks(roles):
-                name = tuple(filter(role_of, self._parts[folder]))
+                name = tuple(filter(folder_role, self._parts[folder]))
                 by_name[name] += self._survey.images(folder)
         masks = {name: self._without_photos(entries) for name, entries in by_name.items()}
         if any(masks.values()):  # Then photos with masks drawn over them are not the images.
@@ -127,7 +127,7 @@ class MaskSearch:
         if not masks:
             return None
         images = images_besides(self._survey, masks)
-        pairing = pair(masks, images)
+        pairing = pair_masks(masks, images)
         pairs = list(pairing.pairs())
         folders = {folder_of(image) for image, _ in pairs}
         nearby = sum(folder_of(image) in folders for image in images)

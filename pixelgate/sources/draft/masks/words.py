@@ -22,7 +22,7 @@ _CLASS = re.compile("with|without|no|non|not|wearing|weared|worn|(in)?correct(ly
 # Beside class masks, these are another view of them.
 _PREVIEW = r"vis|viz|visual\w*|overlays?|previews?"
 _INSTANCES = "inst|instances?|objects?|panoptic"
-_SIDELINE = re.compile(rf"colou?r\w*|rgb|{_INSTANCES}|parts?|edges?|boundar(y|ies)|{_PREVIEW}")
+_AUXILIARY = re.compile(rf"colou?r\w*|rgb|{_INSTANCES}|parts?|edges?|boundar(y|ies)|{_PREVIEW}")
 _MARKED_FILE = re.compile(
     rf"(?:^|[^a-z])(?:{_MASK}|{_TASK})(?![a-z])|(?-i:[a-z](?:Mask|Label|Seg|GT))", re.IGNORECASE
 )
@@ -46,7 +46,7 @@ def _has(pattern: str | re.Pattern[str], text: str) -> bool:
     return any(re.fullmatch(pattern, word) for word in _words(text))
 
 
-def role_of(name: str) -> FolderRole | None:
+def folder_role(name: str) -> FolderRole | None:
     """What one folder is said to hold."""
     if _has(_CLASS, name):
         return None
@@ -62,8 +62,8 @@ def is_marked_as_mask(name: str) -> bool:
     return bool(_MARKED_FILE.search(name.rpartition("/")[2]))
 
 
-def is_sideline(text: str) -> bool:
-    return _has(_SIDELINE, text)
+def is_auxiliary(text: str) -> bool:
+    return _has(_AUXILIARY, text)
 
 
 def is_preview(text: str) -> bool:

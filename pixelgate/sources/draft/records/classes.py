@@ -42,7 +42,7 @@ class RecordClasses:
     legend: Legend = dataclasses.field(default_factory=Legend)
 
 
-def is_hot(field: TargetField) -> bool:
+def is_one_or_multi_hot(field: TargetField) -> bool:
     """Whether it is stored as a 0 or 1 for every class."""
     return isinstance(field, MultiHotField) or (isinstance(field, LabelField) and field.is_one_hot)
 
@@ -65,7 +65,7 @@ def settle(
         return _of_masks(lists, draft)
     # A one-hot label has a place for each class, whether or not any image has it.
     stored = {pair for each in labelled for pair in each.labels or ()}
-    stored.update((id_, None) for id_ in range(len(target.classes)) if is_hot(target))
+    stored.update((id_, None) for id_ in range(len(target.classes)) if is_one_or_multi_hot(target))
     sampled = (pair for features in lead.sample for pair in stored_classes(target, features))
     stored.update(pair for pair in sampled if pair == (UNLABELLED, None))
     _refuse_contradiction(stored, key, lead)

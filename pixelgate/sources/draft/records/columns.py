@@ -129,7 +129,7 @@ def _doubts(series: Sequence[RecordSeries]) -> Iterator[Finding]:
         yield Finding(
             Code.GUESSED_COLUMN,
             f"The target is {listed(taken) or 'none'}, but could also be {listed(others)}.",
-            f"to take another, give {' or '.join(dict.fromkeys(map(_offer, others.values())))}.",
+            f"to take another, give {' or '.join(dict.fromkeys(map(_flag_for, others.values())))}.",
             len(others),
         )
     for what, found in [("images", sorted({x.schema.key for x in series})), ("targets", taken)]:
@@ -142,6 +142,6 @@ def _doubts(series: Sequence[RecordSeries]) -> Iterator[Finding]:
             )
 
 
-def _offer(target: TargetField) -> str:
+def _flag_for(target: TargetField) -> str:
     is_drawn = target.task in (TaskName.SEGMENT, TaskName.DETECT)
     return f"--task {target.task}" if is_drawn else shell_flag("--label-column", target.main_key)

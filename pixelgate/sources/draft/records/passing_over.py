@@ -22,7 +22,7 @@ from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.sources import splits
-from pixelgate.sources.draft.records.classes import is_hot
+from pixelgate.sources.draft.records.classes import is_one_or_multi_hot
 from pixelgate.sources.draft.records.series import RecordSeries
 
 _COMPARED_IMAGES, _THUMBNAIL = 8, (4, 4)
@@ -88,14 +88,14 @@ def _smaller_copies(
     areas = {path: area for path in names if (area := _common_area(path, schemas[path]))}
     if len(set(areas.values())) < 2:
         return
-    looks = {path: _thumbnails(path, schemas[path]) for path in areas}
+    thumbnails = {path: _thumbnails(path, schemas[path]) for path in areas}
     smallest_first = sorted(areas, key=areas.__getitem__)  # Of several originals, the last counts.
     originals = {
         path: original
         for path in areas
         for original in smallest_first
         if areas[original] > areas[path]
-        and _are_alike(looks[path], looks[original])
+        and _are_near_duplicates(thumbnails[path], thumbnails[original])
         and splits.mentioned_in(names[path]) == splits.mentioned_in(names[original])
         and _count(path) == _count(original)
     }
@@ -123,7 +123,7 @@ def _thumbnails(path: str, schema: ImageSchema) -> np.ndarray:
     return np.array(list(map(np.asarray, small)))
 
 
-def _are_alike(one: np.ndarray, other: np.ndarray) -> bool:
+def _are_near_duplicates(one: np.ndarray, other: np.ndarray) -> bool:
     if one.shape != other.shape or len(one) < 2:
         return False
     return bool(np.abs(one - other).mean() < _COPY_DISTANCE * np.abs(np.diff(one, axis=0)).mean())
@@ -138,7 +138,7 @@ def _is_blank(field: TargetField, features: Features) -> bool:
     values: Any = features[field.main_key].values if field.main_key in features else ()
     if all(map(_stands_for_none, values)):
         return True
-    if is_hot(field):
+    if is_one_or_multi_hot(field):
         return not any(values[0] if isinstance(values[0], bytes) else values)
     return isinstance(field, LabelField) and field.stored(features)[0] == UNLABELLED
 

@@ -20,7 +20,7 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
 
-_GLANCE = 32  # Records, where a schema is known and nothing else needs a pass over all.
+_SAMPLED_RECORDS = 32  # Records, where a schema is known and nothing else needs a pass over all.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ def key_for(column: str | None, keys: Collection[str]) -> str | None:
 def of_known_schema(
     paths: Sequence[str], schema: ImageSchema, options: ConvertOptions
 ) -> RecordSeries:
-    sample = first_features(paths[0], _GLANCE)
+    sample = first_features(paths[0], _SAMPLED_RECORDS)
     target = schema.target
     lists_classes = schema.task not in (TaskName.REGRESS, TaskName.SEGMENT)
     if options.label_column or (target.feature_kinds and lists_classes and not schema.classes):
@@ -118,11 +118,12 @@ def _schema(found: Inspection, all_found: Sequence[Inspection]) -> ImageSchema:
 def _with_one_target(series: Sequence[RecordSeries]) -> list[RecordSeries]:
     """What lost to the label in some files does not become the label of those that lack that."""
     labelled = (each for each in series if each.schema.has_target)
-    losers = {
+    unchosen = {
         key for x in labelled for key in x.most_values if key not in x.schema.target.feature_kinds
     }
     return [
-        each.without_target() if each.schema.target.main_key in losers else each for each in series
+        each.without_target() if each.schema.target.main_key in unchosen else each
+        for each in series
     ]
 
 
