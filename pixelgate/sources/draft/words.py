@@ -14,13 +14,13 @@ INNERMOST_FOLDER = shell_flag("--label-pattern", INNERMOST_PATTERN)
 
 PEOPLE = ("patient", "subject", "participant")
 PERSON = "|".join(PEOPLE)
-_NO_CLASS = r"thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?"
+_DERIVED_OR_UNLABELLED = r"thumb(nail)?s|unlabell?ed|pred(ict(ions?)?)?"
 _UNSORTED = "inbox|incoming|unsorted"
 _ROLE = re.compile(
     r"(jpeg|png)?images?|jpe?g|png|imgs?|data(set)?|files|inputs?|masks|labels|annotations?|gt"
-    rf"|ground(truth)?|{_NO_CLASS}|meta(data)?|samples?|examples|docs|figures|assets"
+    rf"|ground(truth)?|{_DERIVED_OR_UNLABELLED}|meta(data)?|samples?|examples|docs|figures|assets"
 )
-_BY_PRODUCT = re.compile(f"{_NO_CLASS}|{_UNSORTED}")
+_BY_PRODUCT = re.compile(f"{_DERIVED_OR_UNLABELLED}|{_UNSORTED}")
 _POOL = re.compile(rf"pool|{_UNSORTED}|unknown|unlabel|extra|todo|\bnew\b")
 # These may go with a role, as in "seg_pred" and "raw_images". Alone, each may be a class.
 _QUALIFIER = re.compile(r"all|raw|original|resized|seg|single|truth|rgb|[a-z]|\d+")

@@ -104,8 +104,8 @@ class _FolderDraft:
         taken -= offers.tables_of_labels
         others = (each.name for each in self._survey.others())
         # Where the plan names the annotations, nothing has shown which lists are another format's.
-        is_table = is_named_as_table if options.annotation_files else may_be_table
-        return [x for x in others if may_be_table(x) and is_table(x) and x not in taken]
+        names = filter(is_named_as_table, others) if options.annotation_files else others
+        return [name for name in names if may_be_table(name) and name not in taken]
 
     def choose_targets(self) -> str:
         """Gives the layout's name. Unasked, annotations yield to class folders and to labels."""

@@ -92,16 +92,14 @@ class _Sets:
 
     def lie_beside_images(self) -> bool:
         """Whether most lie as Urban/masks/ does beside Urban/images/, and not as masks/cat/."""
-        folder_role = functools.cache(
-            lambda folder: mask_words.folder_role(posixpath.basename(folder))
-        )
+        role_at = functools.cache(lambda folder: mask_words.folder_role(posixpath.basename(folder)))
         beside = {
             image
             for image, mask in self._pairing.pairs()
             if self._pairing.is_by_folder
             or (
                 folder_of(mask.name) != folder_of(image)
-                and folder_role(folder_of(image)) == FolderRole.IMAGES
+                and role_at(folder_of(image)) == FolderRole.IMAGES
             )
         }
         return 2 * len(beside) >= len(self.images)
@@ -125,15 +123,13 @@ class _Sets:
         if not draft.options.masks:
             self._require_one_meaning(chosen)
         lists = [
-            name
-            for _, name, size in self._survey.others(".txt")
-            if size >= 0
-            and _SPLIT_LIST.fullmatch(name)
-            and splits.mentioned_in(name.split("/")[-1])
+            each.name
+            for each in self._survey.others(".txt")
+            if each.size >= 0 and _SPLIT_LIST.fullmatch(each.name)
+            if splits.mentioned_in(each.base_name)
         ]
-        globs = self._globs(
-            chosen, merges=any(_is_numbered_after(x, chosen[0]) for x in chosen[1:])
-        )
+        merges = any(_is_numbered_after(each, chosen[0]) for each in chosen[1:])
+        globs = self._globs(chosen, merges)
         reason = "These are the masks. A name's first star is what it shares with its image's."
         draft.guess("annotation_files", (*globs, *globs_for(lists, "*.txt")), reason)
         draft.warnings += self._unused(chosen)

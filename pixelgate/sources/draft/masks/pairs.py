@@ -145,9 +145,7 @@ def globs_for(names: Iterable[str], pattern: str, others: Collection[str] = ()) 
     by_depth = collections.defaultdict(list)
     for folder in folders:
         by_depth[folder.count("/") + bool(folder)].append(folder.split("/"))
-    general = [
-        "/".join(map(_glob_for_all, zip(*paths, strict=True))) for paths in by_depth.values()
-    ]
+    general = ["/".join(map(_part_glob, zip(*paths, strict=True))) for paths in by_depth.values()]
     for choice in (general, folders):
         # The stars are hidden from the escaping.
         paths = (posixpath.join(folder, pattern).replace("*", "\0") for folder in choice)
@@ -157,7 +155,7 @@ def globs_for(names: Iterable[str], pattern: str, others: Collection[str] = ()) 
     return [*globs, *(f"!{as_glob(name)}" for name in wrong)]
 
 
-def _glob_for_all(parts: Sequence[str]) -> str:
+def _part_glob(parts: Sequence[str]) -> str:
     distinct = set(parts)
     if len(distinct) > 1:
         distinct = set(map(with_any_split, distinct))

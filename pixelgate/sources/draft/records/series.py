@@ -20,7 +20,7 @@ from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.options import ConvertOptions
 
-_SAMPLED_RECORDS = 32  # Records, where a schema is known and nothing else needs a pass over all.
+_SAMPLED_RECORDS = 32  # Where a schema is known and nothing else needs a pass over all.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,13 +118,10 @@ def _schema(found: Inspection, all_found: Sequence[Inspection]) -> ImageSchema:
 def _with_one_target(series: Sequence[RecordSeries]) -> list[RecordSeries]:
     """What lost to the label in some files does not become the label of those that lack that."""
     labelled = (each for each in series if each.schema.has_target)
-    unchosen = {
+    lost = {
         key for x in labelled for key in x.most_values if key not in x.schema.target.feature_kinds
     }
-    return [
-        each.without_target() if each.schema.target.main_key in unchosen else each
-        for each in series
-    ]
+    return [x.without_target() if x.schema.target.main_key in lost else x for x in series]
 
 
 def _with_one_range(series: Sequence[RecordSeries]) -> list[RecordSeries]:
