@@ -81,9 +81,7 @@ class Arrays(DataLayout):
         sheets = _sheets(stacks, pixels.arrange([stack.images for stack in stacks], draft))
         class_lists = [_class_list(array) for array in spare if names.holds_class_names(array)]
         used = {array.file for stack in stacks for array in stack.columns.values()}
-        draft.warnings += _unused(
-            [array.name for array in spare if not names.holds_class_names(array)]
-        )
+        draft.warnings += _unused([x.name for x in spare if not names.holds_class_names(x)])
         reader, outline, unused_files = self.interpret(sheets, draft, job, class_lists, used)
         holds_bytes = not job.dry_run and hold_bytes([stack.images for stack in stacks], options)
         examples = itertools.chain.from_iterable(
