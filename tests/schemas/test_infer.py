@@ -167,6 +167,14 @@ def draw(request):
     )
 
 
+@pytest.mark.parametrize("resampling", ["NEAREST", "BILINEAR", "BICUBIC"])
+def test_enlarged_images_are_certain_although_rows_two_apart_are_alike_too(draw, resampling):
+    small = draw(np.random.default_rng(0), (16, 16), 3)
+    large = [Image.fromarray(x).resize((64, 64), Image.Resampling[resampling]) for x in small]
+    (found,) = images_in([{"image": each.tobytes()} for each in large])
+    assert (found.best.shape, found.certain) == ((64, 64, 3), True)
+
+
 def dithered(pixels, top, chance):
     """Pixels as a sensor of more than 8 bits gives them, with noise in the low ones."""
     return (pixels + chance.random(pixels.shape)) / 256 * top

@@ -93,8 +93,8 @@ def _rank_strides(sample: np.ndarray) -> tuple[list[int], bool]:
     # A lag that does not divide the length can win where a header precedes the pixels.
     any_lag = likeness[_PREDICTOR_ORDER + 1 : max(strides) + 5].max()
     # Stripes and ramps are as alike at any distance.
-    runner_up = max((likeness[stride] for stride in strides[1:]), default=0)
-    fades = likeness[best] > _OVER_MULTIPLES * runner_up
+    any_other = max((likeness[stride] for stride in strides[1:]), default=0)
+    fades = likeness[best] > _OVER_MULTIPLES * any_other
     is_clear = likeness[best] > _OVER_RUNNER_UP * runner_up and likeness[best] >= any_lag and fades
     return strides, bool(is_clear)
 
