@@ -401,6 +401,18 @@ def test_another_encoding_is_warned_of_until_it_is_given(tmp_path, cli, encoding
     assert labels_of(tmp_path / "out") == {"0.png": label}
 
 
+@pytest.mark.parametrize(("headings", "cells"), [("", ""), (",xmin,ymin,xmax,ymax", ",2,3,8,9")])
+def test_a_rules_encoding_holds_whatever_the_table_is_first_taken_for(tmp_path, headings, cells):
+    labels = {"0.png": "γάτα", "1.png": "σκύλος"}
+    rows = "".join(f"\n{name},{label}{cells}" for name, label in labels.items())
+    table = f"file,label{headings}{rows}".encode("iso8859_7")
+    source = make_folder(tmp_path / "in", {**dict.fromkeys(labels), "t.csv": table})
+    options = ConvertOptions(tables=[{"path": "t.csv", "encoding": "iso8859_7"}])
+    warnings = convert(source, tmp_path / "out", options).warnings
+    assert labels_of(tmp_path / "out") == labels
+    assert "guessed-encoding" not in [each.code for each in warnings]
+
+
 def test_an_encoding_that_does_not_fit(tmp_path):
     table = "file,label\n0.png,é\n"
     with pytest.raises(DataError, match=r"t.csv is not utf-8 text .*--encoding"):

@@ -82,7 +82,10 @@ class Tables:
                 raise DataError(f"The table {rule.path!r} is not in the source; correct the plan.")
             # Without the images' names to go by, a cell that is a bare id shows the separator.
             names_image = _is_id if rule.ids_from else self._likeness
-            return read_tables(path, rule.path, self._options, names_image, rule.encoding)
+            # The plan's encoding of a file holds for all who read it, since it is parsed once.
+            rules = (each for each in (rule, *self._options.tables) if each.path == rule.path)
+            encoding = next((each.encoding for each in rules if each.encoding), None)
+            return read_tables(path, rule.path, self._options, names_image, encoding)
 
         tables = self._survey.once((Table, rule.path, bool(rule.ids_from)), parse)
         return [_as_stated(table, rule) for table in tables]
