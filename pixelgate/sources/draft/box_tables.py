@@ -11,12 +11,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, listed
 from pixelgate.schemas.formats import encoded
-from pixelgate.schemas.pixels.turns import NO_TURN, TURN_BY_ORIENTATION, Size
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.draft import box_formats
@@ -25,6 +24,7 @@ from pixelgate.sources.draft.offer import Offer
 from pixelgate.sources.draft.roles import choose_splits
 from pixelgate.sources.guesses import Draft, Guess, undecided
 from pixelgate.sources.options import ConvertOptions
+from pixelgate.sources.pictures.appearance import turn_of
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.read import box_files
 from pixelgate.sources.read.box_formats import CENTRE_SIZE, CORNER_SIZE, CORNERS, POINTS, StatedBox
@@ -362,9 +362,7 @@ def _image_size(survey: Survey, boxes: BoxTable, row: Row) -> Size | None:
             contextlib.suppress(OSError, encoded.DamagedImageError),
             encoded.opened(files.read(survey.path(name), _IMAGE_HEAD_BYTES)) as image,
         ):
-            exif = image.getexif() if "exif" in image.info else Image.Exif()
-            turn = TURN_BY_ORIENTATION.get(exif.get(ExifTags.Base.Orientation, 1), NO_TURN)
-            return None if turn.swaps_axes else (image.height, image.width)
+            return None if turn_of(image).swaps_axes else (image.height, image.width)
     return None
 
 
