@@ -13,7 +13,7 @@ import tensorflow as tf
 from pixelgate.core import files, progress
 from pixelgate.core.errors import UsageError, listed
 from pixelgate.schemas.datasets.manifest import open_split, split_folder
-from pixelgate.schemas.reading.decoder import Decoder, without_autograph
+from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs import mirroring
 from pixelgate.training.inputs.moments import measure_moments
@@ -24,6 +24,7 @@ from pixelgate.training.networks.network import Fitting, Network
 from pixelgate.training.options import DINOV2, NETWORKS, PINNED, TrainOptions
 from pixelgate.training.recipe import TINY_SIDE, DataFacts, NetworkFacts, Recipe, make_recipe
 from pixelgate.training.saved.model_card import ModelCard, find_model
+from pixelgate.training.tasks import task_of_dataset
 from pixelgate.training.tasks.base import Task
 
 _SIZE_SAMPLE = 200
@@ -58,9 +59,16 @@ class TrainingData:
     schema: ImageSchema
     task: Task
 
+    @classmethod
+    def of(cls, records: files.Paths, schema: ImageSchema, options: TrainOptions) -> TrainingData:
+        """Opens the train split, and fits its task to its targets."""
+        task, source = task_of_dataset(schema, options), RecordFiles(records, schema)
+        targets = task.each_target(source, schema)
+        return cls(source, schema, task.fitted_to(targets, options.balance))
+
     @functools.cached_property
     def facts(self) -> DataFacts:
-        decoder = Decoder(self.schema)
+        decoder = self.source.decoder
         size_of = without_autograph(lambda record: decoder.size(decoder.parse(record)))
         sizes = self.source.in_order().take(_SIZE_SAMPLE).map(size_of)
         short_side = statistics.median_low(int(min(size)) for size in sizes.as_numpy_iterator())
@@ -68,7 +76,7 @@ class TrainingData:
 
     @functools.cached_property
     def mirror_test(self) -> mirroring.Evidence:
-        return mirroring.examine(self.task.mirror_sample(self.source, self.schema, self.facts))
+        return mirroring.examine(self.task.mirror_sample(self.source, self.facts))
 
 
 def network(options: TrainOptions, data: TrainingData) -> tuple[TrainOptions, Network, str | None]:
@@ -149,4 +157,4 @@ def normalization(
         return [mean] * data.schema.channels, [1.0] * data.schema.channels
     if network.normalization and not options.normalization:
         return network.normalization
-    return moments or measure_moments(data.source, data.schema)
+    return moments or measure_moments(data.source)

@@ -14,7 +14,7 @@ from pixelgate.training import choices, provenance
 from pixelgate.training.inputs.eval_input import eval_input_fn
 from pixelgate.training.inputs.failures import explained_by_gate
 from pixelgate.training.inputs.feed import Feed, recipe_crops
-from pixelgate.training.inputs.record_files import Normalization, RecordFiles
+from pixelgate.training.inputs.record_files import Normalization
 from pixelgate.training.models.probing import probe
 from pixelgate.training.networks.building import build_network
 from pixelgate.training.options import TrainOptions
@@ -57,12 +57,9 @@ def default_inputs(
     """
     options = options or TrainOptions()
     train_files, eval_files, schema = choices.splits_of(dataset)
-    task = task_of_dataset(schema, options)
     with explained_by_gate(schema, train_files):
-        source = RecordFiles(train_files, schema)
-        task = task.fitted_to(task.each_target(source, schema), options.balance)
-        network = build_network(options, task.head(), schema.channels)
-        data = choices.TrainingData(source, schema, task)
+        data = choices.TrainingData.of(train_files, schema, options)
+        network = build_network(options, data.task.head(), schema.channels)
         recipe = choices.recipe(options, network, data)
         normalization = choices.normalization(options, network, data)
     centres = None
@@ -75,7 +72,7 @@ def default_inputs(
             short_side=recipe.short_side or 0,
             normalization=normalization,
         )
-    scale = task.viewer(recipe, True, recipe.max_pixels).network_scale
+    scale = data.task.viewer(recipe, True, recipe.max_pixels).network_scale
     return Inputs(
         train=recipe_crops(train_files, schema, recipe, normalization, recipe.seed),
         eval=centres,
@@ -87,7 +84,7 @@ def default_inputs(
         flip=recipe.flip,
         normalization=normalization,
         classes=schema.classes,
-        feed=Feed(source, schema, recipe, normalization, scale),
+        feed=Feed(data.source, recipe, normalization, scale),
         eval_files=eval_files,
         options=options,
     )

@@ -88,6 +88,6 @@ class Package:
         any_size = tf.TensorSpec([None, None, None, feed.schema.channels])
         answers_for = tf.function(views[self.served_mode], [any_size], autograph=False)
         source = RecordFiles(self.eval_files, feed.schema)
-        images = whole_images(source, feed.schema, 1, viewer.endpoint_scale, PIXEL_BUDGET)
+        images = whole_images(source, 1, viewer.endpoint_scale, PIXEL_BUDGET)
         for image, targets, _ in images.take(_CALIBRATION_IMAGES):
             yield targets.numpy(), answers_for(image).numpy()

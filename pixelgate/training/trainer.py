@@ -16,7 +16,7 @@ from pixelgate.training.fitting import devices
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.inputs.failures import explained_by_gate
 from pixelgate.training.inputs.feed import Feed
-from pixelgate.training.inputs.record_files import Normalization, RecordFiles
+from pixelgate.training.inputs.record_files import Normalization
 from pixelgate.training.models import first_weights
 from pixelgate.training.models.probing import probe
 from pixelgate.training.networks import building, hub, user_files
@@ -76,11 +76,10 @@ def train_and_export(
     """
     asked = options
     options = dataclasses.replace(options, init_weights=base_model or options.init_weights)
-    task, strategy = task_of_dataset(schema, options), devices.choose_strategy()
+    strategy = devices.choose_strategy()
     with explained_by_gate(schema, train_files, eval_files), strategy.scope():
-        source = RecordFiles(train_files, schema)
-        task = task.fitted_to(task.each_target(source, schema), options.balance)
-        data = choices.TrainingData(source, schema, task)
+        data = choices.TrainingData.of(train_files, schema, options)
+        task = data.task
         keras.utils.set_random_seed(options.seed)
         options, network, unavailable = choices.network(options, data)
         recipe = choices.recipe(options, network, data)
@@ -95,7 +94,7 @@ def train_and_export(
         building.freeze(network, options)
         viewer = task.viewer(recipe, logits.takes_any_size, recipe.max_pixels)
         normalization = choices.normalization(options, network, data, moments)
-        feed = Feed(source, schema, recipe, normalization, viewer.network_scale)
+        feed = Feed(data.source, recipe, normalization, viewer.network_scale)
         package = Package(logits, viewer, feed, eval_files, options)
 
         precision = devices.choose_precision(options)

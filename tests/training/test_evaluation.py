@@ -96,7 +96,6 @@ def test_the_served_model_gives_what_dense_evaluation_did(shapes_model, loaded, 
     card, schema = ModelCard.load(shapes_model), ImageSchema.load(tmp_path / "data")
     for images, _, records in whole_images(
         RecordFiles(tmp_path / "data", schema),
-        schema,
         4,
         SavedModel(shapes_model).viewer.endpoint_scale,
         10**5,

@@ -198,7 +198,7 @@ def test_moments_weigh_pixels_not_images(tmp_path, sizes):
     records, schema = stored(tmp_path, images, "raw")
     pixels = np.concatenate([each.reshape(-1, 3) for each in images]) / 255
     np.testing.assert_allclose(
-        measure_moments(RecordFiles(records, schema), schema),
+        measure_moments(RecordFiles(records, schema)),
         [pixels.mean(0), pixels.std(0)],
         atol=1e-5,
     )

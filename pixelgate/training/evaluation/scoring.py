@@ -161,7 +161,7 @@ def batches_for(
     saved: SavedModel, source: RecordFiles, schema: ImageSchema, batch_size: int = EVAL_BATCH_SIZE
 ) -> Iterator[tuple[tf.Tensor, np.ndarray, np.ndarray]]:
     """Images as the model's endpoints take them, with the dataset's own targets and records."""
-    batches = whole_images(source, schema, batch_size, saved.viewer.endpoint_scale, _PIXEL_BUDGET)
+    batches = whole_images(source, batch_size, saved.viewer.endpoint_scale, _PIXEL_BUDGET)
     for images, targets, records in batches.prefetch(2):
         yield _with_channels(images, saved.card.channels), targets.numpy(), records.numpy()
 

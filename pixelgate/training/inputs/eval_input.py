@@ -10,7 +10,7 @@ import tensorflow as tf
 from pixelgate.core.errors import require
 from pixelgate.core.files import Paths
 from pixelgate.core.processor import CORES
-from pixelgate.schemas.reading.decoder import Decoder, without_autograph
+from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.kept_columns import kept_columns
@@ -68,9 +68,9 @@ def eval_input_fn(
     if one_size:
         if short_side is None and not stretched:
             warn_of_small_crop(one_size, source.first_short_side, schema.task)
-        batches = centres(source, schema, batch_size, one_size, stretched or Scale(short_side))
+        batches = centres(source, batch_size, one_size, stretched or Scale(short_side))
     else:
-        batches = whole_images(source, schema, batch_size, Scale(short_side), pixel_budget, False)
+        batches = whole_images(source, batch_size, Scale(short_side), pixel_budget, False)
         replicas = 1 if input_context else tf.distribute.get_strategy().num_replicas_in_sync
         if replicas > 1 and not all(schema.shape[:2]):
             batches = batches.map(without_autograph(lambda *batch: _repeated(batch, replicas)))
@@ -78,7 +78,7 @@ def eval_input_fn(
     @without_autograph
     def finish(images: tf.Tensor, targets: Any, batch: tf.Tensor) -> tuple[Any, ...]:
         pair = normalize(images, normalization), targets
-        return (*pair, kept_columns(Decoder(schema), batch)) if meta else pair
+        return (*pair, kept_columns(source.decoder, batch)) if meta else pair
 
     return batches.map(finish).prefetch(1).with_options(worker.options())
 
@@ -88,16 +88,11 @@ def _repeated(batch: Any, times: int) -> Any:
 
 
 def whole_images(
-    source: RecordFiles,
-    schema: ImageSchema,
-    batch_size: int,
-    scale: Scale,
-    pixel_budget: int,
-    own_model: bool = True,
+    source: RecordFiles, batch_size: int, scale: Scale, pixel_budget: int, own_model: bool = True
 ) -> tf.data.Dataset:
     """Batches of images in [0, 1], their targets at that scale, and their serialized records."""
     require(batch_size > 0, "The batch size must be 1 or more.")
-    decoder = Decoder(schema)
+    schema, decoder = source.schema, source.decoder
     follower = follower_for(decoder, own_model)
     records = source.in_order()
 

@@ -15,7 +15,7 @@ from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs import mosaics
 from pixelgate.training.inputs.eval_input import PIXEL_BUDGET, whole_images
-from pixelgate.training.inputs.followers import follower_for
+from pixelgate.training.inputs.followers import BoxRowsFollower, follower_for
 from pixelgate.training.inputs.geometry import whole_crop
 from pixelgate.training.inputs.one_size import centres
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
@@ -32,10 +32,13 @@ class Feed:
     """Its batches are of normalised images and their targets."""
 
     source: RecordFiles
-    schema: ImageSchema
     recipe: Recipe
     normalization: Normalization
     scale: Scale  # At which the served model sees an image.
+
+    @property
+    def schema(self) -> ImageSchema:
+        return self.source.schema
 
     def seed(self, epoch: int) -> int:
         return self.recipe.seed * _SEEDS_PER_RUN + epoch
@@ -58,20 +61,16 @@ class Feed:
 
     def whole(self) -> tf.data.Dataset:
         size = self.recipe.batch_size
-        return self._normalised(
-            whole_images(self.source, self.schema, size, self.scale, PIXEL_BUDGET)
-        )
+        return self._normalised(whole_images(self.source, size, self.scale, PIXEL_BUDGET))
 
     def centres(self, every: int = 1) -> tf.data.Dataset:
         size, crop_size = self.recipe.batch_size, (self.recipe.crop_size,) * 2
-        return self._normalised(
-            centres(self.source, self.schema, size, crop_size, self.scale, True, every)
-        )
+        return self._normalised(centres(self.source, size, crop_size, self.scale, True, every))
 
     def sample(self, pixels: int) -> tf.data.Dataset:
         """Crops of about so many pixels in all. Most centres would miss a target that is small."""
         crop_count = pixels / self.recipe.crop_size**2
-        if follower_for(Decoder(self.schema), own_model=True).aims_crops:
+        if follower_for(self.source.decoder, own_model=True).aims_crops:
             return self.crops(self.recipe.epochs).take(
                 math.ceil(crop_count / self.recipe.batch_size)
             )
@@ -117,7 +116,7 @@ def each_target(source: RecordFiles, schema: ImageSchema) -> Iterator[np.ndarray
 def each_box_list(source: RecordFiles, schema: ImageSchema) -> Iterator[list[np.ndarray]]:
     """Each image's height and width, and its `box_rows`."""
     decoder = Decoder(schema)
-    follower = follower_for(decoder, own_model=True)
+    follower = BoxRowsFollower(decoder)
 
     @without_autograph
     def sized(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
-from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.inputs.record_files import RecordFiles
+from pixelgate.training.inputs.record_files import Normalization, RecordFiles
 
 _BATCH_BYTES = 1 << 21
 _LEAST_DEVIATION = 1e-6  # A constant channel, such as opaque alpha, is left unscaled.
@@ -37,16 +36,12 @@ def mean_and_deviation(totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(mean, tf.float32), tf.cast(deviation, tf.float32)
 
 
-def measure_moments(source: RecordFiles, schema: ImageSchema) -> tuple[list[float], list[float]]:
-    decoder = Decoder(schema)
+def measure_moments(source: RecordFiles) -> Normalization:
+    decoder = source.decoder
     batches = source.in_order().batch(source.records_in(_BATCH_BYTES))
-    sums = batches.map(
-        without_autograph(
-            lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0)
-        ),
-        CORES,
+    sums_of = without_autograph(
+        lambda batch: tf.reduce_sum(pixel_sums(decoder, decoder.parse(batch)), 0)
     )
-    mean, deviation = mean_and_deviation(
-        sums.reduce(tf.zeros([3, schema.channels], tf.float64), tf.add)
-    )
+    zeros = tf.zeros([3, source.schema.channels], tf.float64)
+    mean, deviation = mean_and_deviation(batches.map(sums_of, CORES).reduce(zeros, tf.add))
     return mean.numpy().tolist(), deviation.numpy().tolist()

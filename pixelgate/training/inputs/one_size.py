@@ -7,8 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from pixelgate.core.processor import CORES
-from pixelgate.schemas.reading.decoder import Decoder, without_autograph
-from pixelgate.schemas.schema import ImageSchema
+from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.geometry import centre_crop
 from pixelgate.training.inputs.last_batches import Batcher, has_several_devices, with_even_ending
@@ -19,7 +18,6 @@ from pixelgate.training.inputs.sizes import Size
 
 def centres(
     source: RecordFiles,
-    schema: ImageSchema,
     batch_size: int,
     crop_size: Size,
     scale: Scale | Size,
@@ -27,7 +25,7 @@ def centres(
     every: int = 1,
 ) -> tf.data.Dataset:
     """As `whole_images`, but of each image's centre, once it is scaled or stretched to a size."""
-    decoder = Decoder(schema)
+    schema, decoder = source.schema, source.decoder
     follower, records = follower_for(decoder, own_model), source.in_order().shard(every, 0)
     shape = [*crop_size, schema.channels]
 

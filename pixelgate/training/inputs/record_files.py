@@ -16,7 +16,7 @@ from pixelgate.schemas.datasets.shard_list import ShardContent
 from pixelgate.schemas.gate.misreading import judge_reading
 from pixelgate.schemas.gate.record_check import RecordChecker
 from pixelgate.schemas.gate.tally import BreachTally
-from pixelgate.schemas.reading.decoder import without_autograph
+from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
@@ -38,7 +38,7 @@ class RecordFiles:
     def __init__(
         self, records: files.Paths, schema: ImageSchema, worker: Worker = ONLY_WORKER
     ) -> None:
-        self._schema, self._worker = schema, worker
+        self.schema, self._worker = schema, worker
         self._inventory = Inventory(records)
         self._inventory.review().raise_if_incomplete()
         self.paths = self._inventory.paths
@@ -55,6 +55,10 @@ class RecordFiles:
             path: "" if kind == "none" else kind.upper() for path, kind in kinds.items()
         }
 
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.schema)
+
     @property
     def is_divided(self) -> bool:
         return self._worker.among > 1
@@ -62,7 +66,7 @@ class RecordFiles:
     @property
     def first_short_side(self) -> int | None:
         """The median of the first few images."""
-        sizes = list(filter(None, map(self._schema.image.size, self._first_features)))
+        sizes = list(filter(None, map(self.schema.image.size, self._first_features)))
         return statistics.median_low(map(min, sizes)) if sizes else None
 
     @property

@@ -13,9 +13,8 @@ import tensorflow as tf
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.reading.decoder import Decoder, without_autograph
-from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training import box_rows
-from pixelgate.training.inputs.followers import follower_for
+from pixelgate.training.inputs.followers import BoxRowsFollower, follower_for
 from pixelgate.training.inputs.geometry import whole_crop
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.inputs.scale import Scale
@@ -40,26 +39,26 @@ class Thumbnails(NamedTuple):
     places: np.ndarray | None = None  # Each patch's x and y, from the middle of its image.
 
 
-def of_images(source: RecordFiles, schema: ImageSchema, facts: DataFacts) -> Thumbnails:
+def of_images(source: RecordFiles, facts: DataFacts) -> Thumbnails:
     """The first images of each class, or of each label of a list."""
-    flags = tf.data.Dataset.from_tensor_slices(np.fromiter(_are_chosen(source, schema), bool))
+    flags = tf.data.Dataset.from_tensor_slices(np.fromiter(_are_chosen(source), bool))
     chosen = tf.data.Dataset.zip(flags, source.in_order()).filter(
         without_autograph(lambda is_chosen, _: is_chosen)
     )
     records = chosen.map(without_autograph(lambda _, record: record))
     side = _SIDE if facts.short_side > _SIDE // 2 else _SIDE // 2
-    return whole(*_decoded(records, schema, side))
+    return whole(*_decoded(records, source.decoder, side))
 
 
-def of_masks(source: RecordFiles, schema: ImageSchema, facts: DataFacts) -> Thumbnails:
+def of_masks(source: RecordFiles, facts: DataFacts) -> Thumbnails:
     records = source.in_order().shard(math.ceil(facts.examples / _MASKS), 0)
-    return patches(*_decoded(records, schema, _SIDE))
+    return patches(*_decoded(records, source.decoder, _SIDE))
 
 
-def of_boxes(source: RecordFiles, schema: ImageSchema, facts: DataFacts) -> Thumbnails:
+def of_boxes(source: RecordFiles, facts: DataFacts) -> Thumbnails:
     """What some boxes show. The same boxes moved elsewhere are the background, of no class."""
-    decoder, rng = Decoder(schema), np.random.default_rng(0)
-    follower, step = follower_for(decoder, True), math.ceil(schema.channels / _MOST_CHANNELS)
+    decoder, rng = source.decoder, np.random.default_rng(0)
+    follower, step = BoxRowsFollower(decoder), _channel_step(decoder)
 
     @without_autograph
     def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -122,11 +121,11 @@ def squares(
     return images[which[:, None, None], rows, columns]
 
 
-def _are_chosen(source: RecordFiles, schema: ImageSchema) -> Iterator[bool]:
+def _are_chosen(source: RecordFiles) -> Iterator[bool]:
     """Whether each record is chosen, until every class has its share. No image is decoded."""
-    decoder = Decoder(schema)
+    decoder, classes = source.decoder, source.schema.classes
     wanted = np.clip(source.records_in(_DECODED_BYTES), _FEWEST_IMAGES, _MOST_IMAGES)
-    share = max(int(wanted) // len(schema.classes), _FEWEST_OF_A_CLASS)
+    share = max(int(wanted) // len(classes), _FEWEST_OF_A_CLASS)
     batches = source.in_order().batch(source.records_in(_BATCH_BYTES))
     targets = batches.map(without_autograph(lambda batch: decoder.target(decoder.parse(batch))))
     counts: collections.Counter[int] = collections.Counter()
@@ -137,15 +136,18 @@ def _are_chosen(source: RecordFiles, schema: ImageSchema) -> Iterator[bool]:
                 ids = [each for each in ids if each in counts]
             yield any(counts[each] < share for each in ids)
             counts.update(ids)
-        has_all = len(counts) >= min(len(schema.classes) + (batch.ndim > 1), _MOST_CLASSES)
+        has_all = len(counts) >= min(len(classes) + (batch.ndim > 1), _MOST_CLASSES)
         if has_all and min(counts.values()) >= share:
             return
 
 
-def _decoded(records: tf.data.Dataset, schema: ImageSchema, side: int) -> list[np.ndarray]:
+def _channel_step(decoder: Decoder) -> int:
+    return math.ceil(decoder.schema.channels / _MOST_CHANNELS)
+
+
+def _decoded(records: tf.data.Dataset, decoder: Decoder, side: int) -> list[np.ndarray]:
     """Whole images stretched to a square, and their targets."""
-    decoder = Decoder(schema)
-    follower, step = follower_for(decoder), math.ceil(schema.channels / _MOST_CHANNELS)
+    follower, step = follower_for(decoder), _channel_step(decoder)
 
     @without_autograph
     def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

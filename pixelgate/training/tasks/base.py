@@ -122,13 +122,11 @@ class Task(abc.ABC):
     def usual_recipe(self, options: TrainOptions, facts: DataFacts, network: NetworkFacts) -> Usual:
         return for_classes(options, facts, network)
 
-    def mirror_sample(
-        self, source: RecordFiles, schema: ImageSchema, facts: DataFacts
-    ) -> Thumbnails:
+    def mirror_sample(self, source: RecordFiles, facts: DataFacts) -> Thumbnails:
         """The pictures from which to judge whether a mirror keeps the labels."""
         from pixelgate.training.inputs import thumbnails
 
-        return thumbnails.of_images(source, schema, facts)
+        return thumbnails.of_images(source, facts)
 
     @abc.abstractmethod
     def loss(self, targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:

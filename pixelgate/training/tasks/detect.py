@@ -139,12 +139,10 @@ class Detect(TaskWithClasses):
     def usual_recipe(self, options: TrainOptions, facts: DataFacts, network: NetworkFacts) -> Usual:
         return for_boxes(options, facts, self.box_sizes)
 
-    def mirror_sample(
-        self, source: RecordFiles, schema: ImageSchema, facts: DataFacts
-    ) -> Thumbnails:
+    def mirror_sample(self, source: RecordFiles, facts: DataFacts) -> Thumbnails:
         from pixelgate.training.inputs import thumbnails
 
-        return thumbnails.of_boxes(source, schema, facts)
+        return thumbnails.of_boxes(source, facts)
 
     def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
         ending = last_operation()

@@ -85,12 +85,10 @@ class Segment(TaskWithClasses):
     def usual_recipe(self, options: TrainOptions, facts: DataFacts, network: NetworkFacts) -> Usual:
         return for_masks(options, facts, network)
 
-    def mirror_sample(
-        self, source: RecordFiles, schema: ImageSchema, facts: DataFacts
-    ) -> Thumbnails:
+    def mirror_sample(self, source: RecordFiles, facts: DataFacts) -> Thumbnails:
         from pixelgate.training.inputs import thumbnails
 
-        return thumbnails.of_masks(source, schema, facts)
+        return thumbnails.of_masks(source, facts)
 
     def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
         require(
