@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.core import files, progress
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.fitting.linear_probe import RIDGE_IMAGES, LinearProbe, shuffled
-from pixelgate.training.fitting.loop import Batch, TrainingData, fit
+from pixelgate.training.fitting.loop import Batch, EpochBatches, fit
 from pixelgate.training.fitting.optimizers import make_optimizer
 from pixelgate.training.inputs.feed import Feed
 from pixelgate.training.inputs.record_files import RecordFiles
@@ -86,19 +86,20 @@ class TrainingProcedure:
         if self._head_is_untrained:
             head.fit_ridge(rows)
         held_out = [head.rows(sample)] if (sample := self._held_out()) else []
-        data = TrainingData(
-            lambda epoch: shuffled(rows, feed.recipe.batch_size, feed.seed(epoch)), held_out
+        return self._fit(
+            Logits(head.model, self.logits.task),
+            lambda epoch: shuffled(rows, feed.recipe.batch_size, feed.seed(epoch)),
+            held_out,
         )
-        return self._fit(Logits(head.model, self.logits.task), data)
 
     def _fit_on_crops(self) -> list[Epoch]:
-        return self._fit(self.logits, TrainingData(self.feed.crops, self._held_out()))
+        return self._fit(self.logits, self.feed.crops, self._held_out())
 
-    def _fit(self, logits: Logits, data: TrainingData) -> list[Epoch]:
-        network, recipe = self.network, self.feed.recipe
-        optimizer = make_optimizer(network, self.options.learning_rate, recipe)
+    def _fit(self, logits: Logits, batches: EpochBatches, held_out: list[Batch]) -> list[Epoch]:
+        recipe, smoothing = self.feed.recipe, self.network.smoothing
+        optimizer = make_optimizer(self.network, self.options.learning_rate, recipe)
         return fit(
-            logits, optimizer, recipe, network.smoothing, data, self.checkpoint, self.log_dir
+            logits, optimizer, recipe, smoothing, batches, held_out, self.checkpoint, self.log_dir
         )
 
     def _held_out(self) -> list[Batch]:

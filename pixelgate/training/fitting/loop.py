@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 import tempfile
 import time
@@ -23,18 +22,11 @@ from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
 
 Batch = tuple[tf.Tensor, tf.Tensor]
+EpochBatches = Callable[[int], tf.data.Dataset]  # Of an epoch, on which alone they must depend.
 
 _BATCH_NORM_IMAGES, _BATCH_NORM_PIXELS = 2048, 1 << 23  # Either is enough.
 _STEPS_BETWEEN_READINGS = 20  # Reading the loss makes the host wait for the device.
 _MOST_LINES = 20
-
-
-@dataclasses.dataclass(frozen=True)
-class TrainingData:
-    """What a model is trained on, and what its learning curve is measured on."""
-
-    batches: Callable[[int], tf.data.Dataset]  # Of an epoch, on which alone they must depend.
-    held_out: Sequence[Batch]
 
 
 def fit(
@@ -42,11 +34,15 @@ def fit(
     optimizer: keras.Optimizer,
     recipe: Recipe,
     smoothing: float,
-    data: TrainingData,
+    batches: EpochBatches,
+    held_out: Sequence[Batch],
     checkpoint: Checkpoint,
     log_dir: str,
 ) -> list[Epoch]:
-    """Trains to the recipe's last epoch, on the devices of the current `tf.distribute` strategy."""
+    """Trains to the recipe's last epoch, on the devices of the current `tf.distribute` strategy.
+
+    The learning curve is measured on `held_out`.
+    """
     model, task, steps = logits.model, logits.task, recipe.steps_per_epoch
     state = [*model.variables, *optimizer.variables]
     history = checkpoint.restore(state) if checkpoint.exists() else []
@@ -62,8 +58,8 @@ def fit(
         for number in range(len(history), recipe.epochs):
             started = time.perf_counter()
             shared = tf.distribute.get_strategy().experimental_distribute_dataset
-            (loss, *on_train), waited = _run_epoch(step, iter(shared(data.batches(number))), steps)
-            eval_loss, on_eval = _score_held_out(measure, data.held_out)
+            (loss, *on_train), waited = _run_epoch(step, iter(shared(batches(number))), steps)
+            eval_loss, on_eval = _score_held_out(measure, held_out)
             epoch = Epoch(
                 loss=loss / steps,
                 metric=task.running_metric_name,
@@ -78,7 +74,7 @@ def fit(
             log(epoch, number + 1)
     images = min(_BATCH_NORM_IMAGES, _BATCH_NORM_PIXELS / recipe.crop_size**2)
     settling_steps = min(2 * steps, math.ceil(images / recipe.batch_size))
-    _settle_batch_norm(model, data.batches(recipe.epochs).take(settling_steps))
+    _settle_batch_norm(model, batches(recipe.epochs).take(settling_steps))
     return history
 
 
