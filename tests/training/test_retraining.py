@@ -85,11 +85,11 @@ def test_two_classifiers_are_scored_on_their_shared_classes(shapes_dataset, shap
 
     found = pair(SavedModel(shapes_model), of_three, shapes_dataset / "Split-eval", data.schema)
     assert (found.examples, found.unshared_classes) == (len(examples), ["triangle"])
-    assert (found.new, found.rival) == pytest.approx((top1(shapes_model), top1(of_three)))
-    assert found.interval[0] < found.new - found.rival < found.interval[1]
+    assert (found.new, found.baseline) == pytest.approx((top1(shapes_model), top1(of_three)))
+    assert found.interval[0] < found.new - found.baseline < found.interval[1]
 
     def passes(lead, reach):
-        changed = {"rival": found.new - lead, "interval": (lead - reach, lead + reach)}
+        changed = {"baseline": found.new - lead, "interval": (lead - reach, lead + reach)}
         pairing = dataclasses.replace(found, collapsed=(), **changed)
         return [against_baseline(pairing, "dense", bar)[0] for bar in Bar]
 
@@ -120,12 +120,12 @@ def test_the_paired_interval_is_that_of_the_mean_difference():
 
 
 def test_labels_and_masks_count_only_shared_classes(tmp_path):
-    """The dataset has a, b and c. The model has c, z and a, and its rival lacks z and b."""
-    chance, own, rival = np.random.default_rng(0), ("c", "z", "a"), ("a", "c")
+    """The dataset has a, b and c. The model has c, z and a, and its baseline lacks z and b."""
+    chance, own, baseline = np.random.default_rng(0), ("c", "z", "a"), ("a", "c")
 
     def scored(kind, targets, answers):
         schema = write_dataset(tmp_path / kind.name, kind.name)[1]
-        shared = kind(own).shared_with(kind(rival))
+        shared = kind(own).shared_with(kind(baseline))
         return shared.main_figure(kind(own).pairing_rows(shared, schema)(targets, answers))
 
     targets, answers = chance.integers(2, size=(40, 3)), chance.random((40, 3))
@@ -135,7 +135,7 @@ def test_labels_and_masks_count_only_shared_classes(tmp_path):
     masks, answers = chance.choice([0, 1, 2, 255], (5, 8, 8)), chance.integers(3, size=(5, 8, 8))
     counts = np.isin(masks, [0, 2])
     names = np.array(list("abc"))[masks[counts]], np.array(own)[answers[counts]]
-    expected = metrics.jaccard_score(*names, labels=rival, average="macro")
+    expected = metrics.jaccard_score(*names, labels=baseline, average="macro")
     assert scored(Segment, masks, answers) == pytest.approx(expected)
 
 
@@ -146,6 +146,6 @@ def test_every_task_starts_from_a_model_and_is_paired_with_it(tmp_path, task):
     second = train(data, tmp_path / "second", TrainOptions(epochs=1, init_weights=first))
     found = pair(SavedModel(second), first, data / "Split-eval", schema)
     scores = [evaluate(each, data).served for each in (second, first)]
-    assert (found.new, found.rival) == pytest.approx(
+    assert (found.new, found.baseline) == pytest.approx(
         [each.figures()[each.main_name()] for each in scores]
     )

@@ -149,11 +149,11 @@ def against_baseline(pairing: Pairing, mode: str, bar: Bar) -> Verdict:
     else:
         passed, verb = False, "is worse than"
     metric, where = pairing.metric, " on their shared classes" if pairing.unshared_classes else ""
-    own, baseline = map(metric.text, (pairing.new, pairing.rival))
+    own, baseline = map(metric.text, (pairing.new, pairing.baseline))
     claim = f"{mode} {metric.title} {own} {verb} {bar.baseline}'s {baseline}{where}"
     losses = [
-        f"the {each.measure} of {each.name!r} collapses from {bar.baseline}'s {each.rival:.2f} to "
-        f"{each.new:.2f}"
+        f"the {each.measure} of {each.name!r} collapses from {bar.baseline}'s "
+        f"{each.baseline:.2f} to {each.new:.2f}"
         for each in pairing.collapsed[:_COLLAPSES_NAMED]
     ]
     if pairing.dropped_classes and bar is not Bar.BETTER:  # A baseline has no clients.

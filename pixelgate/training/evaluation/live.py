@@ -33,11 +33,11 @@ class BaselineComparison:
     def sentence(self) -> str | None:
         if not self.pairing:
             return None
-        version = posixpath.basename(self.pairing.rival_model)
+        version = posixpath.basename(self.pairing.baseline_model)
         return self.pairing.sentence(f"the model to beat (version {version})")
 
     def to_json(self) -> dict[str, Any] | None:
-        return {**dataclasses.asdict(self.pairing), "text": self.sentence} if self.pairing else None
+        return {**self.pairing.to_json(), "text": self.sentence} if self.pairing else None
 
     def warnings(self) -> Sequence[Finding]:
         """A warning if the comparison with the live model failed, and the user overruled it."""

@@ -58,7 +58,7 @@ def pair(
     of_baseline = shared.class_scores(other)
     return Pairing(
         task=shared.name,
-        rival_model=baseline.folder,
+        baseline_model=baseline.folder,
         examples=len(own),
         left_out=left_out,
         unshared_classes=sorted({*saved.card.classes, *baseline.card.classes}.difference(classes)),
@@ -69,7 +69,7 @@ def pair(
             for number, new, old in collapses(ids, scores, of_baseline[measure][1])
         ],
         new=figures[0],
-        rival=figures[1],
+        baseline=figures[1],
         interval=(difference - reach, difference + reach),
     )
 

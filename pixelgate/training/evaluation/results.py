@@ -12,6 +12,8 @@ from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks import TASKS
 from pixelgate.training.tasks.galleries import Specimen
 
+_JSON_KEYS = {"baseline": "rival", "baseline_model": "rival_model"}  # Released keys never change.
+
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
@@ -58,26 +60,23 @@ class Collapse:
     name: str  # The class's.
     measure: str
     new: float
-    rival: float
+    baseline: float
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pairing:
-    """A new model's main metric beside a baseline's, on the same records and shared classes.
-
-    The fields are the keys of `comparison` in JSON, where the baseline is `rival`.
-    """
+    """A new model's main metric beside a baseline's, on the same records and shared classes."""
 
     task: str
-    rival_model: str
+    baseline_model: str
     examples: int
     left_out: int  # The images that do not count, since one of the models has learnt from them.
     unshared_classes: Sequence[str]
     dropped_classes: Sequence[str]  # Only the baseline had training images of them.
     collapsed: Sequence[Collapse]
     new: float
-    rival: float
-    interval: tuple[float, float]  # The 95% interval of `new` less `rival`.
+    baseline: float
+    interval: tuple[float, float]  # The 95% interval of `new` less `baseline`.
 
     @property
     def metric(self) -> Metric:
@@ -85,24 +84,30 @@ class Pairing:
 
     @property
     def is_better(self) -> bool:
-        return self.metric.is_better(self.new, self.rival)
+        return self.metric.is_better(self.new, self.baseline)
 
     @property
     def is_worse(self) -> bool:
-        return not self.is_better and self.new != self.rival
+        return not self.is_better and self.new != self.baseline
 
     @property
     def may_be_chance(self) -> bool:
         return self.interval[0] <= 0 <= self.interval[1]
 
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(
+            self, dict_factory=lambda fields: {_JSON_KEYS.get(k, k): v for k, v in fields}
+        )
+
     def sentence(self, baseline_name: str) -> str:
         metric, (low, high) = self.metric, self.interval
         without = f" without {listed(self.unshared_classes)}" if self.unshared_classes else ""
-        doubt = ", so it may be chance" if self.may_be_chance and self.new != self.rival else ""
+        doubt = ", so it may be chance" if self.may_be_chance and self.new != self.baseline else ""
         seen = f" {self.left_out:,} more do not count, since a model was trained on them."
+        new, baseline = map(metric.text, (self.new, self.baseline))
         return (
             f"On the same {self.examples:,} images{without}, the new model's {metric.title} is "
-            f"{metric.text(self.new)}, and that of {baseline_name} is {metric.text(self.rival)}. "
+            f"{new}, and that of {baseline_name} is {baseline}. "
             f"The difference has a 95% interval of {low:+.4g} to {high:+.4g}{doubt}."
             f"{seen if self.left_out else ''}"
         )
