@@ -9,10 +9,10 @@ from pixelgate.core.files import Paths
 from pixelgate.schemas.reading.decoder import Decoder, Parsed
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.failures import explained_by_gate
-from pixelgate.training.inputs.geometry import draw_batch_crops, draw_crop
+from pixelgate.training.inputs.geometry import Augmentation, draw_batch_crops, draw_crop
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.inputs.scale import Scale
-from pixelgate.training.inputs.train_input import cropped_image, needs_no_rescale
+from pixelgate.training.inputs.train_input import cropped_image
 from pixelgate.training.recipe import Recipe
 
 _IMAGES, _CROPS_EACH = 4, 3
@@ -33,11 +33,11 @@ def sample_crops(records: Paths, schema: ImageSchema, recipe: Recipe) -> list[li
 
 
 def _random_crop(decoder: Decoder, parsed: Parsed, key: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    crop_size, short_side, jitter = recipe.crop_size, recipe.short_side, recipe.scale_jitter
-    if needs_no_rescale(decoder.schema, crop_size, short_side, jitter):
+    augmentation = Augmentation.of(recipe)
+    if augmentation.needs_no_rescale(decoder.schema.shape):
         image = decoder.image(parsed)
         height, width, _ = image.shape
-        return draw_batch_crops(1, height, width, key, crop_size, recipe.flip).apply(image[None])[0]
-    crop = draw_crop(decoder.size(parsed), key, crop_size, short_side, jitter, recipe.flip)
-    image, _ = cropped_image(decoder, parsed, crop)
+        crops = draw_batch_crops(1, height, width, key, recipe.crop_size, recipe.flip)
+        return crops.apply(image[None])[0]
+    image, _ = cropped_image(decoder, parsed, draw_crop(decoder.size(parsed), key, augmentation))
     return image

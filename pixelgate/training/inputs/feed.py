@@ -16,11 +16,11 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs import mosaics
 from pixelgate.training.inputs.eval_input import PIXEL_BUDGET, whole_images
 from pixelgate.training.inputs.followers import BoxRowsFollower, follower_for
-from pixelgate.training.inputs.geometry import whole_crop
+from pixelgate.training.inputs.geometry import Augmentation, whole_crop
 from pixelgate.training.inputs.one_size import centres
 from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
 from pixelgate.training.inputs.scale import Scale
-from pixelgate.training.inputs.train_input import train_input_fn
+from pixelgate.training.inputs.train_input import random_crops
 from pixelgate.training.recipe import Recipe
 
 _SEEDS_PER_RUN = 2**20  # One for each epoch, so that no two runs share one.
@@ -91,18 +91,10 @@ def recipe_crops(
     epoch: int | None = None,
     own_model: bool = False,
 ) -> tf.data.Dataset:
-    return train_input_fn(
-        records,
-        schema,
-        recipe.batch_size,
-        recipe.crop_size,
-        seed,
-        short_side=recipe.short_side or 0,  # The recipe chose the scale, so it needs no warning.
-        scale_jitter=recipe.scale_jitter,
-        flip=recipe.flip,
-        normalization=normalization,
-        epoch=epoch,
-        _own_model=own_model,
+    source = RecordFiles(records, schema)
+    follower, augmentation = follower_for(source.decoder, own_model), Augmentation.of(recipe)
+    return random_crops(
+        source, follower, augmentation, recipe.batch_size, seed, normalization, epoch
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from pixelgate.training.inputs.sizes import Sides, Size, as_size
-from pixelgate.training.recipe import TINY_SIDE
+from pixelgate.training.recipe import TINY_SIDE, Recipe
 
 _TINY_PADDING = 2
 _MOST_SMALL_PIXELS = 128 * 128
@@ -49,12 +49,32 @@ class Crop(NamedTuple):
         return tf.cond(self.is_mirrored, lambda: tf.reverse(pixels, [1]), lambda: pixels)
 
 
-def draw_crop(
-    size: tf.Tensor, key: tf.Tensor, crop_size: Sides, short_side: int | None, jitter: float,
-    flip: bool, stretched: Size | None = None,
-) -> Crop:  # fmt: skip
-    """The part that would have the `crop_size` once the image was rescaled or `stretched`."""
-    output_size = as_size(crop_size)
+class Augmentation(NamedTuple):
+    """How random crops are drawn."""
+
+    crop_size: Size
+    short_side: int | None
+    jitter: float
+    flip: bool
+    stretched: Size | None = None  # In place of `short_side`.
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Augmentation:
+        return cls(as_size(recipe.crop_size), recipe.short_side, recipe.scale_jitter, recipe.flip)
+
+    def needs_no_rescale(self, shape: Sequence[int | None]) -> bool:
+        """Whether images are of one size and at scale, and so can be cropped by the batch."""
+        height, width, _ = shape
+        if not height or not width or self.jitter or self.stretched:
+            return False
+        crop_height, crop_width = self.crop_size
+        crop_fits = crop_height <= height and crop_width <= width
+        return crop_fits and (not self.short_side or self.short_side == min(height, width))
+
+
+def draw_crop(size: tf.Tensor, key: tf.Tensor, augmentation: Augmentation) -> Crop:
+    """The part that would have the crop's size once the image was rescaled or stretched."""
+    output_size, short_side, jitter, flip, stretched = augmentation
     draws = tf.random.stateless_uniform([4], key)
     zoom_draw, corner_draws, mirror_draw = draws[0], draws[1:3], draws[3]
 

@@ -38,7 +38,7 @@ class RecordFiles:
     def __init__(
         self, records: files.Paths, schema: ImageSchema, worker: Worker = ONLY_WORKER
     ) -> None:
-        self.schema, self._worker = schema, worker
+        self.schema, self.worker = schema, worker
         self._inventory = Inventory(records)
         self._inventory.review().raise_if_incomplete()
         self.paths = self._inventory.paths
@@ -61,7 +61,7 @@ class RecordFiles:
 
     @property
     def is_divided(self) -> bool:
-        return self._worker.among > 1
+        return self.worker.among > 1
 
     @property
     def first_short_side(self) -> int | None:
@@ -73,7 +73,7 @@ class RecordFiles:
     def known_count(self) -> int | None:
         """The records of the worker's share, where that is sure without reading them."""
         counts = self._written_counts
-        return None if counts is None else len(self._worker.run_in(sum(counts.values())))
+        return None if counts is None else len(self.worker.run_in(sum(counts.values())))
 
     @functools.cached_property
     def _written_counts(self) -> dict[str, int] | None:
@@ -111,9 +111,9 @@ class RecordFiles:
         if not self.is_divided:
             parts = list(map(Part, self.paths))
         elif self._written_counts is None:
-            parts = self._worker.parts_of_uncounted(self.paths)
+            parts = self.worker.parts_of_uncounted(self.paths)
         else:
-            parts = self._worker.parts_of_counted(self._written_counts)
+            parts = self.worker.parts_of_counted(self._written_counts)
         paths, *numbers = map(list, zip(*parts, strict=True))
         compressions = [self._compressions[path] for path in paths]
         numbers = [tf.constant(each, tf.int64) for each in numbers]

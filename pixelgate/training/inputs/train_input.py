@@ -13,8 +13,9 @@ from pixelgate.core.files import Paths
 from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import Decoder, Parsed, without_autograph
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.inputs.followers import follower_for
+from pixelgate.training.inputs.followers import Follower, follower_for
 from pixelgate.training.inputs.geometry import (
+    Augmentation,
     BatchCrops,
     Crop,
     are_small,
@@ -52,7 +53,6 @@ def train_input_fn(
     image_size: Sides | None = None,
     input_context: tf.distribute.InputContext | None = None,
     cache: bool = False,
-    _own_model: bool = False,
 ) -> tf.data.Dataset:
     """Batches of `(float32 [batch, height, width, channels], targets)`.
 
@@ -83,14 +83,35 @@ def train_input_fn(
     require(batch_size > 0, "batch_size must be 1 or more.")
     crop_size, stretched = as_size(crop_size), stretched_size(image_size, short_side, crop_size)
     worker = Worker.of(input_context)
-    source, decoder = RecordFiles(records, schema, worker), Decoder(schema)
-    follower = follower_for(decoder, _own_model)
+    source = RecordFiles(records, schema, worker)
+    follower = follower_for(source.decoder)
     require(
         not source.is_divided or source.known_count != 0,
         f"There are fewer records than the {worker.among} input pipelines, so some have none.",
     )
     if short_side is None and not stretched:
         warn_of_small_crop(crop_size, source.first_short_side, schema.task)
+    augmentation = Augmentation(crop_size, short_side, scale_jitter, flip, stretched)
+    return random_crops(
+        source, follower, augmentation, batch_size, seed, normalization, epoch, epochs, meta, cache
+    )
+
+
+def random_crops(
+    source: RecordFiles,
+    follower: Follower,
+    augmentation: Augmentation,
+    batch_size: int,
+    seed: int,
+    normalization: Normalization | None,
+    epoch: int | None,
+    epochs: int | None = None,
+    meta: bool = False,
+    cache: bool = False,
+) -> tf.data.Dataset:
+    """The batches of `train_input_fn`, with the targets in the form that `follower` gives."""
+    schema, decoder, worker = source.schema, source.decoder, source.worker
+    crop_size, flip = augmentation.crop_size, augmentation.flip
     # The tf.data service may give each of its workers a part of a pass, so an endless dataset,
     # which needs no count, does not assert one.
     one_pass = source.mixed(seed) if epochs is None else source.counted(source.mixed(seed))
@@ -138,8 +159,7 @@ def train_input_fn(
     @without_autograph
     def crop_record(index: tf.Tensor, record: tf.Tensor) -> tuple[Any, ...]:
         parsed, notes = decoder.parse(record), notes_on(record)
-        size = decoder.size(parsed)
-        drawn = draw_crop(size, key(index), crop_size, short_side, scale_jitter, flip, stretched)
+        drawn = draw_crop(decoder.size(parsed), key(index), augmentation)
         aimed = follower.aimed(parsed, drawn, key(index))
         image, crop = cropped_image(decoder, parsed, in_turn(aimed, notes))
         return given(scaled(image), follower.in_crop(parsed, crop), notes)
@@ -164,7 +184,7 @@ def train_input_fn(
         images, targets, notes = batch
         return given(batch_crops(index, notes).apply(images, scaled), targets, notes)
 
-    is_at_scale = not stretched and needs_no_rescale(schema, crop_size, short_side, scale_jitter)
+    is_at_scale = augmentation.needs_no_rescale(schema.shape)
     if not is_at_scale or follower.aims_crops or not (calls > 1 or are_small(schema.shape[:2])):
         examples = shuffled(one_pass).enumerate().map(crop_record, _CALLS)
         batches = follower.batch(examples, batch_size, drop_remainder=True)
@@ -176,18 +196,6 @@ def train_input_fn(
     options = worker.options()
     options.threading.max_intra_op_parallelism = 1  # Whole images are already spread over cores.
     return batches.prefetch(1).with_options(options)
-
-
-def needs_no_rescale(
-    schema: ImageSchema, crop_size: Sides, short_side: int | None, jitter: float
-) -> bool:
-    """Whether images are of one size and at scale, and so can be cropped by the batch."""
-    height, width, _ = schema.shape
-    if not height or not width or jitter:
-        return False
-    crop_height, crop_width = as_size(crop_size)
-    crop_fits = crop_height <= height and crop_width <= width
-    return crop_fits and (not short_side or short_side == min(height, width))
 
 
 def _decoded_boxes(decoder: Decoder, parsed: Parsed, crops: BatchCrops) -> tf.Tensor:
