@@ -118,7 +118,7 @@ def for_numbers(options: TrainOptions, facts: DataFacts, network: NetworkFacts) 
     return for_classes(options, facts, network, margin=1, jitter=0, flip=False)
 
 
-def for_masks(options: TrainOptions, facts: DataFacts, network: NetworkFacts) -> Usual:
+def for_masks(options: TrainOptions, facts: DataFacts) -> Usual:
     """The usual recipe for masks, whose images keep their own size unless very large."""
     short_side = options.short_side
     if short_side is None and facts.short_side > _LARGEST_UNSCALED_SIDE:

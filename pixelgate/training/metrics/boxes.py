@@ -54,7 +54,7 @@ class BoxTally(Tally):
             "map50": mean(precisions[:, 0]),
             "precision": mean(counts.precision[counts.occurs]),
             "recall": mean(counts.recall[counts.occurs]),
-            "min_recall": min(counts.recall[counts.occurs].tolist(), default=None),
+            "min_recall": counts.min_recall,
         }
 
     def constant_guess(self) -> Figures:

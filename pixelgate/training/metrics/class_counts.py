@@ -59,6 +59,10 @@ class ClassCounts:
         return self.hits / self.actual.clip(1)
 
     @property
+    def min_recall(self) -> float | None:
+        return min(self.recall[self.occurs].tolist(), default=None)
+
+    @property
     def f1(self) -> np.ndarray:
         return 2 * self.hits / (self.actual + self.predicted).clip(1)
 

@@ -89,12 +89,11 @@ class ClassTally(Tally):
 
 
 def _figures(counts: ClassCounts, top5_hits: int) -> Figures:
-    recalls = counts.recall[counts.occurs]
     return {
         "top1": counts.accuracy,
         "top5": top5_hits / int(counts.actual.sum()),
-        "balanced_top1": mean(recalls),
-        "min_recall": float(recalls.min()),
+        "balanced_top1": mean(counts.recall[counts.occurs]),
+        "min_recall": counts.min_recall,
         "precision": mean(counts.precision[counts.occurs_or_is_predicted]),
         "f1": mean(counts.f1[counts.occurs_or_is_predicted]),
     }

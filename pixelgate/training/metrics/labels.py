@@ -78,7 +78,7 @@ def _figures(targets: np.ndarray, probabilities: np.ndarray) -> Figures:
         "precision": mean(counts.precision[labels]),
         "recall": mean(counts.recall[labels]),
         "f1": mean(counts.f1[labels]),
-        "min_recall": min(counts.recall[labels].tolist(), default=None),
+        "min_recall": counts.min_recall,
     }
 
 

@@ -75,5 +75,5 @@ def _figures(counts: ClassCounts) -> Figures:
         "miou": mean_iou(counts),
         "pixel_accuracy": counts.accuracy,
         "min_iou": min(counts.iou[counts.occurs].tolist(), default=None),
-        "min_recall": min(counts.recall[counts.occurs].tolist(), default=None),
+        "min_recall": counts.min_recall,
     }

@@ -110,13 +110,7 @@ class Classify(TaskWithClasses):
         model_ids = self.model_ids(schema)
         if not schema.has_labels:
             raise DataError("The dataset has no labels to score against; use `pixelgate predict`.")
-
-        def to_model_ids(dataset_ids: np.ndarray) -> np.ndarray:
-            if UNKNOWN in (ids := model_ids[dataset_ids]):
-                raise self.unknown_classes(schema)
-            return ids
-
-        return to_model_ids
+        return lambda targets: self.known_ids(model_ids[targets], schema)
 
     def pairing_rows(self, shared: Classify, schema: ImageSchema) -> PairingRows:
         """The true class, and whether it is the served one, for which all classes compete."""

@@ -34,7 +34,6 @@ from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
     TaskWithClasses,
     evening_weights,
-    require_class_list,
 )
 
 if TYPE_CHECKING:
@@ -70,11 +69,6 @@ class Detect(TaskWithClasses):
     threshold: float = 0.3  # The least score of a prediction, until an eval split gives a better.
     max_detections: int = _FEWEST_DETECTIONS
     box_sizes: BoxSizes = _WHOLE_IMAGES
-
-    @classmethod
-    def for_dataset(cls, schema: ImageSchema) -> Detect:
-        require_class_list(schema)
-        return cls(schema.classes)
 
     def each_target(self, source: RecordFiles, schema: ImageSchema) -> Iterable[Any]:
         from pixelgate.training.inputs.feed import each_box_list

@@ -20,7 +20,6 @@ from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
     TaskWithClasses,
     evening_weights,
-    require_class_list,
 )
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
@@ -39,11 +38,6 @@ class Multilabel(TaskWithClasses):
     predict_flags = ("top", "min_score")
     tally = LabelTally
     running_metric_name = "f1"
-
-    @classmethod
-    def for_dataset(cls, schema: ImageSchema) -> Multilabel:
-        require_class_list(schema)
-        return cls(schema.classes)
 
     def fitted_to(self, targets: Iterable[np.ndarray], balance: bool) -> Multilabel:
         if not balance:
@@ -121,28 +115,20 @@ class Multilabel(TaskWithClasses):
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         """A function to the model's labels. No image has one that the dataset does not list."""
         model_ids = self.model_ids(schema)
-        is_known = model_ids != UNKNOWN
 
         def to_model_columns(targets: np.ndarray) -> np.ndarray:
-            if targets[:, ~is_known].any():
+            if targets[:, model_ids == UNKNOWN].any():
                 raise self.unknown_classes(schema)
-            columns = np.zeros((len(targets), self.output_count), np.float32)
-            columns[:, model_ids[is_known]] = targets[:, is_known]
-            return columns
+            return self._in_own_columns(targets, model_ids)
 
         return to_model_columns
 
     def pairing_rows(self, shared: Multilabel, schema: ImageSchema) -> PairingRows:
         """The targets and then the probabilities of the shared labels."""
         shared_ids, columns = shared.model_ids(schema), self.ids_of(shared.classes)
-        is_shared = shared_ids != UNKNOWN
-
-        def rows(targets: np.ndarray, answers: np.ndarray) -> np.ndarray:
-            known = np.zeros((len(targets), shared.output_count), np.float32)
-            known[:, shared_ids[is_shared]] = targets[:, is_shared]
-            return np.hstack([known, answers[:, columns]])
-
-        return rows
+        return lambda targets, answers: np.hstack(
+            [shared._in_own_columns(targets, shared_ids), answers[:, columns]]
+        )
 
     def main_figure(self, rows: np.ndarray) -> float | None:
         targets, probabilities = np.hsplit(rows, 2)
@@ -171,6 +157,13 @@ class Multilabel(TaskWithClasses):
             confidence=float(np.maximum(answer, 1 - answer).min()),  # Of the most doubtful label.
             error=None if target is None else float(np.abs(answer - target).sum()),
         )
+
+    def _in_own_columns(self, targets: np.ndarray, model_ids: np.ndarray) -> np.ndarray:
+        """A dataset's targets with a column for each of the model's labels, and for no other."""
+        is_known = model_ids != UNKNOWN
+        columns = np.zeros((len(targets), self.output_count), np.float32)
+        columns[:, model_ids[is_known]] = targets[:, is_known]
+        return columns
 
     def _names(self, probabilities: np.ndarray) -> list[str]:
         """The names of the predicted labels."""

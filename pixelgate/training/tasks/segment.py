@@ -83,7 +83,7 @@ class Segment(TaskWithClasses):
         return MaskViewer(recipe, takes_any_size, max_pixels)
 
     def usual_recipe(self, options: TrainOptions, facts: DataFacts, network: NetworkFacts) -> Usual:
-        return for_masks(options, facts, network)
+        return for_masks(options, facts)
 
     def mirror_sample(self, source: RecordFiles, facts: DataFacts) -> Thumbnails:
         from pixelgate.training.inputs import thumbnails
@@ -135,13 +135,7 @@ class Segment(TaskWithClasses):
     def target_mapping(self, schema: ImageSchema) -> Callable[[np.ndarray], np.ndarray]:
         model_ids = np.full(IGNORE + 1, IGNORE, np.int16)
         model_ids[: len(schema.classes)] = self.model_ids(schema)
-
-        def to_model_ids(masks: np.ndarray) -> np.ndarray:
-            if UNKNOWN in (ids := model_ids[masks]):
-                raise self.unknown_classes(schema)
-            return ids
-
-        return to_model_ids
+        return lambda masks: self.known_ids(model_ids[masks], schema)
 
     def pairing_rows(self, shared: Segment, schema: ImageSchema) -> PairingRows:
         """The counts of each shared class. A pixel of any other class is ignored."""

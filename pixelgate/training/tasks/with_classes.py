@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.base import Task, Tensor
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
+
+_Task = TypeVar("_Task", bound="TaskWithClasses")
 
 UNKNOWN = -1
 LEAST_PROBABILITY = 1e-12
@@ -27,6 +29,11 @@ class TaskWithClasses(Task):
 
     classes: Sequence[str]
     weights: Any = None  # What each class counts for in the loss, where they differ.
+
+    @classmethod
+    def for_dataset(cls: type[_Task], schema: ImageSchema) -> _Task:
+        require_class_list(schema)
+        return cls(schema.classes)
 
     @classmethod
     def for_model(cls, card: ModelCard) -> TaskWithClasses:
@@ -52,17 +59,22 @@ class TaskWithClasses(Task):
     def model_ids(self, schema: ImageSchema) -> np.ndarray:
         """For each of a dataset's classes, the model's of that name, or UNKNOWN."""
         require_class_list(schema)
-        ids_by_name = {name: number for number, name in enumerate(self.classes)}
-        return np.array([ids_by_name.get(name, UNKNOWN) for name in schema.classes], np.int32)
+        return self.ids_of(schema.classes)
 
     def shared_with(self, baseline: Any) -> TaskWithClasses | None:
         known = set(baseline.classes)
         shared = [name for name in self.classes if name in known]
         return type(self)(shared) if shared else None
 
-    def ids_of(self, classes: Sequence[str]) -> list[int]:
+    def ids_of(self, classes: Sequence[str]) -> np.ndarray:
         ids_by_name = {name: number for number, name in enumerate(self.classes)}
-        return [ids_by_name[name] for name in classes]
+        return np.array([ids_by_name.get(name, UNKNOWN) for name in classes], np.int32)
+
+    def known_ids(self, ids: np.ndarray, schema: ImageSchema) -> np.ndarray:
+        """The model's ids for some of a dataset's targets, once it is sure that none is UNKNOWN."""
+        if UNKNOWN in ids:
+            raise self.unknown_classes(schema)
+        return ids
 
     def unknown_classes(self, schema: ImageSchema) -> DataError:
         """A class that the model lacks does no harm until a record has it."""
