@@ -63,15 +63,11 @@ class Requirement:
             return False, f"{claim} on these records"
         if self.is_upper:
             is_met = value <= self.bound
-            return (
-                is_met,
-                f"{claim} is {'within' if is_met else 'above'} the limit of {self.bound:g}",
-            )
-        is_met = value >= self.bound
-        return (
-            is_met,
-            f"{claim} {'meets' if is_met else 'is below'} the threshold of {self.bound:g}",
-        )
+            relation = "is within the limit" if is_met else "is above the limit"
+        else:
+            is_met = value >= self.bound
+            relation = "meets the threshold" if is_met else "is below the threshold"
+        return is_met, f"{claim} {relation} of {self.bound:g}"
 
 
 def means_no_baseline(baseline: object) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from pixelgate.core.options import flag
 from pixelgate.training.options import NETWORKS
 from pixelgate.training.saved.model_card import ModelCard
 
@@ -17,7 +18,7 @@ def changed_options(new: ModelCard, live: ModelCard) -> ChangedOptions:
     if not (own and other):
         own, other = _network_options(new), _network_options(live)
     return {
-        f"--{name.replace('_', '-')}": {"live": other[name], "new": value}
+        flag(name): {"live": other[name], "new": value}
         for name, value in own.items()
         if name in other and other[name] != value
     }
@@ -25,8 +26,8 @@ def changed_options(new: ModelCard, live: ModelCard) -> ChangedOptions:
 
 def in_words(changed: ChangedOptions) -> str | None:
     changes = "; ".join(
-        f"{flag} was {_text(each['live'])} and is {_text(each['new'])}"
-        for flag, each in changed.items()
+        f"{name} was {_text(each['live'])} and is {_text(each['new'])}"
+        for name, each in changed.items()
     )
     return f"Options that differ from the live model's: {changes}." if changed else None
 

@@ -32,7 +32,7 @@ from pixelgate.training.saved.pixel_values import (
 )
 from pixelgate.training.saved.seen_images import SeenImages, trained_images
 from pixelgate.training.serving.export import BY_POSITION
-from pixelgate.training.serving.saved_model import SavedModel
+from pixelgate.training.serving.saved_model import SavedModel, with_channels
 from pixelgate.training.tasks import require_same_task
 from pixelgate.training.tasks.galleries import SHOWN_SIDE, Gallery, Specimen
 
@@ -142,19 +142,18 @@ def evaluate_records(
 
     warnings = [*card.warnings(), *scoring_warnings(card.trained_on, PixelValues.of(schema))]
     warnings += tallies[card.served_mode].warnings()
-    heat_maps = _heat_maps(saved, gallery)
-    evaluation = Evaluation(
-        card,
-        tallies,
-        gallery.worst(),
-        heat_maps,
-        warnings,
-        gallery.best(),
-        slices.by_column(),
-        judged,
+    has_seen_some = seen and unseen.count < tallies[card.served_mode].count
+    return Evaluation(
+        card=card,
+        scores=tallies,
+        heat_maps=_heat_maps(saved, gallery),
+        mistakes=gallery.worst(),
+        best=gallery.best(),
+        warnings=warnings,
+        sliced=slices.by_column(),
+        by_image=judged,
+        unseen=unseen if has_seen_some else None,
     )
-    has_seen_some = seen and unseen.count < evaluation.eval_examples
-    return dataclasses.replace(evaluation, unseen=unseen) if has_seen_some else evaluation
 
 
 def batches_for(
@@ -163,7 +162,7 @@ def batches_for(
     """Images as the model's endpoints take them, with the dataset's own targets and records."""
     batches = whole_images(source, batch_size, saved.viewer.endpoint_scale, _PIXEL_BUDGET)
     for images, targets, records in batches.prefetch(2):
-        yield _with_channels(images, saved.card.channels), targets.numpy(), records.numpy()
+        yield with_channels(images, saved.card.channels), targets.numpy(), records.numpy()
 
 
 def require_scorable(card: ModelCard, schema: ImageSchema) -> None:
@@ -180,12 +179,6 @@ def require_scorable(card: ModelCard, schema: ImageSchema) -> None:
             f"{PixelValues.of(schema).describe()}, so a score would mean nothing. Use records "
             'prepared alike, or correct the tag "pixelgate.range" in the schema.'
         )
-
-
-def _with_channels(images: tf.Tensor, channels: int) -> tf.Tensor:
-    if images.shape[-1] == channels:
-        return images
-    return tf.image.rgb_to_grayscale(images) if channels == 1 else tf.image.grayscale_to_rgb(images)
 
 
 def _picture(schema: ImageSchema, features: Features, as_scored: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import keras
 from pixelgate.core import files
 from pixelgate.core.errors import DataError, PixelgateError
 from pixelgate.core.escaping import shell_flag
+from pixelgate.core.options import flag
 from pixelgate.training.models.probing import Logits, probe
 from pixelgate.training.networks.building import build_network
 from pixelgate.training.options import NETWORKS, TrainOptions
@@ -90,11 +91,11 @@ def _built_in(folder: str, card: ModelCard) -> TrainOptions:
     # A card has one field for the three flags that name a network.
     is_function = re.fullmatch(r"[\w.]+[:.][\w.]+", card.network)
     keyword = "model_fn" if is_function else "pretrained"
-    flag = shell_flag(f"--{keyword.replace('_', '-')}", card.network)
+    naming = shell_flag(flag(keyword), card.network)
     raise DataError(
         f"The model {folder} cannot be rebuilt in Keras from its stored layers, and its card names "
         f"{card.network!r}, which is loaded only if you name it too. If you trust it, give "
-        f"`export` {flag}, or `load_model` the argument {keyword}. TFLite and ONNX need neither."
+        f"`export` {naming}, or `load_model` the argument {keyword}. TFLite and ONNX need neither."
     )
 
 

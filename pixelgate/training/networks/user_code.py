@@ -15,7 +15,7 @@ from typing import Any
 
 import pixelgate
 from pixelgate.core import files
-from pixelgate.training.saved.model_files import digests
+from pixelgate.training.saved.model_files import file_digest
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), *pixelgate.__path__, "/proc", "/sys", "/dev")
@@ -29,7 +29,7 @@ _written: set[str] = set()  # What was written during one, such as a temporary f
 
 def content_of(path: str) -> str:
     """A file's hash, or "" if there is none."""
-    return digests(path)[""] if files.is_file(path) else ""
+    return file_digest(path) if files.is_file(path) else ""
 
 
 def forget_if_edited() -> None:

@@ -11,7 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.atomic import FileKind, OutputFile, no_ending
 from pixelgate.core.errors import require
 from pixelgate.training.options import EXPORT_FORMATS
-from pixelgate.training.saved.model_files import digests
+from pixelgate.training.saved.model_files import file_digest
 
 _DIGEST_KEY = "sha256"
 _DESCRIPTION = FileKind(
@@ -45,7 +45,7 @@ class Destination:
         self._guarded()
 
     def fill(self, local_file: str, description: Mapping[str, Any]) -> None:
-        fields = {**description, _DIGEST_KEY: digests(local_file)[""]}
+        fields = {**description, _DIGEST_KEY: file_digest(local_file)}
         model_file, description_file = self._guarded()
         files.remove(self.path)  # A stop half way must not leave a model with another's classes.
         description_file.write([json.dumps(fields, indent=1).removesuffix("\n}").encode()])
@@ -57,7 +57,7 @@ class Destination:
 
         def is_described(path: str) -> bool:
             said = files.read(self.description) if files.is_file(self.description) else b""
-            return digests(path)[""].encode() in said
+            return file_digest(path).encode() in said
 
         model_kind = FileKind("model that `export` wrote", no_ending, is_known=is_described)
         return OutputFile(self.path, model_kind), OutputFile(self.description, _DESCRIPTION)

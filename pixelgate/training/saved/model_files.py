@@ -45,8 +45,8 @@ def is_version_name(name: str) -> bool:
 def digests(path: str) -> dict[str, str]:
     """A hash of each file by its name in the folder `path`. A single file has the name ""."""
     if files.is_file(path):
-        return {"": _digest(path)}
-    return {name: _digest(files.join(path, name)) for name in file_names(path)}
+        return {"": file_digest(path)}
+    return {name: file_digest(files.join(path, name)) for name in file_names(path)}
 
 
 def copy_model(folder: str, destination: str) -> None:
@@ -83,7 +83,7 @@ def file_names(folder: str) -> list[str]:
     ]
 
 
-def _digest(path: str) -> str:
+def file_digest(path: str) -> str:
     digest = hashlib.sha256()
     with files.open_file(path) as file:
         for chunk in iter(functools.partial(file.read, _CHUNK_BYTES), b""):

@@ -84,12 +84,7 @@ class SavedModel:
     def answer(self, image: bytes | np.ndarray) -> tf.Tensor | str:
         """Decodes outside the model, since an older export guesses where it should refuse."""
         if isinstance(image, np.ndarray):
-            pixels = tf.constant(image)
-            if {image.shape[2], self.card.channels} == {1, 3}:
-                is_grey = image.shape[2] == 1
-                pixels = (tf.image.grayscale_to_rgb if is_grey else tf.image.rgb_to_grayscale)(
-                    pixels
-                )
+            pixels = with_channels(tf.constant(image), self.card.channels)
             if pixels.shape[2] != self.card.channels:
                 return self.card.pixel_values.refusal()
             pixels = self.viewer.endpoint_scale.apply(pixels)
@@ -108,6 +103,13 @@ class SavedModel:
             [tf.TensorSpec([], tf.string)],
             autograph=False,
         )
+
+
+def with_channels(images: tf.Tensor, channels: int) -> tf.Tensor:
+    """Turns grey into colour, or colour into grey. Any other images stay as they are."""
+    if {images.shape[-1], channels} != {1, 3}:
+        return images
+    return tf.image.rgb_to_grayscale(images) if channels == 1 else tf.image.grayscale_to_rgb(images)
 
 
 def _size(image: bytes | np.ndarray) -> Sequence[int]:
