@@ -22,7 +22,7 @@ from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.origin import Origin
 from pixelgate.training.serving.export import export, scorer
 from pixelgate.training.serving.readiness import require_portable_network
-from pixelgate.training.tasks.base import Answered
+from pixelgate.training.tasks.base import AnsweredBatches
 from pixelgate.training.viewers.base import Viewer
 
 _CALIBRATION_IMAGES = 1000
@@ -79,7 +79,7 @@ class Package:
         profile = provenance.with_inherited(profile, self.options)
         export(logits, self.viewer, card, schema, profile, folder)
 
-    def _answered(self) -> Answered:
+    def _answered(self) -> AnsweredBatches:
         """The first images of the eval split, as the export will answer them."""
         if not self.eval_files:
             return

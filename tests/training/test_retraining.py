@@ -15,7 +15,7 @@ from pixelgate.sources import convert
 from pixelgate.training import TrainOptions, evaluate, train
 from pixelgate.training.evaluation.blessing import Bar, against_baseline
 from pixelgate.training.evaluation.pairing import pair
-from pixelgate.training.metrics.intervals import paired_reach
+from pixelgate.training.metrics.intervals import paired_margin
 from pixelgate.training.saved.model_card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.multilabel import Multilabel
@@ -115,8 +115,8 @@ def test_the_paired_interval_is_that_of_the_mean_difference():
     hardness = chance.normal(size=(500, 1))
     first, second = (hardness + chance.normal(0, 0.1, (500, 1)) for _ in range(2))
     expected = 1.96 * np.std(first - second) / 500**0.5
-    assert paired_reach(np.mean, first, second) == pytest.approx(expected, rel=0.1)
-    assert 0.05 < paired_reach(np.mean, np.ones(30), np.ones(30), is_share=True) < 0.12
+    assert paired_margin(np.mean, first, second) == pytest.approx(expected, rel=0.1)
+    assert 0.05 < paired_margin(np.mean, np.ones(30), np.ones(30), is_share=True) < 0.12
 
 
 def test_labels_and_masks_count_only_shared_classes(tmp_path):

@@ -15,7 +15,7 @@ from pixelgate.training.evaluation.results import Collapse, Pairing
 from pixelgate.training.evaluation.scoring import batches_for, require_scorable
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.metrics.collapse import collapses
-from pixelgate.training.metrics.intervals import paired_reach
+from pixelgate.training.metrics.intervals import paired_margin
 from pixelgate.training.saved.seen_images import SeenImages, are_too_few, profile_of, trained_images
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.base import Task
@@ -51,7 +51,7 @@ def pair(
     figures = [shared.main_figure(each) if len(each) else None for each in (own, other)]
     if figures[0] is None or figures[1] is None or not np.isfinite(figures[1]):
         raise DataError(f"The model {baseline_path} has no score on any record of a shared class.")
-    reach = paired_reach(shared.main_figure, own, other, shared.tally.main_metric().is_share)
+    margin = paired_margin(shared.main_figure, own, other, shared.tally.main_metric().is_share)
     difference = figures[0] - figures[1]
     classes = shared.card_fields()["classes"]
     learnt, learnt_by_baseline = map(_learnt_classes, models, profiles)
@@ -70,7 +70,7 @@ def pair(
         ],
         new=figures[0],
         baseline=figures[1],
-        interval=(difference - reach, difference + reach),
+        interval=(difference - margin, difference + margin),
     )
 
 

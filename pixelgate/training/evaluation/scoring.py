@@ -115,7 +115,7 @@ def evaluate_records(
     )
     tallies = {mode: task.new_tally() for mode in saved.viewer.modes if mode in wanted}
     gallery, slices = task.new_gallery(), Slices(as_names(slice_by), schema, task)
-    unseen, judged = task.new_tally(), []
+    unseen, csv_rows = task.new_tally(), []
 
     source = RecordFiles(records, schema)
     with explained_by_gate(schema, records), progress.bar("Evaluating", source.count(), "images"):
@@ -135,7 +135,7 @@ def evaluate_records(
                 gallery.add(specimen, functools.partial(_picture, schema, features, image))
                 slices.add(features, target, answer)
                 if by_image:
-                    judged.append({"path": _file_name(features), **task.judged(target, answer)})
+                    csv_rows.append({"path": specimen.name, **task.csv_row(target, answer)})
                 if seen and not seen.has(schema, features):
                     unseen.add(target[None], answer[None])
             progress.advance(len(targets))
@@ -151,7 +151,7 @@ def evaluate_records(
         best=gallery.best(),
         warnings=warnings,
         sliced=slices.by_column(),
-        by_image=judged,
+        by_image=csv_rows,
         unseen=unseen if has_seen_some else None,
     )
 

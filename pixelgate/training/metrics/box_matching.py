@@ -14,12 +14,12 @@ from pixelgate.training import box_rows
 from pixelgate.training.box_rows import KIND, LABEL, PLAIN, SCORE
 
 IOU_LEVELS = 10  # COCO's, from 0.5 to 0.95.
-_NO_PARTNER = -1
+_UNMATCHED = -1
 
 
-def partners(labelled: np.ndarray, detected: np.ndarray) -> np.ndarray:
+def matched_boxes(labelled: np.ndarray, detected: np.ndarray) -> np.ndarray:
     """For each detection and level of IoU, the labelled row that it matches, or -1."""
-    found = np.full((len(detected), IOU_LEVELS), _NO_PARTNER)
+    found = np.full((len(detected), IOU_LEVELS), _UNMATCHED)
     if not (len(labelled) and len(detected)):
         return found
     # COCO ignores a box whose area is out of range, and knows no other way to be difficult.
@@ -63,28 +63,28 @@ class Outcomes(NamedTuple):
 class Matches:
     def __init__(self, targets: np.ndarray, answer: np.ndarray) -> None:
         self.labelled, self.detected = box_rows.labelled(targets), box_rows.detected(answer)
-        self._partners = partners(self.labelled, self.detected)
+        self._matched = matched_boxes(self.labelled, self.detected)
 
     def counts(self, class_count: int) -> np.ndarray:
         """How many boxes of each class must be found."""
         return box_rows.class_counts(box_rows.plain(self.labelled), class_count)
 
-    def verdicts(self) -> np.ndarray:
+    def match_rows(self) -> np.ndarray:
         """Each detection's class and score, and for each level 1 (right), 0 or -1 (ignored)."""
-        of_partner = np.r_[np.where(self.labelled[:, KIND] == PLAIN, 1, -1), 0]
-        return np.c_[self.detected[:, [LABEL, SCORE]], of_partner[self._partners]].astype("f4")
+        by_box = np.r_[np.where(self.labelled[:, KIND] == PLAIN, 1, -1), 0]
+        return np.c_[self.detected[:, [LABEL, SCORE]], by_box[self._matched]].astype("f4")
 
     def outcomes(self, least_score: float) -> Outcomes:
         is_kept = self.detected[:, SCORE] >= least_score
-        detected, partner = self.detected[is_kept], self._partners[is_kept, 0]
+        detected, matched = self.detected[is_kept], self._matched[is_kept, 0]
         is_plain = self.labelled[:, KIND] == PLAIN
-        unfound = self.labelled[is_plain & ~np.isin(range(len(is_plain)), partner)]
-        wrong = detected[partner == _NO_PARTNER]
+        unfound = self.labelled[is_plain & ~np.isin(range(len(is_plain)), matched)]
+        wrong = detected[matched == _UNMATCHED]
         as_one_class = np.arange(wrong.shape[1]) != LABEL
-        other = partners(unfound * as_one_class, wrong * as_one_class)[:, 0]
-        is_confused = other != _NO_PARTNER
+        other = matched_boxes(unfound * as_one_class, wrong * as_one_class)[:, 0]
+        is_confused = other != _UNMATCHED
         return Outcomes(
-            found=detected[np.r_[is_plain, False][partner]],
+            found=detected[np.r_[is_plain, False][matched]],
             missed=np.delete(unfound, other[is_confused], 0),
             false=wrong[~is_confused],
             confused=wrong[is_confused],

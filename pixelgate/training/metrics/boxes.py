@@ -17,7 +17,7 @@ from pixelgate.training.metrics.base import Figures, Metric, Tally, mean
 from pixelgate.training.metrics.box_matching import IOU_LEVELS, Matches
 from pixelgate.training.metrics.class_counts import ClassCounts
 
-VERDICT_COLUMNS = 2 + IOU_LEVELS
+MATCH_COLUMNS = 2 + IOU_LEVELS
 _RECALLS = np.linspace(0, 1, 101)
 _THRESHOLDS = np.arange(5, 96) / 100
 
@@ -46,9 +46,9 @@ class BoxTally(Tally):
         return len(self._images)
 
     def figures(self) -> Figures:
-        verdicts, actual = self._columns()
-        counts = _counts(verdicts, actual, self._threshold)
-        precisions = average_precisions(verdicts, actual)
+        match_rows, actual = self._columns()
+        counts = _counts(match_rows, actual, self._threshold)
+        precisions = average_precisions(match_rows, actual)
         return {
             "map": mean(precisions),
             "map50": mean(precisions[:, 0]),
@@ -61,8 +61,8 @@ class BoxTally(Tally):
         return self._guessed.figures()
 
     def details(self) -> dict[str, Any]:
-        verdicts, actual = self._columns()
-        counts, labels = _counts(verdicts, actual, self._threshold), np.flatnonzero(actual)
+        match_rows, actual = self._columns()
+        counts, labels = _counts(match_rows, actual, self._threshold), np.flatnonzero(actual)
         outcomes = [each.outcomes(self._threshold) for each in self._images]
         mistakes = {
             name: box_rows.class_counts(
@@ -78,7 +78,7 @@ class BoxTally(Tally):
                 **counts.ratios(label, "precision", "recall"),
                 **{name: int(each[label]) for name, each in mistakes.items()},
             }
-            for label, by_level in zip(labels, average_precisions(verdicts, actual), strict=True)
+            for label, by_level in zip(labels, average_precisions(match_rows, actual), strict=True)
         }
         totals = {name: int(np.sum(each)) for name, each in mistakes.items()}
         return {"score_threshold": self._threshold, **totals, "per_class": per_class}
@@ -88,14 +88,14 @@ class BoxTally(Tally):
 
     def best_threshold(self) -> float:
         """The threshold with the best mean F1. Of several that tie, the middle one is safest."""
-        verdicts, actual = self._columns()
-        f1 = np.array([_counts(verdicts, actual, each).f1.sum() for each in _THRESHOLDS])
+        match_rows, actual = self._columns()
+        f1 = np.array([_counts(match_rows, actual, each).f1.sum() for each in _THRESHOLDS])
         best = _THRESHOLDS[f1 == f1.max()]
         return float(best[len(best) // 2]) if f1.any() else self._threshold
 
     def _columns(self) -> tuple[np.ndarray, np.ndarray]:
         counts = [each.counts(len(self._classes)) for each in self._images]
-        return np.concatenate([each.verdicts() for each in self._images]), np.sum(counts, 0)
+        return np.concatenate([each.match_rows() for each in self._images]), np.sum(counts, 0)
 
     @functools.cached_property
     def _guessed(self) -> BoxTally:
@@ -109,9 +109,9 @@ class BoxTally(Tally):
         return tally
 
 
-def average_precisions(verdicts: np.ndarray, actual: np.ndarray) -> np.ndarray:
+def average_precisions(match_rows: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """The AP of each class that has `actual` boxes, at each level of IoU."""
-    ranked = verdicts[np.lexsort((-verdicts[:, 1], verdicts[:, 0]))]
+    ranked = match_rows[np.lexsort((-match_rows[:, 1], match_rows[:, 0]))]
     by_class = np.split(ranked[:, 2:], np.searchsorted(ranked[:, 0], range(1, len(actual))))
     precisions = [
         _average_precision(level[level >= 0], count)
@@ -128,7 +128,7 @@ def _average_precision(is_right: np.ndarray, actual: int) -> float:
     return float(np.r_[best, 0][np.searchsorted(hits / actual, _RECALLS)].mean())
 
 
-def _counts(verdicts: np.ndarray, actual: np.ndarray, threshold: float) -> ClassCounts:
-    labels, _, at_half = verdicts[verdicts[:, 1] >= threshold, :3].astype(int).T
+def _counts(match_rows: np.ndarray, actual: np.ndarray, threshold: float) -> ClassCounts:
+    labels, _, at_half = match_rows[match_rows[:, 1] >= threshold, :3].astype(int).T
     predicted, hits = (np.bincount(labels[at_half >= x], minlength=len(actual)) for x in (0, 1))
     return ClassCounts(actual, predicted, hits)

@@ -16,11 +16,11 @@ def wilson_interval(hits: int, count: int) -> tuple[float, float]:
     if not count:
         return 0.0, 1.0
     centre = (hits + _Z_95**2 / 2) / (count + _Z_95**2)
-    reach = _Z_95 * math.sqrt(hits * (count - hits) / count + _Z_95**2 / 4) / (count + _Z_95**2)
-    return max(0.0, centre - reach), min(1.0, centre + reach)
+    margin = _Z_95 * math.sqrt(hits * (count - hits) / count + _Z_95**2 / 4) / (count + _Z_95**2)
+    return max(0.0, centre - margin), min(1.0, centre + margin)
 
 
-def paired_reach(
+def paired_margin(
     metric: Callable[[np.ndarray], float | None],
     first: np.ndarray,
     second: np.ndarray,

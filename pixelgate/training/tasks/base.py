@@ -33,7 +33,9 @@ Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
 PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
 ClassScores = dict[str, tuple[np.ndarray, np.ndarray]]
 Prediction = dict[str, Any]
-Answered = Iterable[tuple[np.ndarray, np.ndarray]]  # Batches of targets, each with its answers.
+AnsweredBatches = Iterable[
+    tuple[np.ndarray, np.ndarray]
+]  # Batches of targets, each with its answers.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Task(abc.ABC):
     def fitted_to(self, targets: Iterable[Any], balance: bool) -> Task:
         """The task with what it needs of the training targets, which are read only on demand."""
 
-    def calibrated(self, held_out: Answered) -> Task:
+    def calibrated(self, held_out: AnsweredBatches) -> Task:
         """The task with what it chooses by the trained model's answers, made only on demand."""
         return self
 
@@ -204,7 +206,7 @@ class Task(abc.ABC):
         return {}
 
     @abc.abstractmethod
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         """One image's row of `evaluate --csv`, by heading."""
 
     @abc.abstractmethod

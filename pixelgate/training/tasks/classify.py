@@ -18,7 +18,7 @@ from pixelgate.training.tasks.galleries import Gallery, MostConfident, Specimen
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
     TaskWithClasses,
-    evening_weights,
+    balancing_weights,
     require_class_list,
 )
 
@@ -51,7 +51,7 @@ class Classify(TaskWithClasses):
         if not balance:
             return self
         counts = np.bincount(np.fromiter(targets, np.int64), minlength=self.output_count)
-        return dataclasses.replace(self, weights=evening_weights(counts))
+        return dataclasses.replace(self, weights=balancing_weights(counts))
 
     def loss(self, targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:
         one_hot = tf.one_hot(targets, self.output_count)
@@ -128,7 +128,7 @@ class Classify(TaskWithClasses):
     def class_scores(self, rows: np.ndarray) -> ClassScores:
         return {"recall": (rows[:, 0], rows[:, 1])}
 
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         label, predicted = int(target), int(answer.argmax())
         return {
             "labelled": self.classes[label],

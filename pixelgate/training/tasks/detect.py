@@ -17,12 +17,12 @@ from pixelgate.training import box_rows
 from pixelgate.training.box_rows import EDGES, LABEL, SCORE
 from pixelgate.training.metrics.base import mean
 from pixelgate.training.metrics.box_matching import Matches
-from pixelgate.training.metrics.boxes import VERDICT_COLUMNS, BoxTally, average_precisions
+from pixelgate.training.metrics.boxes import MATCH_COLUMNS, BoxTally, average_precisions
 from pixelgate.training.options import RESNET, TrainOptions
 from pixelgate.training.recipe import BoxSizes, DataFacts, NetworkFacts, Recipe, Usual, for_boxes
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.tasks.base import (
-    Answered,
+    AnsweredBatches,
     Asked,
     ClassScores,
     PairingRows,
@@ -33,7 +33,7 @@ from pixelgate.training.tasks.galleries import NamedBox, Specimen
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
     TaskWithClasses,
-    evening_weights,
+    balancing_weights,
 )
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ box_loss = lazy_module("pixelgate.training.tasks.box_loss")
 _MEASURED_IMAGES = 5000  # Shards are written in a mixed order, so the first are a fair sample.
 _SMALL, _LARGE = 0.1, 0.95  # As quantiles of the boxes' sizes.
 _FEWEST_DETECTIONS, _MOST_DETECTIONS = 100, 1000
-_USUAL_EVENING = 0.5  # Rare classes count as much as common ones in mAP.
+_USUAL_BALANCING = 0.5  # Rare classes count as much as common ones in mAP.
 _FIRST_DISTANCE, _LARGEST_EXPONENT = 4, 8
 _WHOLE_IMAGES = BoxSizes(1, 1)
 _OUTCOMES = ("found", "missed", "false", "confused")
@@ -97,12 +97,12 @@ class Detect(TaskWithClasses):
         most_boxes = max(len(rows) for rows, _ in by_image)
         return dataclasses.replace(
             self,
-            weights=evening_weights(counts, 1 if balance else _USUAL_EVENING),
+            weights=balancing_weights(counts, 1 if balance else _USUAL_BALANCING),
             max_detections=int(np.clip(2 * most_boxes, _FEWEST_DETECTIONS, _MOST_DETECTIONS)),
             box_sizes=BoxSizes(*sizes),
         )
 
-    def calibrated(self, held_out: Answered) -> Detect:
+    def calibrated(self, held_out: AnsweredBatches) -> Detect:
         tally = self.new_tally()
         for targets, answers in held_out:
             tally.add(targets, answers)
@@ -223,7 +223,7 @@ class Detect(TaskWithClasses):
         return to_model_ids
 
     def pairing_rows(self, shared: Detect, schema: ImageSchema) -> PairingRows:
-        """The boxes of each shared class, those of them that are found, and then the verdicts."""
+        """The boxes of each shared class, those of them that are found, and then `match_rows`."""
         count, of_target = shared.output_count, shared.model_ids(schema)
         of_answer = np.full(self.output_count, UNKNOWN)
         of_answer[self.ids_of(shared.classes)] = range(count)
@@ -232,22 +232,22 @@ class Detect(TaskWithClasses):
             answer = box_rows.labelled(_relabelled(answer, of_answer))
             matches = Matches(_relabelled(target, of_target), answer)
             found = box_rows.class_counts(matches.outcomes(self.threshold).found, count)
-            verdicts = matches.verdicts()
-            verdicts = np.pad(verdicts, [(0, self.max_detections - len(verdicts)), (0, 0)])
-            return np.r_[matches.counts(count), found, verdicts.ravel()].astype(np.float32)
+            match_rows = matches.match_rows()
+            match_rows = np.pad(match_rows, [(0, self.max_detections - len(match_rows)), (0, 0)])
+            return np.r_[matches.counts(count), found, match_rows.ravel()].astype(np.float32)
 
         return lambda targets, answers: np.array(list(map(row, targets, answers)))
 
     def main_figure(self, rows: np.ndarray) -> float | None:
-        actual, _, verdicts = np.hsplit(rows, [self.output_count, 2 * self.output_count])
-        verdicts = verdicts.reshape(-1, VERDICT_COLUMNS)
-        return mean(average_precisions(verdicts[verdicts[:, 1] > 0], actual.sum(0)))
+        actual, _, match_rows = np.hsplit(rows, [self.output_count, 2 * self.output_count])
+        match_rows = match_rows.reshape(-1, MATCH_COLUMNS)
+        return mean(average_precisions(match_rows[match_rows[:, 1] > 0], actual.sum(0)))
 
     def class_scores(self, rows: np.ndarray) -> ClassScores:
         actual, found, _ = np.hsplit(rows, [self.output_count, 2 * self.output_count])
         return {"recall": (np.nonzero(actual)[1], found[actual > 0] / actual[actual > 0])}
 
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         outcomes = Matches(target, answer).outcomes(self.threshold)
         return {f"{name}_boxes": len(getattr(outcomes, name)) for name in _OUTCOMES}
 

@@ -19,7 +19,7 @@ from pixelgate.training.tasks.with_classes import (
     LEAST_PROBABILITY,
     UNKNOWN,
     TaskWithClasses,
-    evening_weights,
+    balancing_weights,
 )
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
@@ -45,7 +45,7 @@ class Multilabel(TaskWithClasses):
         counts = np.zeros((self.output_count, 2))
         for target in targets:
             counts += np.stack([1 - target, target], axis=1)
-        return dataclasses.replace(self, weights=evening_weights(counts))
+        return dataclasses.replace(self, weights=balancing_weights(counts))
 
     def are_probabilities(self, outputs: np.ndarray, last_operation: Callable[[], str]) -> bool:
         """Whether the model ends in a sigmoid.
@@ -141,7 +141,7 @@ class Multilabel(TaskWithClasses):
         sides = {"recall": targets > 0, "specificity": targets == 0}
         return {name: (np.nonzero(side)[1], is_right[side]) for name, side in sides.items()}
 
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         labelled, predicted = self._names(target), self._names(answer)
         is_correct = set(labelled) == set(predicted)
         return {"labelled": labelled, "predicted": predicted, "correct": int(is_correct)}

@@ -125,7 +125,7 @@ class Regress(Task):
     def main_figure(self, rows: np.ndarray) -> float | None:
         return float(rows.mean())
 
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         return {
             "labelled": float(target),
             "predicted": float(answer),

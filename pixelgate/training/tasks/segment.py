@@ -24,7 +24,7 @@ from pixelgate.training.tasks.galleries import SHOWN_SIDE, Specimen
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,
     TaskWithClasses,
-    evening_weights,
+    balancing_weights,
     require_class_list,
 )
 
@@ -38,7 +38,7 @@ tf = lazy_module("tensorflow")
 
 _COUNTED_MASKS = 2000  # Shards are written in a mixed order, so the first are a fair sample.
 # Small classes count as much as large ones in mIoU, so the loss is evened out halfway by default.
-_USUAL_EVENING = 0.5
+_USUAL_BALANCING = 0.5
 
 
 class Segment(TaskWithClasses):
@@ -69,7 +69,7 @@ class Segment(TaskWithClasses):
             raise DataError("The training masks ignore every pixel; check --ignore-label.")
         # A class that the sample missed is at least as rare as the rarest that it found.
         counts = counts.clip(counts[counts > 0].min())
-        weights = evening_weights(counts, 1 if balance else _USUAL_EVENING)
+        weights = balancing_weights(counts, 1 if balance else _USUAL_BALANCING)
         return dataclasses.replace(self, weights=weights)
 
     def head(self) -> Head:
@@ -159,7 +159,7 @@ class Segment(TaskWithClasses):
         counts = ClassCounts(*np.hsplit(rows, 3))
         return {"IoU": (np.nonzero(counts.occurs)[1], counts.iou[counts.occurs])}
 
-    def judged(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
+    def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
         tally = self.new_tally()
         tally.add(target[None], answer[None])
         figures = tally.figures()
@@ -171,7 +171,7 @@ class Segment(TaskWithClasses):
     def specimen(self, target: np.ndarray | None, answer: np.ndarray) -> Specimen:
         step = max(1, max(answer.shape) // SHOWN_SIDE)
         actual = None if target is None else target[::step, ::step].astype(np.uint8)
-        miou = None if target is None else self.judged(target, answer)["miou"]
+        miou = None if target is None else self.csv_row(target, answer)["miou"]
         return Specimen(
             predicted="" if miou is None else f"mIoU {miou:.3f}",
             error=None if miou is None else 1 - miou,

@@ -94,7 +94,7 @@ def require_class_list(schema: ImageSchema) -> None:
         )
 
 
-def evening_weights(counts: np.ndarray, strength: float = 1) -> np.ndarray:
+def balancing_weights(counts: np.ndarray, strength: float = 1) -> np.ndarray:
     """Weights for the classes along the last axis, under which the mean example weighs 1.
 
     At a strength of 1, every class that occurs weighs the same in all. At 0, nothing changes.
