@@ -87,6 +87,8 @@ def test_two_classifiers_are_scored_on_their_shared_classes(shapes_dataset, shap
     assert (found.examples, found.unshared_classes) == (len(examples), ["triangle"])
     assert (found.new, found.baseline) == pytest.approx((top1(shapes_model), top1(of_three)))
     assert found.interval[0] < found.new - found.baseline < found.interval[1]
+    stored = found.to_json()
+    assert (stored["rival"], stored["rival_model"]) == (found.baseline, found.baseline_model)
 
     def passes(lead, reach):
         changed = {"baseline": found.new - lead, "interval": (lead - reach, lead + reach)}

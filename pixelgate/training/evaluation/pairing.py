@@ -38,8 +38,8 @@ def pair(
     trained = np.concatenate([trained_images(each.folder) for each in models])
     seen = SeenImages(trained, profiles[0].images)
     with progress.bar("Comparing", 2 * source.count(), "images"):
-        own, is_seen = _rows(saved, shared, source, schema, seen)
-        other, _ = _rows(baseline, shared, source, schema)
+        own, is_seen = _rows(saved, shared, source, seen)
+        other, _ = _rows(baseline, shared, source)
     is_shared = ~np.isnan(own).any(axis=1)
     own, other = own[is_shared & ~is_seen], other[is_shared & ~is_seen]
     left_out = int((is_shared & is_seen).sum())
@@ -81,16 +81,13 @@ def _learnt_classes(saved: SavedModel, profile: Profile) -> set[str]:
 
 
 def _rows(
-    saved: SavedModel,
-    shared: Task,
-    source: RecordFiles,
-    schema: ImageSchema,
-    seen: SeenImages | None = None,
+    saved: SavedModel, shared: Task, source: RecordFiles, seen: SeenImages | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The task's row for each record, and whether its image is among the `seen`.
 
     They are in the order of the records' hashes, since each model's scale batches them differently.
     """
+    schema = source.schema
     rows_of = saved.task.pairing_rows(shared, schema)
     served = getattr(saved.endpoints, saved.card.served_mode)
     rows, keys, is_seen = [], [], []

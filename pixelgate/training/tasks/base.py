@@ -33,9 +33,7 @@ Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
 PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
 ClassScores = dict[str, tuple[np.ndarray, np.ndarray]]
 Prediction = dict[str, Any]
-AnsweredBatches = Iterable[
-    tuple[np.ndarray, np.ndarray]
-]  # Batches of targets, each with its answers.
+AnsweredBatches = Iterable[tuple[np.ndarray, np.ndarray]]  # Each batch's targets and answers.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -67,11 +67,12 @@ class TaskWithClasses(Task):
         return type(self)(shared) if shared else None
 
     def ids_of(self, classes: Sequence[str]) -> np.ndarray:
+        """The model's id for each name, or UNKNOWN."""
         ids_by_name = {name: number for number, name in enumerate(self.classes)}
         return np.array([ids_by_name.get(name, UNKNOWN) for name in classes], np.int32)
 
     def known_ids(self, ids: np.ndarray, schema: ImageSchema) -> np.ndarray:
-        """The model's ids for some of a dataset's targets, once it is sure that none is UNKNOWN."""
+        """The same ids. Raises DataError if one is UNKNOWN."""
         if UNKNOWN in ids:
             raise self.unknown_classes(schema)
         return ids
