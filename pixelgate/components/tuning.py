@@ -18,10 +18,10 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training import choices
 from pixelgate.training.evaluation.scoring import evaluate_records
 from pixelgate.training.fitting.optimizers import usual_rate
-from pixelgate.training.inputs.record_files import Normalization, RecordFiles
+from pixelgate.training.inputs.record_files import Normalization
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.serving.saved_model import SavedModel
-from pixelgate.training.tasks import TASKS, task_of_dataset
+from pixelgate.training.tasks import TASKS
 from pixelgate.training.trainer import train_and_export
 
 Space = Mapping[str, Sequence[Any]]  # The values of each option. The first trial has the first.
@@ -99,9 +99,7 @@ def _require_no_test_split(*splits: files.Paths) -> None:
 
 def _around_defaults(train_files: files.Paths, schema: ImageSchema, options: TrainOptions) -> Space:
     """What `train` would choose, and a step to either side. A stated option is left out."""
-    source, task = RecordFiles(train_files, schema), task_of_dataset(schema, options)
-    task = task.fitted_to(task.each_target(source, schema), options.balance)
-    data = choices.TrainingData(source, schema, task)
+    data = choices.TrainingData.of(train_files, schema, options)
     named, network, _ = choices.network(options, data)
     recipe = choices.recipe(named, network, data)
     rate, epochs, batch = usual_rate(network, recipe), recipe.epochs, recipe.batch_size

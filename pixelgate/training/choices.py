@@ -63,8 +63,7 @@ class TrainingData:
     def of(cls, records: files.Paths, schema: ImageSchema, options: TrainOptions) -> TrainingData:
         """Opens the train split, and fits its task to its targets."""
         task, source = task_of_dataset(schema, options), RecordFiles(records, schema)
-        targets = task.each_target(source, schema)
-        return cls(source, schema, task.fitted_to(targets, options.balance))
+        return cls(source, schema, task.fitted_to(task.each_target(source), options.balance))
 
     @functools.cached_property
     def facts(self) -> DataFacts:

@@ -101,7 +101,7 @@ class Scoring:
         require_scorable(self.card, schema)
         mapping = saved.task.target_mapping(schema) if schema.has_target else None
         source = RecordFiles(split_folder(self._images.dataset, split), schema)
-        for batch, targets, records in batches_for(saved, source, schema, _BATCH_SIZE):
+        for batch, targets, records in batches_for(saved, source, _BATCH_SIZE):
             answers = getattr(saved.endpoints, self.card.served_mode)(batch).numpy()
             for target, answer, record in zip(targets, answers, records, strict=True):
                 specimen = _specimen(saved, mapping, target, answer)

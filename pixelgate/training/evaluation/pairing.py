@@ -91,7 +91,7 @@ def _rows(
     rows_of = saved.task.pairing_rows(shared, schema)
     served = getattr(saved.endpoints, saved.card.served_mode)
     rows, keys, is_seen = [], [], []
-    for images, targets, records in batches_for(saved, source, schema):
+    for images, targets, records in batches_for(saved, source):
         rows.append(rows_of(targets, served(images).numpy()))
         keys += [hashlib.sha256(record).digest()[:8] for record in records]
         is_seen += [bool(seen and seen.has(schema, parse_example(record))) for record in records]

@@ -119,7 +119,7 @@ def evaluate_records(
 
     source = RecordFiles(records, schema)
     with explained_by_gate(schema, records), progress.bar("Evaluating", source.count(), "images"):
-        for images, own_targets, serialized in batches_for(saved, source, schema, batch_size):
+        for images, own_targets, serialized in batches_for(saved, source, batch_size):
             targets = to_model_targets(own_targets)
             answers = {}
             for mode, tally in tallies.items():
@@ -157,7 +157,7 @@ def evaluate_records(
 
 
 def batches_for(
-    saved: SavedModel, source: RecordFiles, schema: ImageSchema, batch_size: int = EVAL_BATCH_SIZE
+    saved: SavedModel, source: RecordFiles, batch_size: int = EVAL_BATCH_SIZE
 ) -> Iterator[tuple[tf.Tensor, np.ndarray, np.ndarray]]:
     """Images as the model's endpoints take them, with the dataset's own targets and records."""
     batches = whole_images(source, batch_size, saved.viewer.endpoint_scale, _PIXEL_BUDGET)

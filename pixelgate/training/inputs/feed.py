@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from pixelgate.core.files import Paths
 from pixelgate.core.processor import CORES
-from pixelgate.schemas.reading.decoder import Decoder, without_autograph
+from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs import mosaics
 from pixelgate.training.inputs.eval_input import PIXEL_BUDGET, whole_images
@@ -98,16 +98,16 @@ def recipe_crops(
     )
 
 
-def each_target(source: RecordFiles, schema: ImageSchema) -> Iterator[np.ndarray]:
+def each_target(source: RecordFiles) -> Iterator[np.ndarray]:
     """Decodes no image, and reads nothing until it is asked."""
-    decoder = Decoder(schema)
+    decoder = source.decoder
     target_of = without_autograph(lambda record: decoder.target(decoder.parse(record)))
     yield from source.in_order().map(target_of, CORES).as_numpy_iterator()
 
 
-def each_box_list(source: RecordFiles, schema: ImageSchema) -> Iterator[list[np.ndarray]]:
+def each_box_list(source: RecordFiles) -> Iterator[list[np.ndarray]]:
     """Each image's height and width, and its `box_rows`."""
-    decoder = Decoder(schema)
+    decoder = source.decoder
     follower = BoxRowsFollower(decoder)
 
     @without_autograph

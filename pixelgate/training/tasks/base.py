@@ -71,11 +71,11 @@ class Task(abc.ABC):
     def for_dataset(cls, schema: ImageSchema) -> Task:
         """The task for some records. Raises DataError where no model can be trained on them."""
 
-    def each_target(self, source: RecordFiles, schema: ImageSchema) -> Iterable[Any]:
+    def each_target(self, source: RecordFiles) -> Iterable[Any]:
         """The records' targets, as `fitted_to` takes them."""
         from pixelgate.training.inputs.feed import each_target
 
-        return each_target(source, schema)
+        return each_target(source)
 
     @abc.abstractmethod
     def fitted_to(self, targets: Iterable[Any], balance: bool) -> Task:

@@ -70,10 +70,10 @@ class Detect(TaskWithClasses):
     max_detections: int = _FEWEST_DETECTIONS
     box_sizes: BoxSizes = _WHOLE_IMAGES
 
-    def each_target(self, source: RecordFiles, schema: ImageSchema) -> Iterable[Any]:
+    def each_target(self, source: RecordFiles) -> Iterable[Any]:
         from pixelgate.training.inputs.feed import each_box_list
 
-        return each_box_list(source, schema)
+        return each_box_list(source)
 
     def fitted_to(self, targets: Iterable[Any], balance: bool) -> Detect:
         by_image = [
