@@ -112,17 +112,9 @@ class _Predictor:
         self.warnings += watch.warnings() if watch else []
 
     def _images(self) -> Iterator[tuple[str, bytes | np.ndarray]]:
-        values, options = self._card.pixel_values, self._options
-        return prepared_images(
-            self._found,
-            self.rejected,
-            options.value_range or values.request_range,
-            self.warnings,
-            page=options.page,
-            alpha=options.alpha,
-            channels=values.channels,
-            as_floats=values.is_deep,
-        )
+        values = self._card.pixel_values
+        options = self._options.stating(**values.request_options(self._options.value_range))
+        return prepared_images(self._found, self.rejected, self.warnings, options, values.channels)
 
     def _request_watch(self) -> RequestWatch | None:
         """A watch for drift in the requests, or None if the records' values have no known range."""

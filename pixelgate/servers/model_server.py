@@ -266,11 +266,7 @@ class _PredictFile(_Work):
 
 @functools.lru_cache(4)
 def _reading_for(reading: ConvertOptions, values: PixelValues) -> ConvertOptions:
-    return dataclasses.replace(
-        reading,
-        value_range=reading.value_range or values.request_range,
-        dtype="float32" if values.is_deep else None,
-    )
+    return reading.stating(**values.request_options(reading.value_range))
 
 
 def _pixel_counts(content: bytes) -> Iterator[int]:

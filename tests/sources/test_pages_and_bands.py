@@ -28,10 +28,11 @@ def stored(source, **options):
     return [each["image"] for each in open_dataset(source.parent / "out", "train")]
 
 
-def requested(path, **options):
+def requested(path, channels=3, **options):
     """The image that `predict` would send, or its reason not to."""
     rejected = []
-    sent = [content for _, content in prepared_images([(str(path), True)], rejected, **options)]
+    images = prepared_images([(str(path), True)], rejected, [], ConvertOptions(**options), channels)
+    sent = [content for _, content in images]
     return tf.io.decode_image(sent[0]).numpy() if sent else rejected[0]["reason"]
 
 

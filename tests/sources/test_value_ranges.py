@@ -105,7 +105,8 @@ def test_a_range_that_would_lose_the_detail_is_refused_with_one_that_keeps_it(
     recorded = ImageSchema.load(tmp_path / "out").source_range
     assert recorded == tuple(map(float, options.pop("value_range")))
     assert options == {}
-    ((_, request),) = prepared_images([(str(tmp_path / "in/0.img"), True)], [], recorded)
+    options = ConvertOptions(value_range=recorded)
+    ((_, request),) = prepared_images([(str(tmp_path / "in/0.img"), True)], [], [], options, 3)
     np.testing.assert_array_equal(tf.io.decode_png(request).numpy().squeeze(), stored["0.img"])
 
 
@@ -297,14 +298,15 @@ def test_predict_never_scales_by_the_image_at_hand(tmp_path, stated, tops, codes
     source = make_folder(tmp_path, {"a.tif": tiff(ramp(0, 1)), "b.tif": tiff(ramp(0, 200))})
     paths = [(str(source / name), True) for name in ("a.tif", "b.tif")]
     rejected, warnings = [], []
-    images = prepared_images(paths, rejected, stated, warnings)
+    images = prepared_images(paths, rejected, warnings, ConvertOptions(value_range=stated), 3)
     assert [tf.io.decode_png(content).numpy().max() for _, content in images] == tops
     assert (len(rejected), [each.code for each in warnings]) == (2 - len(tops), codes)
 
 
 def test_predict_assumes_no_range_for_signed_integers(tmp_path):
     source, rejected = make_folder(tmp_path, {"a.tif": tiff(ramp(0, 255, "int32"))}), []
-    assert list(prepared_images([(str(source / "a.tif"), True)], rejected)) == []
+    paths = [(str(source / "a.tif"), True)]
+    assert list(prepared_images(paths, rejected, [], ConvertOptions(), 3)) == []
     assert "--value-range" in rejected[0]["reason"]
 
 

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.storage import STORAGES
+from pixelgate.sources import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_images
 from pixelgate.training.inputs.scale import Scale
 from pixelgate.training.saved.model_card import WARMUP_FILE
@@ -145,7 +146,7 @@ def test_transparency_is_white(content, expected):
 def test_published_test_images_are_read_as_predict_reads_them():
     folders = [shared(f"formats/{name}") for name in ("exif_orientation", "pngsuite")]
     found = [(str(path), False) for folder in folders for path in sorted(folder.iterdir())]
-    prepared = dict(prepared_images(found, rejected=[]))
+    prepared = dict(prepared_images(found, [], [], ConvertOptions(), 3))
     assert len(prepared) > 100
     for path, content in prepared.items():
         bare, expected = decoder()(Path(path).read_bytes()), decoder()(content)

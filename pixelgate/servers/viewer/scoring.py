@@ -109,8 +109,7 @@ class Scoring:
 
     def _of_files(self, saved: SavedModel) -> Iterator[tuple[int, Specimen]]:
         values = self.card.pixel_values
-        dtype = "float32" if values.is_deep else None
-        options = ConvertOptions(value_range=values.request_range, dtype=dtype)
+        options = ConvertOptions(**values.request_options())
         for number, entry in enumerate(self._images.entries):
             if entry.shard is None:
                 with contextlib.suppress(OSError, ValueError):  # Its tile says what is wrong.

@@ -12,7 +12,6 @@ from pixelgate.core.errors import Finding
 from pixelgate.core.threads import map_in_threads
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
 from pixelgate.sources.unread_formats import RAW_PHOTO
@@ -76,23 +75,16 @@ def _require_small_enough(size: int, options: ConvertOptions) -> None:
 def prepared_images(
     paths: Iterable[tuple[str, bool]],
     rejected: list[dict[str, str]],
-    value_range: ValueRange | None = None,
-    warnings: list[Finding] | None = None,
-    *,
-    page: int | None = None,
-    alpha: bool = False,
-    channels: int = 3,
-    as_floats: bool = False,
+    warnings: list[Finding],
+    options: ConvertOptions,
+    channels: int,
 ) -> Iterator[tuple[str, bytes | np.ndarray]]:
     """Yields each image as `convert` would store it. `paths` are as `files.expand` gives them.
 
-    An answer must not depend on the other images asked about. So without `value_range`, floats
+    An answer must not depend on the other images asked about. So without a value range, floats
     run from 0 to 1, which `warnings` says, and other images that have no range are rejected.
-    `channels` are those that the model takes. `as_floats` gives arrays in [0, 1] in place of
-    files, for a model whose records have more than 8 bits.
+    `channels` are those that the model takes.
     """
-    dtype = "float32" if as_floats else None
-    options = ConvertOptions(value_range=value_range, page=page, alpha=alpha, dtype=dtype)
     assumed: list[str] = []
 
     def prepare(found: tuple[str, bool]) -> tuple[str, Any]:
@@ -114,7 +106,7 @@ def prepared_images(
             rejected.append({"path": path, "reason": f"The file {result}."})
         elif result is not None:
             yield path, result
-    if warnings is not None and assumed:
+    if assumed:
         warnings.append(value_ranges.assumption(value_ranges.FLOAT_RANGE, len(assumed)))
 
 

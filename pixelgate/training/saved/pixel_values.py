@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
@@ -58,6 +59,11 @@ class PixelValues:
     def request_range(self) -> ValueRange | None:
         """What black and white are in a request of more than 8 bits."""
         return self.value_range if self.is_deep and not self.is_plain else self.source_range
+
+    def request_options(self, stated_range: ValueRange | None = None) -> dict[str, Any]:
+        """The ConvertOptions for a request's file. A deep model gets floats, to lose no detail."""
+        value_range = stated_range or self.request_range
+        return {"value_range": value_range, "dtype": "float32" if self.is_deep else None}
 
     def file_range(self, dtype: str) -> ValueRange | None:
         """The samples of an 8-bit or 16-bit file that map to 0 and 1. None if it is refused.
