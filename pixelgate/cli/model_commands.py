@@ -119,4 +119,4 @@ def _as_for_model(
         "eval_fraction": None if split else 1,
     }
     stated = {name: value for name, value in usual.items() if value} | reading.stated()
-    return ConvertOptions(**stated).stating(keep_column=(*reading.keep_column, *slice_by))
+    return ConvertOptions(**stated).keeping(slice_by)

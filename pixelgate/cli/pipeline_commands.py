@@ -159,7 +159,7 @@ def _require_flags_for_the_task(start: StartingPlan, push: PushOptions) -> None:
     """Refuses push options that do not fit the task, as the evaluator would only after training."""
     if push.require or push.modes or _names_a_model(push.baseline):
         # As in the pipeline, since a column that is kept cannot be the label.
-        stated = start.stated.stating(keep_column=(*start.stated.keep_column, *push.slice_by))
+        stated = start.stated.keeping(push.slice_by)
         task = preview_of(dataclasses.replace(start, stated=stated)).manifest.task
         require_fitting_push(task, push)
         if _names_a_model(push.baseline):

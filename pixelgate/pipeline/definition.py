@@ -100,9 +100,7 @@ def create_pipeline(
     }
     push = with_plan(PushOptions(**{x: v for x, v in given.items() if v is not None}), named)
     options = with_plan(train_options or TrainOptions(), named)
-    converting = with_named_plan(converting, source)
-    kept = (*converting.keep_column, *push.slice_by)
-    converting = dataclasses.replace(converting, keep_column=kept)
+    converting = with_named_plan(converting, source).keeping(push.slice_by)
     schema = schema or converting.schema
     if converting.task:
         require_fitting_options(converting.task, options)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from pixelgate.core.errors import DataError, require
 from pixelgate.core.options import Options, option
@@ -210,6 +210,10 @@ class ConvertOptions(Options):
         for rule in self.tables:
             problem = rule.encoding and _encoding_problem(rule.encoding)
             require(not problem, f"For the table {rule.path}, the encoding {problem}")
+
+    def keeping(self, columns: Sequence[str]) -> ConvertOptions:
+        """A copy that also stores these columns, as slicing by them needs."""
+        return self.stating(keep_column=(*self.keep_column, *columns))
 
     def refuse_other_than(self, applicable: Collection[str], source: str) -> None:
         """A flag that was given is used or fails. `source` is such as "CIFAR batches"."""
