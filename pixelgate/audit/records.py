@@ -12,7 +12,7 @@ import numpy as np
 from pixelgate.core import progress
 from pixelgate.core.errors import DataError
 from pixelgate.core.threads import map_by_size
-from pixelgate.schemas.datasets.manifest import Manifest, dataset_schema, split_folder
+from pixelgate.schemas.datasets.manifest import dataset_manifest, dataset_schema, split_folder
 from pixelgate.schemas.gate.check import check_files
 from pixelgate.schemas.reading.previews import preview
 from pixelgate.schemas.records import tfrecord
@@ -50,9 +50,7 @@ class AuditedRecords:
 
     @classmethod
     def of_dataset(cls, dataset: str) -> AuditedRecords:
-        schema, manifest = dataset_schema(dataset), Manifest.find(dataset)
-        if manifest is None:
-            raise DataError(f"{dataset} has no manifest; make a dataset with `pixelgate convert`.")
+        schema, manifest = dataset_schema(dataset), dataset_manifest(dataset)
         folders = {split: [split_folder(dataset, split)] for split in manifest.splits}
         return cls(schema, folders, manifest.corrections)
 

@@ -33,7 +33,11 @@ def of_record(schema: ImageSchema, features: Features) -> MeasuredParts | None:
     """The measured parts of a record's image, or None if only TensorFlow can read it."""
     content = schema.image.content(features)
     try:
-        if schema.image.stored.is_compressed and isinstance(content, bytes) and _is_jpeg(content):
+        if (
+            schema.image.stored.is_compressed
+            and isinstance(content, bytes)
+            and encoded.is_scalable(content)
+        ):
             return _of_jpeg(content)
         pixels = schema.image.read_as_stored(features)
     except ValueError:
@@ -49,7 +53,7 @@ def of_file(
     `ranges` has the range of any dtype whose values do not fill it.
     """
     height, width, channels = encoded.read_header(content).shape
-    if _is_jpeg(content) and max(height, width) <= longest:
+    if encoded.is_scalable(content) and max(height, width) <= longest:
         return _of_jpeg(content)
     with encoded.opened(content) as image:
         is_deep = image.mode.startswith("I")
@@ -76,12 +80,6 @@ def of_pixels(pixels: np.ndarray, value_range: ValueRange | None) -> MeasuredPar
     if factor > 1:
         detail = detail.reshape(_DETAIL_SIDE, factor, _DETAIL_SIDE, factor).mean(axis=(1, 3))
     return MeasuredParts(pixels.shape, overview, detail)
-
-
-def _is_jpeg(content: bytes) -> bool:
-    """Whether it is a JPEG of the usual kind. libjpeg cannot scale a lossless one."""
-    is_named = encoded.sniff_format(content) == "jpeg"
-    return is_named and not encoded.read_header(content).tensorflow_cannot_read
 
 
 def _of_jpeg(content: bytes) -> MeasuredParts:

@@ -26,10 +26,13 @@ class Job:
     precedent: Precedent = dataclasses.field(default_factory=Precedent)
 
     @property
+    def curated_classes(self) -> Sequence[str]:
+        return self.curated.classes if self.curated else ()
+
+    @property
     def known_classes(self) -> list[str]:
         """Those of the schema, the plan and earlier datasets. Labels take their spelling."""
-        curated = self.curated.classes if self.curated else ()
-        return [*curated, *self.options.classes, *self.precedent.classes]
+        return [*self.curated_classes, *self.options.classes, *self.precedent.classes]
 
     def class_order(self, found: Sequence[str]) -> Sequence[str]:
         """A curated schema's order wins, so that ids survive the arrival of a new class."""

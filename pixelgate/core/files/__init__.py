@@ -19,6 +19,7 @@ from pixelgate.core.files.paths import (
     is_junk,
     is_url,
     join,
+    relative,
     resolved,
 )
 from pixelgate.core.files.stores import use_beam_options
@@ -26,7 +27,7 @@ from pixelgate.core.files.stores import use_beam_options
 __all__ = [
     "UNREADABLE", "FileInfo", "PathLike", "Paths", "absolute", "contains", "create", "expand",
     "in_folder", "info", "is_file", "is_folder", "is_junk", "is_url", "join", "open_file", "read",
-    "read_range", "remove", "resolved", "use_beam_options", "walk", "watching", "write",
+    "read_range", "relative", "remove", "resolved", "use_beam_options", "walk", "watching", "write",
 ]  # fmt: skip
 
 Paths = PathLike | Iterable[PathLike]

@@ -52,6 +52,11 @@ def contains(folder: str, path: str) -> bool:
     return join(path, "").startswith(join(folder, ""))
 
 
+def relative(path: str, folder: str) -> str:
+    """The name of a path below `folder`. Any other path stays as it is."""
+    return path.removeprefix(join(folder, ""))
+
+
 def is_junk(name: str) -> bool:
     """Whether a relative path is hidden or was left by an operating system."""
     is_hidden = name.startswith(".") or "/." in name

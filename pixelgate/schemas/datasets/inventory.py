@@ -103,7 +103,7 @@ class Inventory:
     ) -> Iterator[tuple[bool, Finding]]:
         """Each fault, and whether it lies in a folder that was named as a whole."""
         sizes = {files.join(dataset, file.name): file.size for file in files.walk(dataset)}
-        names = [path.removeprefix(files.join(dataset, "")) for path in sizes]
+        names = [files.relative(path, dataset) for path in sizes]
         written = {
             files.join(dataset, name): content
             for name, content in written_shards(dataset, manifest, names).items()

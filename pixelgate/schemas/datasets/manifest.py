@@ -143,6 +143,12 @@ def label_map(classes: Sequence[str]) -> str:
     )
 
 
+def dataset_manifest(dataset: str) -> Manifest:
+    if manifest := Manifest.find(dataset):
+        return manifest
+    raise DataError(f"{dataset} has no manifest; make a dataset with `pixelgate convert`.")
+
+
 def dataset_schema(dataset: str) -> ImageSchema:
     if not files.is_file(files.join(dataset, SCHEMA_FILE)):
         raise DataError(

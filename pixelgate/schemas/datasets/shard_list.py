@@ -47,7 +47,7 @@ def write_shard(path: str, scratch: str, batches: Iterable[Sequence[bytes]]) -> 
 def save_shard_list(dataset: str, contents: Mapping[str, ShardContent]) -> None:
     """Writes the list of shards. `contents` is by the shards' whole paths."""
     by_name = {
-        path.removeprefix(files.join(dataset, "")): content._asdict()
+        files.relative(path, dataset): content._asdict()
         for path, content in sorted(contents.items())
     }
     files.write(files.join(dataset, SHARD_LIST_FILE), json.dumps(by_name, indent=1) + "\n")

@@ -96,6 +96,11 @@ def find_header(content: bytes) -> Header | None:
         return None
 
 
+def is_scalable(content: bytes) -> bool:
+    """Whether libjpeg can decode it at a fraction of its size, which is many times as fast."""
+    return sniff_format(content) == "jpeg" and not read_header(content).tensorflow_cannot_read
+
+
 def _known_format(content: bytes) -> str:
     image_format = sniff_format(content)
     if image_format is None:

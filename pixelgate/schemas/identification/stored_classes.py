@@ -23,11 +23,6 @@ def stored_classes(target: TargetField, features: Features) -> Sequence[StoredCl
     return ()
 
 
-def first_id(target: TargetField) -> int:
-    """The stored id of the first class in its list."""
-    return target.first_id
-
-
 def are_one_to_one(pairs: Iterable[StoredClass]) -> bool:
     """Whether some ids have names, each one name of its own."""
     named = {

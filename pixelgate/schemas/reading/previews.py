@@ -30,7 +30,11 @@ def resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 def preview(schema: ImageSchema, features: Features, longest_side: int) -> ImagePreview:
     """A record's image at a small size. Raises ValueError if it does not fit the schema."""
     content = schema.image.content(features)
-    if schema.image.stored.is_compressed and isinstance(content, bytes) and _can_scale(content):
+    if (
+        schema.image.stored.is_compressed
+        and isinstance(content, bytes)
+        and encoded.is_scalable(content)
+    ):
         with encoded.opened(content) as image:
             size = image.height, image.width
             image.draft(None, (longest_side, longest_side))
@@ -44,12 +48,6 @@ def preview(schema: ImageSchema, features: Features, longest_side: int) -> Image
     scale = min(1, longest_side / max(size))
     height, width = (max(1, round(side * scale)) for side in size)
     return ImagePreview(size, (resized(pixels, height, width) - low) / (high - low))
-
-
-def _can_scale(content: bytes) -> bool:
-    """Whether libjpeg can decode it at a fraction of its size, which is many times as fast."""
-    is_jpeg = encoded.sniff_format(content) == "jpeg"
-    return is_jpeg and not encoded.read_header(content).tensorflow_cannot_read
 
 
 def as_shown(pixels: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.reports import pages, tiles
 from pixelgate.reports.tiles import Tile
 from pixelgate.schemas.datasets.inventory import Inventory
-from pixelgate.schemas.datasets.manifest import Manifest, dataset_schema, split_folder
+from pixelgate.schemas.datasets.manifest import dataset_manifest, dataset_schema, split_folder
 from pixelgate.schemas.formats import encoded
 from pixelgate.schemas.pixels.ranges import nominal_range
 from pixelgate.schemas.records import tfrecord
@@ -52,8 +52,7 @@ class ViewedImages:
 
     def __init__(self, dataset: str, source: str | None) -> None:
         self.dataset, self.schema = dataset, dataset_schema(dataset)
-        if (manifest := Manifest.find(dataset)) is None:
-            raise DataError(f"{dataset} has no manifest; make a dataset with `pixelgate convert`.")
+        manifest = dataset_manifest(dataset)
         self.manifest, self.unlabelled = manifest, unlabelled.load(dataset)
         source = source or self.unlabelled.source
         self.source = source if source and files.is_folder(source) else None

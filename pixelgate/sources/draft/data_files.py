@@ -166,7 +166,7 @@ def _draft_target(
     elif kind in (CellKind.VALUE, CellKind.LIST):
         read = functools.partial(sheet.labels, known=job.known_classes)
         has_own_names = bool(sheet.class_names(columns[0])) and not draft.options.class_list
-        curated = job.curated.classes if job.curated else ()
+        curated = job.curated_classes
         return draft_labels(draft, read, title or "", () if has_own_names else lists, curated)
     return []
 

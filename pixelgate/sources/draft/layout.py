@@ -52,7 +52,7 @@ class Contents:
         return rows > self.images * (100 if self.image_folders > 1 else 1)
 
     def name_of(self, path: str) -> str:
-        return path.removeprefix(files.join(self.folder, ""))
+        return files.relative(path, self.folder)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -190,7 +190,7 @@ def _label_lists(catalog: Catalog, outline: Outline, job: Job) -> Resolved:
 
 
 def _respell(catalog: Catalog, outline: Outline, job: Job) -> None:
-    known = {*outline.classes, *(job.curated.classes if job.curated else ())}
+    known = {*outline.classes, *job.curated_classes}
     catalog.relabel(labels.one_spelling((label for label, _ in catalog.labels()), known))
 
 
@@ -211,7 +211,7 @@ def _view(catalog: Catalog, outline: Outline) -> tuple[str, Outline]:
 
 def _masks(catalog: Catalog, outline: Outline, job: Job) -> Resolved:
     view, outline = _view(catalog, outline)
-    curated = job.curated.classes if job.curated and not outline.curated_describes_source else ()
+    curated = () if outline.curated_describes_source else job.curated_classes
     meanings = outline.legend.or_else(curated).settle(annotating.mask_values(catalog), job.options)
     for name, guess in meanings.guesses.items():
         outline = outline.guessed(name, *guess)

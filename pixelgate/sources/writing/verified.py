@@ -96,7 +96,7 @@ def save(
     sorted_rows: Iterable[tuple[bytes, bytes | None]],
 ) -> None:
     """Each row comes with its `whole_pixels`, which the workers could not know."""
-    names = [path.removeprefix(files.join(dataset, "")) for path in shards]
+    names = [files.relative(path, dataset) for path in shards]
     facts = {
         "recipe": _recipe(options),
         "eval_fraction": options.eval_fraction,

@@ -154,7 +154,7 @@ class Labelling:
         cells, draft, known = self._cells, self._draft, self._job.known_classes
         if cells.by_image:
             distinct = set(cells.by_image.values())
-            curated = self._job.curated.classes if self._job.curated else ()
+            curated = self._job.curated_classes
             self.agreeing_lists += draft_labels(
                 draft,
                 lambda options: read_labels(lambda: distinct, options, cells.classes, known),

@@ -84,7 +84,7 @@ class _FolderDraft:
             Tables(self._images, options),
             self.draft,
             self._tree.split_of,
-            self._folders.names.union(job.curated.classes if job.curated else ()),
+            self._folders.names.union(job.curated_classes),
         )
         self._tables.add([*(rule.path for rule in options.tables), *names])
         if pools := find_pools(self._images, self._tree, self._tables.predictions, job):
@@ -169,4 +169,4 @@ def _may_hold_for_labels(name: str) -> bool:
 def _corrections_in(root: str, job: Job) -> list[str]:
     """The name of the corrections file, if it lies in the source."""
     path = files.absolute(job.options.corrections) if job.options.corrections else ""
-    return [path.removeprefix(files.join(root, ""))] if files.contains(root, path) else []
+    return [files.relative(path, root)] if files.contains(root, path) else []

@@ -16,7 +16,6 @@ from pixelgate.schemas.identification.conventions import CLASS_NAME_NAMES, best_
 from pixelgate.schemas.identification.stored_classes import (
     StoredClass,
     are_one_to_one,
-    first_id,
     stored_classes,
 )
 from pixelgate.schemas.task_names import TaskName
@@ -71,7 +70,7 @@ def settle(
     _refuse_contradiction(stored, key, lead)
     described = side.described_classes(key)
     found = _of_labels(stored, target, lists, described, draft, known)
-    draft.warnings += _renumbered(found, first_id(target))
+    draft.warnings += _renumbered(found, target.first_id)
     is_text = target.task == TaskName.CLASSIFY and not found.in_order
     return dataclasses.replace(found, task=None if is_text else target.task)
 
@@ -98,7 +97,7 @@ def _of_labels(
         return read_labels(cells.values, options, known=[*known, *own.values()])
 
     # Only boxes have a rule for where ids start.
-    files = draft_labels(draft, read, "", lists, usual_first=first_id(target) or None)
+    files = draft_labels(draft, read, "", lists, usual_first=target.first_id or None)
     options, labels = draft.options, read(draft.options)
     chosen = next((each for each in lists if each.file == options.class_list), None)
     if not chosen and described and labels.ids and labels.ids <= described.by_id.keys():
@@ -106,7 +105,7 @@ def _of_labels(
     labels = labels.named_by(chosen := chosen and chosen.from_first(options.first_id))
     draft.warnings += [*labels.warnings, *(chosen.warnings if chosen else ())]
     names = {key: name for key, cell in cells.items() if isinstance(name := labels.read(cell), str)}
-    in_order = labels.classes or _by_id(names, labels, first_id(target))
+    in_order = labels.classes or _by_id(names, labels, target.first_id)
     in_order = [name for name in in_order if name not in (options.missing or ())]
     return RecordClasses(None, names, in_order, files, chosen.by_id if chosen and not own else {})
 
@@ -145,7 +144,7 @@ def _refuse_contradiction(
 def _of_schema(target: TargetField, lists: Sequence[ClassNames]) -> RecordClasses:
     names: Names = {
         key: name
-        for id_, name in enumerate(target.classes, first_id(target))
+        for id_, name in enumerate(target.classes, target.first_id)
         for key in (id_, name.encode())
     }
     agreeing = [each.file for each in lists if tuple(each.by_id.values()) == target.classes]

@@ -6,7 +6,6 @@ import dataclasses
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
-from pixelgate.schemas.identification.stored_classes import first_id
 from pixelgate.schemas.inference.infer import Inspection
 from pixelgate.sources.draft.records import classes
 from pixelgate.sources.draft.records.layout import Records
@@ -27,7 +26,7 @@ def with_class_names(found: Inspection, source: Records) -> Inspection:
         unused = Finding(Code.UNUSED_FILES, error.message, "settle that in a conversion.")
         return dataclasses.replace(found, findings=[*found.findings, unused])
     names = {**settled.listed, **settled.names, **settled.legend.names}
-    old = dict(enumerate(schema.classes, first_id(schema.target)))
+    old = dict(enumerate(schema.classes, schema.target.first_id))
     ids = range(min(old), max(each for each in (*old, *names) if isinstance(each, int)) + 1)
     new = {id_: names.get(id_, old.get(id_, str(id_))) for id_ in ids}
     has_ids = any(id_ is not None for id_, _ in found.labels)

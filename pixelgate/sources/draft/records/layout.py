@@ -122,7 +122,7 @@ class Records(Layout):
         return Reading(parts, outline).drafted_by(draft, left.names)
 
     def _shown(self, path: str) -> str:
-        return path.removeprefix(files.join(self.path, ""))
+        return files.relative(path, self.path)
 
     def side_files(self, series: Sequence[RecordSeries]) -> SideFiles:
         if self.is_whole_folder:

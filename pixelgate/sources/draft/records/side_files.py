@@ -47,7 +47,7 @@ class SideFiles:
                 with contextlib.suppress(DataError):  # Nothing matches.
                     found = files.expand(files.join(each, pattern))
                     paths += [path for path, is_match in found if is_match]
-        names = (path.removeprefix(files.join(root, "")) for path in paths)
+        names = (files.relative(path, root) for path in paths)
         return cls(root, [name for name in names if is_class_list(name) or _is_tfds(name)])
 
     @property
