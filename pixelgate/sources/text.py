@@ -83,8 +83,9 @@ def as_bytes(name: str) -> bytes:
         return name.encode(errors="backslashreplace")
 
 
-def as_name(content: bytes) -> str:
-    return content.decode(errors="surrogateescape")
+def as_name(value: object) -> str:
+    """Any value as text. Bytes that are not UTF-8 survive, as they do in a file's name."""
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def tidy(name: str) -> str:

@@ -162,7 +162,7 @@ def _split(value: Any) -> str:
     value = _plain(value)
     if value is None or value in ("", b""):
         return "train"
-    if split := splits.named_by(as_name(value) if isinstance(value, bytes) else str(value)):
+    if split := splits.named_by(as_name(value)):
         return split
     raise ValueError(f"has the split {reprlib.repr(value)}; use train, eval or test")
 

@@ -137,7 +137,7 @@ def _pickled_class_names(path: str, labels: str, encoding: str | None) -> Text:
         raise DataError(f"{path} has no list of label_names, only {listed(fields)}; add one.")
     if all(isinstance(name, bytes) for name in names) and not b"".join(names).isascii():
         return decode_unless_unicode(b"\n".join(names), os.path.basename(path), encoding)
-    lines = [_text(name).strip() for name in names]
+    lines = [as_name(name).strip() for name in names]
     _require_printable(path, lines)
     return Text("\n".join(lines), [])
 
@@ -197,7 +197,7 @@ def _load(path: str) -> dict[str, Any]:
         file.seek(len(_STRAY_BOM) if file.read(2) == _STRAY_BOM else 0)
         try:
             fields = safe_pickle.load(file, files.info(path).size)
-            return {_text(key): value for key, value in fields.items()}
+            return {as_name(key): value for key, value in fields.items()}
         except safe_pickle.ForbiddenPickleError as error:
             raise DataError(
                 f"{path} asks to load {error}, which could run code, so it was not loaded; "
@@ -209,10 +209,6 @@ def _load(path: str) -> dict[str, Any]:
 
 def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
-def _text(value: Any) -> str:
-    return as_name(value) if isinstance(value, bytes) else str(value)
 
 
 def _file_name(value: Any) -> str:

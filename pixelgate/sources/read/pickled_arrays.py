@@ -34,7 +34,7 @@ def arrays_of(value: Any, key: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _below(key: str, name: Any) -> str:
-    text = as_name(name) if isinstance(name, bytes) else str(name)
+    text = as_name(name)
     return f"{key}/{text}" if key else text
 
 

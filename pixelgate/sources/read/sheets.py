@@ -34,7 +34,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return json.dumps(value, default=lambda x: as_name(x) if isinstance(x, bytes) else str(x))
+        return json.dumps(value, default=as_name)
     is_plain = value is None or isinstance(value, str | bytes | int | float | np.generic)
     return str(as_label(value) or "") if is_plain else str(value)
 

@@ -88,7 +88,7 @@ def _typed(value: object) -> str:
         return number_cell(str(value))
     if isinstance(value, list | dict):
         return _text(json.dumps(value, ensure_ascii=False, default=str))
-    return _text(as_name(value) if isinstance(value, bytes) else str(value))
+    return _text(as_name(value))
 
 
 def require_small(name: str, size: int, options: ConvertOptions) -> None:
