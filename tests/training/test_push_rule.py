@@ -134,6 +134,9 @@ def test_changed_options_name_a_forgotten_network_of_any_release():
         assert changed == {"--pretrained": {"live": "timm/resnet18", "new": None}}
     assert "--pretrained was timm/resnet18 and is not given" in in_words(changed)
     assert changed_options(live, live) == {}
+    for function in ("nets:build", "nets.build"):
+        changed = changed_options(card("small"), dataclasses.replace(old, network=function))
+        assert changed == {"--model-fn": {"live": function, "new": None}}
 
 
 def test_a_card_finds_its_datasets_without_a_path_of_the_machine():

@@ -34,11 +34,8 @@ def in_words(changed: ChangedOptions) -> str | None:
 
 def _network_options(card: ModelCard) -> Mapping[str, str | None]:
     """The cards of releases 1 and 2 name their network, and no other option."""
-    name = card.network
-    is_function = ":" in name and "://" not in name
-    option = "network" if name in NETWORKS else "model_fn" if is_function else "pretrained"
     unset = dict.fromkeys(["network", "model_fn", "pretrained"])
-    return unset if name == NETWORKS[0] else {**unset, option: name}
+    return unset if card.network == NETWORKS[0] else {**unset, card.network_option: card.network}
 
 
 def _text(value: object) -> str:

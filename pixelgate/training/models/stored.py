@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import json
-import re
 from typing import Any
 
 import keras
@@ -88,9 +87,7 @@ def _built_in(folder: str, card: ModelCard) -> TrainOptions:
             f"The model {folder} has layers of your own. Name a function that builds it: give "
             "`export` --model-fn, or `load_model` the argument model_fn. TFLite and ONNX need none."
         )
-    # A card has one field for the three flags that name a network.
-    is_function = re.fullmatch(r"[\w.]+[:.][\w.]+", card.network)
-    keyword = "model_fn" if is_function else "pretrained"
+    keyword = card.network_option
     naming = shell_flag(flag(keyword), card.network)
     raise DataError(
         f"The model {folder} cannot be rebuilt in Keras from its stored layers, and its card names "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Sequence
 
 from pixelgate.core import files
@@ -13,7 +14,7 @@ from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding
 from pixelgate.schemas.pixels.ranges import ValueRange
 from pixelgate.schemas.records.keys import newer_format
-from pixelgate.training.options import MODES
+from pixelgate.training.options import MODES, NETWORKS
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
 from pixelgate.training.saved.model_files import GRAPH_FILE, version_names
@@ -71,6 +72,13 @@ class ModelCard:
         """Cards are shared, so of a pretrained model's folder they keep only the name."""
         if os.path.isabs(os.path.expanduser(path := self.network.removeprefix("file://"))):
             object.__setattr__(self, "network", os.path.basename(os.path.normpath(path)))
+
+    @property
+    def network_option(self) -> str:
+        """Which of the three options that name a network gave `network`."""
+        if self.network in NETWORKS:
+            return "network"
+        return "model_fn" if re.fullmatch(r"[\w.]+[:.][\w.]+", self.network) else "pretrained"
 
     @property
     def pixel_values(self) -> PixelValues:
