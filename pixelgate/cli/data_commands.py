@@ -25,8 +25,7 @@ from pixelgate.core.environment import collecting_garbage_rarely
 from pixelgate.core.errors import DataError, counted, require
 from pixelgate.reports import text
 from pixelgate.schemas.datasets.manifest import PLAN_FILE, Manifest
-from pixelgate.schemas.gate.check import check_files
-from pixelgate.schemas.gate.compression import check_compression, warn_of_compression
+from pixelgate.schemas.gate.check import check_compression, check_files, warn_of_compression
 from pixelgate.schemas.gate.constraints import expecting
 from pixelgate.schemas.inference.infer import (
     Inspection,

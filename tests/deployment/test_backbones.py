@@ -44,7 +44,7 @@ def python(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "google/vit-base-patch16-224"])
 def test_every_token_equals_that_of_transformers(python, tmp_path, monkeypatch, name):
-    from pixelgate.training.networks.presets import load_preset
+    from pixelgate.training.networks.pretrained import load_preset
     from pixelgate.training.networks.transformer import Transformer
 
     images = [picture(0, *size) for size in SIZES]

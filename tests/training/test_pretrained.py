@@ -12,7 +12,7 @@ from pixelgate import DataError
 from pixelgate.sources import convert
 from pixelgate.training import TrainOptions, evaluate, train
 from pixelgate.training.fitting.linear_probe import LinearProbe
-from pixelgate.training.networks.presets import load_preset
+from pixelgate.training.networks.pretrained import load_preset
 from pixelgate.training.networks.transformer import Transformer
 from pixelgate.training.saved.model_card import ModelCard
 from tests.training import tiny_transformers as tiny

@@ -15,9 +15,8 @@ from pixelgate.training import TrainOptions, train
 from pixelgate.training.evaluation.blessing import Bar, judge
 from pixelgate.training.evaluation.changed_options import changed_options, in_words
 from pixelgate.training.evaluation.live import compare, live_baseline
-from pixelgate.training.evaluation.pairing import pair
+from pixelgate.training.evaluation.pairing import collapses, pair
 from pixelgate.training.evaluation.results import Evaluation
-from pixelgate.training.metrics.collapse import collapses
 from pixelgate.training.saved.model_card import ModelCard
 from pixelgate.training.saved.origin import Origin
 from pixelgate.training.serving.saved_model import SavedModel

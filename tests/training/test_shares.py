@@ -15,7 +15,7 @@ from pixelgate.schemas import ImageSchema
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.schemas.datasets.shard_list import ShardContent, save_shard_list
 from pixelgate.training import eval_input_fn, train_input_fn
-from pixelgate.training.inputs.last_batches import with_even_ending
+from pixelgate.training.inputs.one_size import with_even_ending
 from tests.deployment.servers import free_ports
 from tests.support import FIXTURES, picture, read_dataset, write_records
 

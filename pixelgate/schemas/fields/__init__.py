@@ -7,10 +7,9 @@ from pixelgate.schemas.fields.label import LabelField
 from pixelgate.schemas.fields.label_list import LabelListField
 from pixelgate.schemas.fields.mask import MaskField
 from pixelgate.schemas.fields.multi_hot import MultiHotField
-from pixelgate.schemas.fields.number import NumberField
 from pixelgate.schemas.fields.opaque import OpaqueField
+from pixelgate.schemas.fields.single import NumberField, TextField
 from pixelgate.schemas.fields.target import TargetField as TargetField
-from pixelgate.schemas.fields.text import TextField
 from pixelgate.schemas.fields.value import ValueField
 
 FIELD_KINDS: tuple[type[Field], ...] = (

@@ -1,9 +1,9 @@
-"""What numbers and text share: one value, in one feature."""
+"""A number or a text: one value, in one feature."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 from pixelgate.schemas.fields.base import CheckContext, Field
@@ -54,3 +54,35 @@ class SingleValueField(Field):
 
     def print_decoding(self, listing: Listing) -> str:
         return listing.feature(self.key, self.kind)
+
+
+@dataclasses.dataclass(frozen=True)
+class NumberField(SingleValueField):
+    roles = ("number",)
+    kinds = ("int64_list", "float_list")
+
+    kind: str = "int64_list"
+
+    def read(self, features: Features) -> float:
+        (value,) = features[self.key].values
+        return float(value) if self.kind == "float_list" else value
+
+
+@dataclasses.dataclass(frozen=True)
+class TextField(SingleValueField):
+    """UTF-8. Other bytes, as a file's name may have, come back just as Python's `os` gives them."""
+
+    roles = ("text",)
+    kinds = ("bytes_list",)
+
+    kind: str = "bytes_list"
+
+    @property
+    def free_keys(self) -> Collection[str]:
+        return (self.key,)
+
+    def encode(self, value: str) -> Features:
+        return {self.key: Feature(self.kind, (value.encode(errors="surrogateescape"),))}
+
+    def read(self, features: Features) -> str:
+        return features[self.key].values[0].decode(errors="surrogateescape")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from pixelgate.schemas.formats import bmp, jpeg, pillow_readers, png
+from pixelgate.schemas.formats import jpeg, pillow_readers, png
 
 _TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp")
 MAX_PIXELS = 500_000_000  # Medium-format cameras reach 400 million by shifting their sensor.
@@ -35,6 +35,10 @@ _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type.
 _CHANNELS = {"L": 1, "I": 1, "I;16": 1, "I;16B": 1, "F": 1, "RGBA": 4}  # By Pillow's mode.
 _OVERSIZED_JPEG = f"a colour JPEG of more than {TENSORFLOW_MAX_PIXELS // 10**6} million pixels"
 _DECODABLE_JPEGS = (None, jpeg.LOSSLESS, _OVERSIZED_JPEG)
+_OS2_HEADER_SIZE = 12
+_UNCOMPRESSED, _BIT_FIELDS = 0, 3
+_BGR_MASKS = struct.pack("<3I", 0xFF0000, 0xFF00, 0xFF)
+_MASKS_START = 54
 
 
 class DamagedImageError(ValueError):
@@ -80,7 +84,7 @@ def read_header(content: bytes) -> Header:
         channels = 3 if image_format == "gif" else _CHANNELS.get(image.mode, 3)
         header = Header(image_format, (image.height, image.width, channels))
         if image_format == "bmp":
-            kind = bmp.rare_kind(content, is_grey=image.mode == "L")
+            kind = _rare_bmp_kind(content, is_grey=image.mode == "L")
             return header._replace(tensorflow_cannot_read=kind)
     if image_format in _TENSORFLOW_FORMATS:
         return header
@@ -194,3 +198,26 @@ def _open(content: bytes) -> Image.Image:
                 "multispectral ones; save it as grey of up to 32 bits, or colour of up to 16"
             ) from None
         raise DamagedImageError(f"has a damaged {image_format.upper()} header") from None
+
+
+def _rare_bmp_kind(content: bytes, is_grey: bool) -> str | None:
+    """Names a BMP that is not plain rows of grey, BGR or BGRA bytes, which TensorFlow assumes.
+
+    `is_grey` says that its palette maps each byte to the grey of the same value.
+    """
+    start, header_size = struct.unpack_from("<II", content, 10)
+    if header_size == _OS2_HEADER_SIZE:
+        return "an OS/2 BMP"
+    width, height, bits, compression = struct.unpack_from("<ii2xHI", content, 18)
+    if compression not in (_UNCOMPRESSED, _BIT_FIELDS):
+        return "a compressed BMP"
+    if bits not in (8, 24, 32):
+        return f"a {bits}-bit BMP"
+    if bits == 8 and not is_grey:
+        return "a palette BMP"
+    if compression == _BIT_FIELDS and not content.startswith(_BGR_MASKS, _MASKS_START):
+        return "a BMP with its channels in an unusual order"
+    row_size = (width * bits + 31) // 32 * 4
+    if len(content) != start + row_size * abs(height):
+        return "a BMP that does not end with its last row"
+    return None

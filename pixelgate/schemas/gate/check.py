@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from pixelgate.core import files, progress
 from pixelgate.core.beam import Workers
+from pixelgate.core.codes import Code
+from pixelgate.core.errors import Finding, merge_findings
 from pixelgate.schemas.datasets.inventory import Inventory
 from pixelgate.schemas.gate.report import Gather, Report, report_on_file
 from pixelgate.schemas.gate.result import CheckResult
+from pixelgate.schemas.records import tfrecord
+from pixelgate.schemas.records.tfrecord import reader_call
 from pixelgate.schemas.schema import ImageSchema
 
 
@@ -38,3 +43,33 @@ def check_and_gather(
             reports = map(check, inventory.paths)
         report = Report.merged(reports)
     return report.conclude(schema, inventory), report.gathered
+
+
+def check_compression(paths: Iterable[str], assumed: str) -> list[Finding]:
+    """Tests the `compression_type` that a reader passes to TensorFlow."""
+    return merge_findings(
+        Finding(
+            Code.COMPRESSION_MISMATCH,
+            f"The file's compression is {actual}, but the reader assumes {assumed}.",
+            f"{reader_call('files', actual)}, or write with the compression that the "
+            "reader assumes.",
+            file=path,
+            index=0,
+        )
+        for path in paths
+        if (actual := tfrecord.compression_of(path)) and actual != assumed
+    )
+
+
+def warn_of_compression(paths: Iterable[str]) -> list[Finding]:
+    """Warns of compressed files, for a reader that has not said what it passes to TensorFlow."""
+    return merge_findings(
+        Finding(
+            Code.COMPRESSED,
+            f"The file's compression is {actual}, which TensorFlow's reader must be told.",
+            f"read it with {reader_call('files', actual)}.",
+            file=path,
+        )
+        for path in paths
+        if (actual := tfrecord.compression_of(path)) and actual != "none"
+    )

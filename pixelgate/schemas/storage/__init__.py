@@ -2,7 +2,7 @@
 
 from pixelgate.schemas.storage.base import Storage
 from pixelgate.schemas.storage.encoded import Encoded
-from pixelgate.schemas.storage.lists import FloatList, Int64List
+from pixelgate.schemas.storage.flat import FloatList, Int64List
 from pixelgate.schemas.storage.raw import Raw
 from pixelgate.schemas.storage.tensor import SerializedTensor
 

@@ -1,4 +1,4 @@
-"""What raw bytes and lists share: a flat run of values, whose shape is stated elsewhere."""
+"""A flat run of values whose shape is stated elsewhere: lists, and the base of raw bytes."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pixelgate.core.codes import Code
-from pixelgate.schemas.pixels.shapes import Shape, agrees, as_hwc, fill_shape, shape_text
+from pixelgate.schemas.pixels.shapes import Shape, agrees, as_hwc, as_stored, fill_shape, shape_text
 from pixelgate.schemas.records.breach import Breach, Explanation, breach
 from pixelgate.schemas.records.graph import FOUND, Graph, Tensor, tf
 from pixelgate.schemas.storage import advice
-from pixelgate.schemas.storage.base import Content, DeclaredShape, ImageToCheck, Storage
+from pixelgate.schemas.storage.base import Content, DeclaredShape, ImageToCheck, Storage, Wording
 from pixelgate.schemas.storage.form import ImageForm
+
+_READ_WITH = "tf.io.FixedLenFeature([height * width * channels], tf.{}), no decode_raw"
 
 
 class Flat(Storage):
@@ -152,3 +154,30 @@ def hwc_sizes(stored: Tensor, layout: str) -> list[Any]:
 
 def print_transposition(form: ImageForm) -> list[str]:
     return ["image = tf.transpose(image, [1, 2, 0])"] if form.layout == "CHW" else []
+
+
+class _List(Flat):
+    def encode(self, pixels: np.ndarray) -> np.ndarray:
+        return as_stored(pixels, self.form.layout).ravel()
+
+    def values(self, content: np.ndarray) -> np.ndarray:
+        return content
+
+    def decode_values(self, content: Any, values: Tensor, passed: Any, graph: Graph) -> Tensor:
+        if isinstance(content, tf.RaggedTensor):
+            lengths, content = tf.cast(content.row_lengths(), tf.int32), content.values
+        else:
+            lengths = tf.shape(content)[-1]
+        return self._guard_length(content, lengths, (lengths == values) & passed, graph)
+
+
+class FloatList(_List):
+    kind = "float_list"
+    dtypes = ("float32",)
+    wording = Wording("a float list", _READ_WITH.format("float32"), "a FloatList of array.ravel()")
+
+
+class Int64List(_List):
+    kind = "int64_list"
+    dtypes = ("int64",)
+    wording = Wording("an int64 list", _READ_WITH.format("int64"), "an Int64List of array.ravel()")

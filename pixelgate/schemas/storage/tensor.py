@@ -20,8 +20,7 @@ from pixelgate.schemas.storage.base import (
     Storage,
     Wording,
 )
-from pixelgate.schemas.storage.flat import hwc_sizes, print_transposition, reshape_to_hwc
-from pixelgate.schemas.storage.lists import FloatList
+from pixelgate.schemas.storage.flat import FloatList, hwc_sizes, print_transposition, reshape_to_hwc
 
 # TensorBoard's copy of the message, which loads without TensorFlow.
 tensor_pb2 = lazy_module("tensorboard.compat.proto.tensor_pb2")

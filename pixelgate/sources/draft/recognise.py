@@ -15,7 +15,7 @@ from pixelgate.sources import unread_formats
 from pixelgate.sources.draft import cifar, folders, records
 from pixelgate.sources.draft.arrays.layout import Arrays
 from pixelgate.sources.draft.layout import Contents, Layout, NoSourceError, Source
-from pixelgate.sources.draft.parquet.layout import Parquet
+from pixelgate.sources.draft.parquet import Parquet
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import is_image

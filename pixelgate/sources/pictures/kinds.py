@@ -10,12 +10,21 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pixelgate.core import files
+from pixelgate.schemas.formats import encoded, png
 from pixelgate.schemas.formats.encoded import DamagedImageError
-from pixelgate.schemas.pixels.ranges import ValueRange
+from pixelgate.schemas.formats.samples import Samples, deep_colour, deep_samples, has_deep_colour
+from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range
 from pixelgate.schemas.pixels.turns import NO_TURN, Size, Turn
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.pictures import appearance, depths, image_files, pages, payloads
+from pixelgate.sources.pictures import (
+    appearance,
+    arrays,
+    image_files,
+    pages,
+    payloads,
+    value_ranges,
+)
 from pixelgate.sources.pictures.value_ranges import Depth
 
 Content = bytes | np.ndarray
@@ -133,8 +142,8 @@ class FileContent(Picture):
         return Prepared(*payload, *decoded)
 
     def depth(self, options: ConvertOptions) -> Depth | None:
-        is_candidate = depths.may_be_deep(self.content)
-        return depths.of_page(self._chosen_page(options), options) if is_candidate else None
+        is_candidate = _may_be_deep(self.content)
+        return _depth_of_page(self._chosen_page(options), options) if is_candidate else None
 
     def loses_frames(self, options: ConvertOptions) -> bool:
         return not options.page and pages.is_animated(self.content)
@@ -171,7 +180,7 @@ class BareArray(Picture):
         return Prepared(*payloads.from_array(self.array, options))
 
     def depth(self, options: ConvertOptions) -> Depth | None:
-        return depths.of_array(self.array, options)
+        return _depth_of_array(self.array, options)
 
     def as_stored(self, options: ConvertOptions) -> tuple[Size, Turn]:
         return (self.array.shape[0], self.array.shape[1]), NO_TURN
@@ -218,3 +227,32 @@ class WholeRecord(Picture):
 
     def prepare(self, options: ConvertOptions) -> Prepared:
         return Prepared(self.record, None, *self.decode())
+
+
+def _depth_of_array(array: np.ndarray, options: ConvertOptions) -> Depth | None:
+    pixels = arrays.as_hwc(array)
+    if pixels.dtype == np.uint8:
+        return None
+    pixels = arrays.with_bands_settled(pixels, options)
+    own_range = nominal_range("uint16") if pixels.dtype == np.uint16 else None
+    return value_ranges.measure(Samples(pixels, own_range))
+
+
+def _may_be_deep(content: bytes) -> bool:
+    kind = encoded.sniff_format(content)
+    return kind in ("tiff", "ppm") or (kind == "png" and png.pixel_format(content)[0] == 16)
+
+
+def _depth_of_page(page: pages.ChosenPage, options: ConvertOptions) -> Depth | None:
+    content, has_data_band = page
+    with encoded.opened(content) as image:
+        if not has_deep_colour(image, content):
+            samples = deep_samples(image)
+            return samples and value_ranges.measure(samples)
+        if samples := deep_colour(image, content):
+            if not (has_data_band and options.wants_raw):
+                samples = samples._replace(pixels=arrays.colours_of(samples.pixels))
+            return value_ranges.measure(samples)
+        high_bytes = np.asarray(image.convert("RGB")) * np.uint16(257)
+    depth = value_ranges.measure(Samples(high_bytes, nominal_range("uint16")))
+    return depth._replace(levels=depth.levels << 8)  # As many as the unread low bytes can hold.

@@ -11,7 +11,7 @@ import re
 import struct
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,8 @@ from pixelgate.core.errors import DataError, PixelgateError
 from pixelgate.sources import unread_formats
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import archives, safe_pickle
-from pixelgate.sources.read.pickled_arrays import arrays_of
 from pixelgate.sources.read.reading import unreadable
+from pixelgate.sources.text import as_name
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _NPY, _NPZ, _IDX, _PICKLE = "npy", "npz", "idx", "pickle"
@@ -38,6 +38,7 @@ _HEAD_BYTES, _BLOCK_BYTES = 512, 1 << 22
 
 _Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
 _Blocks = Callable[[], Iterator[np.ndarray]]
+_MOST_PARTS = 6  # Images and labels for each of three splits.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -235,7 +236,7 @@ def _pickled_arrays(
 
     def load() -> dict[str, np.ndarray]:
         with opener() as file:
-            return dict(arrays_of(safe_pickle.load(file, size), key))
+            return dict(_arrays_of(safe_pickle.load(file, size), key))
 
     def blocks_of(own_key: str) -> _Blocks:
         return lambda: _in_blocks(load()[own_key])
@@ -246,3 +247,45 @@ def _pickled_arrays(
         else StoredArray(name, own_key, array.shape, array.dtype, blocks_of(own_key))
         for own_key, array in load().items()
     ]
+
+
+def _arrays_of(value: Any, key: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Each comes with its path of keys and places, such as "train/images" or "0/1"."""
+    if isinstance(value, np.ndarray):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _arrays_of(item, _below(key, name))
+    elif isinstance(value, list | tuple) and value:
+        array = _as_array(value)
+        if array.dtype != object:
+            yield key, array
+        elif len(value) <= _MOST_PARTS and all(map(_is_container, value)):
+            for place, item in enumerate(value):
+                yield from _arrays_of(item, _below(key, place) if value[1:] else key)
+        elif all(map(_is_labelled_image, value)):
+            for place, column in enumerate(zip(*value, strict=True)):
+                yield _below(key, place), _as_array(column)
+        else:
+            yield key, array
+
+
+def _below(key: str, name: Any) -> str:
+    text = as_name(name)
+    return f"{key}/{text}" if key else text
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple | np.ndarray)
+
+
+def _is_labelled_image(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], np.ndarray)
+
+
+def _as_array(items: Sequence[Any]) -> np.ndarray:
+    """The items as an array, which is one of objects if they differ in shape."""
+    try:
+        return np.array(items)
+    except ValueError:
+        return np.fromiter(items, object, len(items))

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 
 from pixelgate.core import files, progress
 from pixelgate.core.errors import DataError
+from pixelgate.core.lazy import lazy_module
 from pixelgate.drift.profile import EVAL, Profile
 from pixelgate.schemas.records.protos import parse_example
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.evaluation.results import Collapse, Pairing
 from pixelgate.training.evaluation.scoring import batches_for, require_scorable
 from pixelgate.training.inputs.record_files import RecordFiles
-from pixelgate.training.metrics.collapse import collapses
 from pixelgate.training.metrics.intervals import paired_margin
 from pixelgate.training.saved.seen_images import SeenImages, are_too_few, profile_of, trained_images
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.base import Task
+
+stats = lazy_module("scipy.stats")
+
+_KEPT_SHARE = 0.5  # An image that keeps no more of its score is lost.
+_FALSE_ALARM_RATE = 0.05  # Of all classes together, by Bonferroni's rule.
 
 
 def pair(
@@ -98,3 +104,31 @@ def _rows(
         progress.advance(len(records))
     order = np.argsort(keys, kind="stable")
     return np.concatenate(rows)[order], np.array(is_seen)[order]
+
+
+def collapses(
+    classes: np.ndarray, new: np.ndarray, old: np.ndarray
+) -> Iterator[tuple[int, float, float]]:
+    """Each collapsed class's id, with its mean score under the new model and under the old.
+
+    The arrays have an entry for each image of each class: the class's id, and two scores from 0 to
+    1. A large fall counts if the class lost more images than it gained, beyond chance, or lost more
+    than its share of all that were lost. The second test sees a class of two or three images.
+    """
+    was_known = old > 0
+    is_lost = was_known & (new <= _KEPT_SHARE * old)
+    is_gained = (new > 0) & (old <= _KEPT_SHARE * new)
+    present, ids, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    known, lost, gained, new_sums, old_sums = (
+        np.bincount(ids, each) for each in (was_known, is_lost, is_gained, new, old)
+    )
+    after, before = new_sums / sizes, old_sums / sizes
+    # From 1 to 0.5, from 0.7 to 0.3 or from 0.25 to 0. A weak class can halve with the seed alone.
+    has_fallen = (1.5 * after <= before - 0.25) & (lost > 1)
+    for at in np.flatnonzero(has_fallen):
+        chance = min(
+            stats.binom.sf(lost[at] - 1, lost[at] + gained[at], 0.5),
+            stats.hypergeom.sf(lost[at] - 1, known.sum(), lost.sum(), known[at]),
+        )
+        if chance * len(present) < _FALSE_ALARM_RATE:
+            yield int(present[at]), float(after[at]), float(before[at])

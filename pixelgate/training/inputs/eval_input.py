@@ -13,9 +13,13 @@ from pixelgate.core.processor import CORES
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.followers import follower_for
-from pixelgate.training.inputs.kept_columns import kept_columns
 from pixelgate.training.inputs.one_size import centres
-from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
+from pixelgate.training.inputs.record_files import (
+    Normalization,
+    RecordFiles,
+    kept_columns,
+    normalize,
+)
 from pixelgate.training.inputs.scale import Scale
 from pixelgate.training.inputs.shares import Worker
 from pixelgate.training.inputs.sizes import Sides, as_size, stretched_size, warn_of_small_crop

@@ -151,3 +151,13 @@ def _require_fit(path: str, records: Sequence[bytes], schema: ImageSchema) -> li
         findings = tally.findings(schema, len(records))
         raise DataError("The first records do not fit the schema.", findings)
     return all_features
+
+
+def kept_columns(decoder: Decoder, records: tf.Tensor) -> dict[str, tf.Tensor]:
+    """Each column by its name, from one serialized record or from a batch."""
+    columns = decoder.schema.meta_fields
+    parsed = decoder.parse(records, *columns.values())
+    return {
+        name: tf.ensure_shape(decoder.value(field, parsed), records.shape)
+        for name, field in columns.items()
+    }

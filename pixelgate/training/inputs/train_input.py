@@ -22,8 +22,12 @@ from pixelgate.training.inputs.geometry import (
     draw_batch_crops,
     draw_crop,
 )
-from pixelgate.training.inputs.kept_columns import kept_columns
-from pixelgate.training.inputs.record_files import Normalization, RecordFiles, normalize
+from pixelgate.training.inputs.record_files import (
+    Normalization,
+    RecordFiles,
+    kept_columns,
+    normalize,
+)
 from pixelgate.training.inputs.scale import resize
 from pixelgate.training.inputs.shares import Worker
 from pixelgate.training.inputs.sizes import Sides, as_size, stretched_size, warn_of_small_crop

@@ -4,34 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 import posixpath
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 
 from pixelgate.core import files
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, listed
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import is_class_list
-from pixelgate.sources.draft import groups, unused
+from pixelgate.sources.draft import groups, unused, words
 from pixelgate.sources.draft.annotations import Offers
 from pixelgate.sources.draft.class_lists import class_lists_among
 from pixelgate.sources.draft.folders import patterns
 from pixelgate.sources.draft.folders.class_folders import ClassFolders
 from pixelgate.sources.draft.folders.labelling import Labelling
-from pixelgate.sources.draft.folders.pools import find_pools
-from pixelgate.sources.draft.folders.tree import find_tree
+from pixelgate.sources.draft.folders.tree import Tree, find_tree, literal
 from pixelgate.sources.draft.layout import Contents, Layout
 from pixelgate.sources.draft.tables import TableDraft
-from pixelgate.sources.guesses import Draft
+from pixelgate.sources.guesses import Draft, undecided
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ARRAY_OPTIONS, LOCATING_OPTIONS, PATTERN_OPTIONS
 from pixelgate.sources.read.folder import FolderReader
 from pixelgate.sources.read.parquet import embedded_class_lists
-from pixelgate.sources.read.paths import PathRules, require_match
+from pixelgate.sources.read.paths import PathRules, found_in, require_match
 from pixelgate.sources.read.reading import Reading
-from pixelgate.sources.read.tables import Tables
-from pixelgate.sources.survey import Survey, SurveyImages
+from pixelgate.sources.read.tables import LabelCells, Tables
+from pixelgate.sources.survey import Survey, SurveyImages, shown
 from pixelgate.sources.tables.files import is_named_as_table, may_be_table
+from pixelgate.sources.tables.spelling import class_key
+from pixelgate.sources.targets.labels import names_in
+from pixelgate.sources.text import tidy
+
+_START = re.compile(r"(?P<flags>(\(\?[a-z]+\))*)(?P<anchor>\^?)")
 
 
 class ImageFolder(Layout):
@@ -87,7 +93,7 @@ class _FolderDraft:
             self._folders.names.union(job.curated_classes),
         )
         self._tables.add([*(rule.path for rule in options.tables), *names])
-        if pools := find_pools(self._images, self._tree, self._tables.predictions, job):
+        if pools := _find_pools(self._images, self._tree, self._tables.predictions, job):
             self._look_at([each for each in self._images.folders() if each not in pools])
 
     def _look_at(self, folders: list[str]) -> None:
@@ -170,3 +176,44 @@ def _corrections_in(root: str, job: Job) -> list[str]:
     """The name of the corrections file, if it lies in the source."""
     path = files.absolute(job.options.corrections) if job.options.corrections else ""
     return [files.relative(path, root)] if files.contains(root, path) else []
+
+
+def _find_pools(images: SurveyImages, tree: Tree, predicted: LabelCells, job: Job) -> set[str]:
+    """The folders whose images a model has labelled, and that are named for none of its classes.
+
+    Raises DataError where a folder may be either. A plan's pattern outlives the folders that it was
+    drafted for, so it does not settle that for one that is new.
+    """
+    answers = {name for label in set(predicted.by_image.values()) for name in names_in(label)}
+    classes = list(dict.fromkeys([*job.known_classes, *sorted(answers)]))
+    keys = set(map(class_key, classes))
+    covered = images.folders_mostly_in(predicted.by_image) if answers else set()
+    pools = {x for x in covered if keys.isdisjoint(map(class_key, tidy(x).split("/")))}
+    if (pattern := job.options.label_pattern) and classes:
+        labels = {x: found_in(re.compile(pattern), f"{x}/a") for x in images.folders()}
+        doubtful = {
+            folder: label
+            for folder, label in labels.items()
+            if label and class_key(label) not in keys
+            if folder in pools or words.is_by_product(label) or splits.is_plain_split(label)
+        }
+        if doubtful:
+            raise _classes_or_pools([*classes, *doubtful.values()], doubtful, pattern)
+    elif pattern is None and covered - pools:
+        unlike = [x for x in pools if x and not any(map(words.may_be_pool, x.split("/")))]
+        if unlike and any(branch.class_names & answers for branch in tree.branches):
+            new = (tidy(folder).rpartition("/")[2] for folder in sorted(unlike))
+            raise _classes_or_pools([*classes, *new], pools, words.INNERMOST_PATTERN)
+    return pools
+
+
+def _classes_or_pools(classes: Sequence[str], folders: Collection[str], pattern: str) -> Exception:
+    barred = "|".join(f"{literal(each)}/" for each in sorted(folders))
+    without = _START.sub(
+        lambda start: f"{start['flags']}^(?!{barred}){'' if start['anchor'] else '.*?'}", pattern, 1
+    )
+    line = f"classes: {json.dumps(list(dict.fromkeys(classes)), ensure_ascii=False)}"
+    return undecided(
+        f"{shown(sorted(folders))} may be new classes, or hold images of any class.",
+        {"If they are classes": line, "If not": ("label_pattern", without)},
+    )

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding
 from pixelgate.sources import splits
 from pixelgate.sources.draft import words
-from pixelgate.sources.draft.folders.split_folders import like_splits, splits_among
 from pixelgate.sources.read.paths import PathRules
 from pixelgate.sources.survey import shown
 from pixelgate.sources.text import tidy
@@ -21,6 +21,7 @@ from pixelgate.sources.text import tidy
 # For each image folder, the part of its path that is yet to be explained.
 _Paths = dict[str, list[str]]
 _Classes = dict[str, str | None]
+_Siblings = Mapping[str, Set[str]]  # Each folder's name, with the names of the folders in it.
 
 
 @dataclasses.dataclass(eq=False)
@@ -121,7 +122,7 @@ def _split_folders(
     siblings = {
         name: _subfolders(_unwrapped(inner, in_split=True)) for name, inner in below.items()
     }
-    named = splits_among(siblings, has_other_labels)
+    named = _splits_among(siblings, has_other_labels)
     found = []
     for name in named or below:
         deeper = _split_folders(below[name], (*parents, name), has_other_labels)
@@ -265,3 +266,53 @@ def _unwrapped(paths: _Paths, in_split: bool = False) -> _Paths:
     below = _subfolders(deeper)
     wraps_classes_or_splits = len(below) > 1 or any(map(splits.is_plain_split, below))
     return deeper if wraps_classes_or_splits else paths
+
+
+def _splits_among(siblings: _Siblings, has_other_labels: bool) -> dict[str, str]:
+    """The split of each folder that is one. A folder "train" among buses and cars is a class.
+
+    `has_other_labels` says that the source may not need these folders as classes.
+    """
+    named = like_splits(siblings)
+    found = set(named.values())
+    has_classes = any(len(siblings[name]) > 1 for name in named)
+    is_with_train = "train" in found and (len(found) > 1 or (has_classes and len(siblings) > 1))
+    if not is_with_train:
+        named = {name: split for name, split in named.items() if splits.is_plain_split(name)}
+    candidates = [name for name in siblings if name not in named and not words.is_role(name)]
+    if not candidates:
+        return named
+    if any(len(siblings[name]) > 1 for name in named):
+        are_tests = all(splits.mentioned_in(name) == "test" for name in candidates)
+        return named if len(named) > 1 or are_tests else {}
+    if len(set(named.values())) < 2:
+        return {}
+    if has_other_labels:
+        return named if len(named) >= len(candidates) else {}
+    return named if "eval" in found and len(named) > len(candidates) else {}
+
+
+def like_splits(siblings: _Siblings) -> dict[str, str]:
+    """The folders whose names are those of splits, whatever else lies beside them."""
+    paired = _paired(siblings)
+    return {
+        name: split for name in siblings if (split := splits.named_by(name) or paired.get(name))
+    }
+
+
+def _paired(siblings: _Siblings) -> dict[str, str]:
+    """Names such as "cars_train", where another split has the same words or the same classes."""
+    mentioned = {
+        name: split
+        for name in siblings
+        if len(splits.all_mentioned_in(name)) == 1 and (split := splits.mentioned_in(name))
+    }
+    trains = [name for name, split in mentioned.items() if split == "train"]
+    others = [name for name, split in mentioned.items() if split != "train"]
+    decorations = {name: splits.decoration_of(name) for name in mentioned}
+    return {
+        name: mentioned[name]
+        for train, other in itertools.product(trains, others)
+        if decorations[train] == decorations[other] or len(siblings[train] & siblings[other]) > 1
+        for name in (train, other)
+    }

@@ -1,1 +1,0 @@
-"""Reads Parquet files that hold images, as those of Hugging Face do."""
