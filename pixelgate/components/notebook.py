@@ -172,7 +172,7 @@ def _text(artifact: Any, name: str) -> str:
 
 
 def _stored(artifact: Any, name: str) -> _ArtifactPage | None:
-    return _ArtifactPage(html, _REPORT) if (html := _text(artifact, name)) else None
+    return _ArtifactPage(page, _REPORT) if (page := _text(artifact, name)) else None
 
 
 _PAGES: dict[str, Callable[[Any], _ArtifactPage | None]] = {

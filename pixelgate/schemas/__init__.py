@@ -6,8 +6,8 @@ Each part imports only those listed above it.
 - `pixels/`: shapes, value ranges, and what a plain array reveals of its type and shape.
 - `formats/`: JPEG, PNG and other files: their headers, their damage, and decoding them.
 - `records/`: TFRecord files, Examples and pixelgate's keys.
-- `storage/`: one file for each way of storing an image's bytes.
-- `fields/`: one file for each kind of field.
+- `storage/`: a class for each way of storing an image's bytes.
+- `fields/`: a class for each kind of field.
 - `pbtxt`, `schema`, `writer`: fields as a file, `ImageSchema`, and the bytes of pixelgate's own
   records.
 - `datasets/`: a converted dataset's manifest and shards, and which of its files are as written.

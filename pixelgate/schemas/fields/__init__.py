@@ -1,4 +1,4 @@
-"""The typed parts of a record. A new kind is a file here, and a line below."""
+"""The typed parts of a record. A new kind is a class here, and a line below."""
 
 from pixelgate.schemas.fields.base import Field
 from pixelgate.schemas.fields.boxes import BoxesField, FlatBoxesField

@@ -1,4 +1,4 @@
-"""The ways in which a feature can hold an image. A new one is a file here, and a line below."""
+"""The ways in which a feature can hold an image. A new one is a class here, and a line below."""
 
 from pixelgate.schemas.storage.base import Storage
 from pixelgate.schemas.storage.encoded import Encoded
