@@ -1,5 +1,6 @@
 """Conversion and the gate on Prism, which later Beams use as their default local runner."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from pixelgate.training.saved.model_card import ModelCard
 from tests.support import encode, make_folder, picture, snapshot
 
 pytestmark = pytest.mark.installs
-PRISM = "github.com/apache/beam/sdks/v2/go/cmd/prism@v2.60.0"
+PRISM = "github.com/apache/beam/sdks/v2/go/cmd/prism@v{}"  # Each Beam passes flags of its own.
 LENIENT = ConvertOptions(max_rejected=1)
 
 
@@ -23,7 +24,8 @@ def on_prism(tmp_path_factory):
     if not shutil.which("go"):
         pytest.skip("needs Go, to build Prism")
     folder = tmp_path_factory.mktemp("prism")
-    subprocess.run(["go", "install", PRISM], env={**os.environ, "GOBIN": str(folder)}, check=True)
+    module = PRISM.format(importlib.metadata.version("apache-beam"))
+    subprocess.run(["go", "install", module], env={**os.environ, "GOBIN": str(folder)}, check=True)
     return ["--", "--runner=PrismRunner", f"--prism_location={folder / 'prism'}"]
 
 
