@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import sys
 
 import pytest
 
@@ -31,6 +32,12 @@ class Ran:
     @property
     def codes(self):
         return [finding["code"] for finding in self.json.get("findings", [])]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_arguments():
+    """TFX parses the process's arguments, and would take pytest's -v for its own."""
+    del sys.argv[1:]
 
 
 @pytest.fixture
