@@ -19,7 +19,7 @@ from pixelgate.cli import arguments
 from pixelgate.cli.terminal import Outcome, Terminal, reserve_standard_streams, write
 from pixelgate.core import progress
 from pixelgate.core.environment import prepare_tensorflow
-from pixelgate.core.errors import DataError, PixelgateError, UsageError
+from pixelgate.core.errors import DataError, PixelgateError, UsageError, cause_of
 from pixelgate.core.escaping import one_line, printable
 from pixelgate.core.files import object_cache
 
@@ -135,8 +135,7 @@ def _explained(error: BaseException, terminal: Terminal) -> PixelgateError:
         )
     traceback.print_exc()
     terminal.keep_log()
-    cause = " ".join(str(error).split())[:400]
     return PixelgateError(
-        f"{type(error).__name__}: {cause.rstrip('.')}."
+        f"{type(error).__name__}: {cause_of(error)}."
         + (f" The details are in {terminal.log}." if terminal.log else "")
     )

@@ -11,6 +11,8 @@ from typing import Any
 from pixelgate.core.codes import Code
 from pixelgate.core.escaping import one_line, printable
 
+_LONGEST_CAUSE = 400  # Keras and TensorFlow may print whole arrays and graphs.
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
@@ -89,6 +91,13 @@ def require(condition: object, message: str) -> None:
     """Raises UsageError unless `condition` holds."""
     if not condition:
         raise UsageError(message)
+
+
+def cause_of(error: BaseException, *, first_line: bool = False) -> str:
+    """What a library's error says, as a phrase for a message. Some say it in their `first_line`."""
+    text = str(error).strip()
+    words = (text.partition("\n")[0] if first_line else text).split()
+    return " ".join(words)[:_LONGEST_CAUSE].rstrip(".") or type(error).__name__
 
 
 def counted(count: int, one: str, many: str = "") -> str:

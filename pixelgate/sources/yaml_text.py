@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pixelgate.core.errors import cause_of
 from pixelgate.core.lazy import lazy_module
 
 yaml = lazy_module("yaml")
@@ -19,7 +20,7 @@ def load_yaml(text: str) -> Any:
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except yaml.YAMLError as error:
-        raise ValueError(" ".join(str(error).split())) from None
+        raise ValueError(cause_of(error)) from None
     if size > _MAX_EXPANSION * (len(text) + 1):
         raise ValueError(f"its aliases make it more than {_MAX_EXPANSION} times as long")
     return document

@@ -12,7 +12,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from pixelgate.core.errors import DataError, PixelgateError, UsageError
+from pixelgate.core.errors import DataError, PixelgateError, UsageError, cause_of
 from pixelgate.core.extras import require_module
 from pixelgate.core.files.paths import FileInfo
 from pixelgate.core.threads import map_in_threads
@@ -202,7 +202,7 @@ def reaching(url: str, action: str) -> Iterator[Store]:
         if status in (_UNAUTHORISED, _FORBIDDEN):
             denial = f"Permission denied (HTTP {status}); check the credentials and their rights"
             raise OSError(errno.EACCES, denial, url) from error
-        raise StoreError(f"{url} could not be {action}: {_reason(error)}.") from error
+        raise StoreError(f"{url} could not be {action}: {cause_of(error)}.") from error
 
 
 def read_range(url: str, offset: int, size: int) -> bytes:
@@ -240,7 +240,7 @@ def _store_of(url: str) -> Store:
         except Exception as error:
             if not _status(error):  # A refusal is an answer too.
                 raise StoreError(
-                    f"{url} cannot be reached: {_reason(error)}. {store.advice}"
+                    f"{url} cannot be reached: {cause_of(error)}. {store.advice}"
                 ) from error
         _answered.add(store)
     return store
@@ -257,7 +257,3 @@ def _status(error: Any) -> int:
     if isinstance(response := getattr(error, "response", None), dict):
         return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     return getattr(error, "code", None) or 0
-
-
-def _reason(error: Exception) -> str:
-    return " ".join(str(error).split()).rstrip(".")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError, UsageError, require
+from pixelgate.core.errors import DataError, UsageError, cause_of, require
 from pixelgate.core.options import Declaration, Option, options_of, typed
 from pixelgate.schemas.datasets.manifest import PLAN_FOLDER
 from pixelgate.sources.options import SOURCE, STORAGE, ConvertOptions
@@ -124,7 +124,7 @@ class PlanFile:
                 f"with spaces and no tabs, and {_QUOTE}"
             ) from None
         except (yaml.YAMLError, ValueError, OverflowError) as error:
-            problem = str(error).partition("\n")[0]
+            problem = cause_of(error, first_line=True)
             raise UsageError(f"{self.path} is not YAML ({problem}); save it as UTF-8.") from None
 
     def _entries(self) -> Iterator[tuple[str, PlanEntry]]:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, cause_of
 from pixelgate.core.lazy import lazy_module
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.box_files import MAX_DEPTH, require_small
@@ -62,9 +62,9 @@ def items(
             "it, or --exclude it."
         ) from None
     except ijson.JSONError as error:
-        reason = " ".join(str(error).splitlines()[:1]).rstrip(".")
+        cause = cause_of(error, first_line=True)
         raise DataError(
-            f"{name} is not valid JSON ({reason}); correct it, or fetch it again."
+            f"{name} is not valid JSON ({cause}); correct it, or fetch it again."
         ) from None
 
 

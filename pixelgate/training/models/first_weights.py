@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from pixelgate.core import files, progress
-from pixelgate.core.errors import DataError, listed
+from pixelgate.core.errors import DataError, cause_of, listed
 from pixelgate.training.models.probing import probe
 from pixelgate.training.networks.building import build_network
 from pixelgate.training.networks.network import Network
@@ -86,7 +86,7 @@ def _load_file(model: keras.Model, path: str) -> None:
         raise
     except Exception as error:  # HDF5, zip and Keras each raise their own.
         raise DataError(
-            f"The weights {path} did not load ({' '.join(str(error).split())[:300]}); give a "
+            f"The weights {path} did not load ({cause_of(error)}); give a "
             ".weights.h5 or .keras file saved from the same architecture and number of outputs. "
             "After a change of network, train once without --init-weights."
         ) from None

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError, PixelgateError
+from pixelgate.core.errors import DataError, PixelgateError, cause_of
 from pixelgate.core.escaping import shell_flag
 from pixelgate.core.options import flag
 from pixelgate.training.models.probing import Logits, probe
@@ -52,7 +52,7 @@ def load_network(folder: str, card: ModelCard, task: Task, named: TrainOptions) 
         with local_copy(files.join(folder, WEIGHTS_FILE)) as weights:
             model.load_weights(weights)
     except Exception as error:  # HDF5 and Keras each raise their own.
-        cause = " ".join(str(error).split())[:300]
+        cause = cause_of(error)
         raise not_rebuilt(folder, f"its weights do not fit the network ({cause})") from None
     return logits
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from pixelgate.core import progress
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, cause_of
 from pixelgate.training.options import PINNED
 
 _FILES = ["*.json", "model*.safetensors", "model*.weights.h5"]  # The last are KerasHub's.
@@ -52,6 +52,6 @@ def fetch(name: str) -> str:
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         cause = "was not found; check its spelling, or if it is private, set HF_TOKEN"
     except Exception as error:  # The hub, its HTTP client and the disk each raise their own.
-        said = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        said = cause_of(error.__cause__ or error, first_line=True)
         cause = f"is not cached, and could not be downloaded ({said}); check the connection"
     raise UnavailableError(f"The Hugging Face model {repository!r} {cause}.")

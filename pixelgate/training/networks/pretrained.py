@@ -17,7 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, cause_of
 from pixelgate.training.networks import hub
 from pixelgate.training.networks.heads.base import Head
 from pixelgate.training.networks.layers import with_trainable_weights
@@ -115,7 +115,7 @@ def load_preset(name: str) -> _Preset:
     except DataError:
         raise
     except Exception as error:  # Files and converters each raise their own.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = cause_of(error, first_line=True)
         raise DataError(
             f"The pretrained weights {name!r} did not load ({cause}). Give a hub name such as "
             "facebook/dinov2-small, or a folder with a model's configs and safetensors."

@@ -14,7 +14,7 @@ import tensorflow as tf
 from pixelgate import __version__
 from pixelgate.core import files
 from pixelgate.core.codes import Code
-from pixelgate.core.errors import Finding, PixelgateError, listed
+from pixelgate.core.errors import Finding, PixelgateError, cause_of, listed
 from pixelgate.training.models.stored import load_network
 from pixelgate.training.networks.layers import all_layers
 from pixelgate.training.options import TrainOptions
@@ -42,7 +42,7 @@ def export_as(
         except (PixelgateError, MemoryError):
             raise
         except Exception as error:  # Each converter and runtime raises its own.
-            raise _unconverted(model, name, " ".join(str(error).split())[:400]) from None
+            raise _unconverted(model, name, cause_of(error)) from None
         if not view.agrees_with(outputs):
             raise _unconverted(model, name, "the file's answers differ from the model's")
         destination.fill(path, {"pixelgate": __version__, "format": name, **view.description()})

@@ -12,7 +12,7 @@ import tensorflow as tf
 from PIL import Image
 
 from pixelgate.core import files
-from pixelgate.core.errors import DataError
+from pixelgate.core.errors import DataError, cause_of
 from pixelgate.training.saved.model_card import ModelCard, find_model
 from pixelgate.training.saved.model_files import local_copy, require_utf8
 from pixelgate.training.serving.requests import decode_file
@@ -39,7 +39,7 @@ class SavedModel:
         except (tf.errors.ResourceExhaustedError, MemoryError):
             raise
         except Exception as error:  # Each of its files fails in ways of its own.
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            cause = cause_of(error, first_line=True)
             raise DataError(
                 f"The model {folder} does not load ({cause}); copy or export it again."
             ) from None
