@@ -66,6 +66,11 @@ class Header(NamedTuple):
         return self.format != "jpeg" or self.tensorflow_cannot_read in _DECODABLE_JPEGS
 
 
+def pillow_image(pixels: np.ndarray) -> Image.Image:
+    """Height × width × channels as Pillow's image. Pillow takes grey only without its channel."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
 def sniff_format(content: bytes) -> str | None:
     match = _SIGNATURES.match(content)
     return match.lastgroup if match else None

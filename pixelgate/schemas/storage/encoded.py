@@ -6,7 +6,6 @@ import io
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image
 
 from pixelgate.core.codes import Code
 from pixelgate.core.lazy import lazy_module
@@ -52,7 +51,7 @@ class Encoded(Storage):
 
     def encode(self, pixels: np.ndarray) -> bytes:
         buffer = io.BytesIO()
-        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(buffer, "png")
+        encoded.pillow_image(pixels).save(buffer, "png")
         return buffer.getvalue()
 
     def breach(self, case: ImageToCheck) -> Breach | None:

@@ -7,11 +7,11 @@ import struct
 from collections.abc import Iterable
 
 import numpy as np
-from PIL import Image
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from pixelgate.core.errors import DataError
+from pixelgate.schemas.formats.encoded import pillow_image
 from pixelgate.schemas.pixels.ranges import ValueRange, nominal_range, rescale
 
 _FILE_DTYPES = ("uint8", "uint16", "float32")
@@ -53,8 +53,7 @@ def as_file(pixels: np.ndarray, value_range: ValueRange | None, dtype: str) -> t
     channels = samples.shape[2]
     if (dtype, channels) not in (("uint8", 1), ("uint8", 3), ("uint16", 1)):
         return ".tif", _as_tiff(samples)
-    image = Image.fromarray(samples[..., 0] if channels == 1 else samples)
-    image.save(buffer := io.BytesIO(), "png", compress_level=3)
+    pillow_image(samples).save(buffer := io.BytesIO(), "png", compress_level=3)
     return ".png", buffer.getvalue()
 
 

@@ -190,7 +190,7 @@ def from_pixels(
     pixels = _converted(pixels, value_range, "uint8")
     image_format = "jpeg" if natural_format == "jpeg" else "png"
     buffer = io.BytesIO()
-    image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+    image = encoded.pillow_image(pixels)
     image.save(buffer, image_format, quality=_SHRUNK_JPEG_QUALITY, subsampling=0, compress_level=3)
     return buffer.getvalue(), PayloadType(
         image_format, "uint8", (height, width, channels), _BYTE_RANGE

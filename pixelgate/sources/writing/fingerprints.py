@@ -108,6 +108,6 @@ def _thumbnails(pictures: np.ndarray, height: float, width: float) -> list[bytes
 
 
 def _resized(pixels: np.ndarray, size: Size, extent: tuple[float, float]) -> Image.Image:
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image = encoded.pillow_image(pixels)
     box = (0, 0, extent[1], extent[0])
     return image.resize(size[::-1], Image.Resampling.BILINEAR, box, reducing_gap=8)
