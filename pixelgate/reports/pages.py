@@ -17,7 +17,7 @@ from PIL import Image
 
 from pixelgate import __version__
 from pixelgate.core.errors import counted
-from pixelgate.schemas.reading.previews import as_shown
+from pixelgate.schemas.reading.previews import as_rgb_bytes
 
 # In a template. Users' text is escaped, so none can pass for one.
 _RUN_SLOT, _OUTCOME_SLOT = "<!-- run -->", "<!-- outcome -->"
@@ -62,7 +62,7 @@ def with_run(page: str, is_pushed: bool, outcome: str, facts: Sequence[tuple[str
 def thumbnail(pixels: np.ndarray, side: int) -> str:
     """A data URI of an HWC image, in [0, 1] or of bytes."""
     step = max(1, min(pixels.shape[:2]) // (4 * side))
-    image = Image.fromarray(as_shown(pixels[::step, ::step]))
+    image = Image.fromarray(as_rgb_bytes(pixels[::step, ::step]))
     image.thumbnail((side, side))
     return data_uri(image, "png" if max(image.size) <= 96 else "jpeg", quality=85)
 
@@ -86,4 +86,4 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     level = (smooth - smooth.min()) / (np.ptp(smooth) or 1)
     stops = np.linspace(0, 1, len(_HEAT_COLOURS))
     colours = np.stack([np.interp(level, stops, channel) for channel in _HEAT_COLOURS.T], axis=-1)
-    return 0.6 * colours + 0.4 * as_shown(pixels).mean(axis=-1, keepdims=True) / 255
+    return 0.6 * colours + 0.4 * as_rgb_bytes(pixels).mean(axis=-1, keepdims=True) / 255

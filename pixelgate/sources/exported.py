@@ -93,7 +93,7 @@ class Export:
         return wanted
 
 
-class Writer(NamedTuple):
+class ExportFormat(NamedTuple):
     """One format that datasets can be exported in.
 
     `write` fills the export's folder. It gives the options, by name, with which `convert` reads the

@@ -30,8 +30,8 @@ from pixelgate.sources.exported import (
     Export,
     ExportedBox,
     ExportedExample,
+    ExportFormat,
     FileNames,
-    Writer,
     guarded,
 )
 from pixelgate.sources.options import RAW_DTYPES, ConvertOptions
@@ -42,12 +42,12 @@ from pixelgate.sources.read import coco, folders_writer, parquet_writer, voc, yo
 from pixelgate.sources.rules import NONE, TableRule, as_glob
 from pixelgate.sources.text import as_name
 
-FORMATS: Mapping[str, Writer] = {
-    "coco": coco.WRITER,
-    "yolo": yolo.WRITER,
-    "voc": voc.WRITER,
-    "folders": folders_writer.WRITER,
-    "parquet": parquet_writer.WRITER,
+FORMATS: Mapping[str, ExportFormat] = {
+    "coco": coco.EXPORT_FORMAT,
+    "yolo": yolo.EXPORT_FORMAT,
+    "voc": voc.EXPORT_FORMAT,
+    "folders": folders_writer.EXPORT_FORMAT,
+    "parquet": parquet_writer.EXPORT_FORMAT,
 }
 _COLUMNS_FILE = "columns.csv"
 _SUFFIXES = {"jpeg": ".jpg", "png": ".png"}
@@ -64,7 +64,7 @@ def export_dataset(dataset: files.PathLike, out: files.PathLike, format: str) ->
     `format` is coco, yolo, voc, folders or parquet. Gives the number of images in each split.
     """
     require(format in FORMATS, f"--format must be one of {', '.join(FORMATS)} for a dataset.")
-    dataset, out, writer = files.absolute(dataset), files.absolute(out), FORMATS[format]
+    dataset, out, chosen = files.absolute(dataset), files.absolute(out), FORMATS[format]
     require(
         not files.contains(files.resolved(dataset), files.resolved(out)),
         f"The output {out} lies inside the dataset; name another folder.",
@@ -88,15 +88,15 @@ def export_dataset(dataset: files.PathLike, out: files.PathLike, format: str) ->
     ):
         records = _ExportedRecords(schema, splits, names, _file_dtype(schema, splits))
         export = Export(staging, task, schema.classes, columns, list(splits), records.examples)
-        has_own_table = columns and not writer.holds_columns
-        reading = _with_table(writer, export) if has_own_table else writer.write(export)
+        has_own_table = columns and not chosen.holds_columns
+        reading = _with_table(chosen, export) if has_own_table else chosen.write(export)
         export.save(PLAN_FILE, _plan(records, export, reading, manifest))
         marker = {"pixelgate_format_version": keys.FIRST_FORMAT_VERSION, "format": format}
         export.save(EXPORT_FILE, json.dumps(marker) + "\n")
     return manifest.splits
 
 
-def _with_table(writer: Writer, export: Export) -> Mapping[str, Any]:
+def _with_table(chosen: ExportFormat, export: Export) -> Mapping[str, Any]:
     """Writes a format that has no place for kept columns, and a table of them beside it."""
     heading = export.free_heading(FILE_NAME)
     with export.table(_COLUMNS_FILE, [heading, *export.columns]) as add:
@@ -106,7 +106,7 @@ def _with_table(writer: Writer, export: Export) -> Mapping[str, Any]:
                 add(example.name, *example.kept.values())
                 yield example
 
-        reading = writer.write(dataclasses.replace(export, examples=examples))
+        reading = chosen.write(dataclasses.replace(export, examples=examples))
     rule = TableRule(
         path=_COLUMNS_FILE, encoding="utf-8", header=True, image_column=heading,
         label_column=NONE, split_column=NONE, guarded=True,

@@ -50,7 +50,7 @@ def preview(schema: ImageSchema, features: Features, longest_side: int) -> Image
     return ImagePreview(size, (resized(pixels, height, width) - low) / (high - low))
 
 
-def as_shown(pixels: np.ndarray) -> np.ndarray:
+def as_rgb_bytes(pixels: np.ndarray) -> np.ndarray:
     """RGB bytes of any channels in [0, 1]. Values outside that are stretched to fit."""
     if pixels.dtype == np.uint8:
         return pixels

@@ -25,7 +25,7 @@ from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import is_background
-from pixelgate.sources.exported import Export, ExportedExample, Writer
+from pixelgate.sources.exported import Export, ExportedExample, ExportFormat
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawn_masks, json_stream
 from pixelgate.sources.read.annotations import stated_files
@@ -460,7 +460,7 @@ def _of_mask(example: ExportedExample, categories: Collection[int]) -> Iterator[
             }
 
 
-WRITER = Writer(_write, {TaskName.DETECT, TaskName.SEGMENT})
+EXPORT_FORMAT = ExportFormat(_write, {TaskName.DETECT, TaskName.SEGMENT})
 COCO = AnnotationFormat(
     name="coco",
     title="COCO",

@@ -9,7 +9,7 @@ from typing import Any
 
 from pixelgate.core.errors import DataError
 from pixelgate.schemas.task_names import TaskName
-from pixelgate.sources.exported import FILE_NAME, Export, FileNames, Writer
+from pixelgate.sources.exported import FILE_NAME, Export, ExportFormat, FileNames
 from pixelgate.sources.read.box_files import SPLIT_NAMES
 from pixelgate.sources.rules import NONE, TableRule
 from pixelgate.sources.targets.kept import KeptValue
@@ -82,4 +82,4 @@ def _saved(export: Export, split: str, class_folders: Sequence[str]) -> Iterator
         yield [path, *([target] if export.task else []), *example.kept.values()]
 
 
-WRITER = Writer(write, {None, *_HEADINGS}, holds_columns=True)
+EXPORT_FORMAT = ExportFormat(write, {None, *_HEADINGS}, holds_columns=True)

@@ -11,7 +11,7 @@ from pixelgate.core import files
 from pixelgate.core.lazy import lazy_module
 from pixelgate.core.threads import in_groups
 from pixelgate.schemas.task_names import TaskName
-from pixelgate.sources.exported import Export, ExportedExample, Writer
+from pixelgate.sources.exported import Export, ExportedExample, ExportFormat
 from pixelgate.sources.rules import NONE
 from pixelgate.sources.targets.kept import KeptValue
 from pixelgate.sources.text import as_bytes
@@ -132,4 +132,4 @@ def _picture() -> _Type:
     return _Type(stored, {"_type": "Image"})
 
 
-WRITER = Writer(write, {None, *_HEADINGS}, holds_columns=True)
+EXPORT_FORMAT = ExportFormat(write, {None, *_HEADINGS}, holds_columns=True)

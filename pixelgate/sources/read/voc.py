@@ -20,7 +20,7 @@ from pixelgate.core.threads import in_groups
 from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
-from pixelgate.sources.exported import Export, ExportedExample, Writer
+from pixelgate.sources.exported import Export, ExportedExample, ExportFormat
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files
 from pixelgate.sources.read.annotations import stated_files
@@ -273,7 +273,7 @@ def _document(example: ExportedExample, names: Sequence[str]) -> str:
     return ElementTree.tostring(root, "unicode") + "\n"
 
 
-WRITER = Writer(_write, {TaskName.DETECT})
+EXPORT_FORMAT = ExportFormat(_write, {TaskName.DETECT})
 VOC = AnnotationFormat(
     name="voc",
     title="VOC",

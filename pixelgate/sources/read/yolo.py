@@ -17,7 +17,7 @@ from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.sources import splits
 from pixelgate.sources.class_names import ClassNames
-from pixelgate.sources.exported import Export, ExportedBox, Writer
+from pixelgate.sources.exported import Export, ExportedBox, ExportFormat
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawn_masks, yolo_settings
 from pixelgate.sources.read.annotations import stated_files
@@ -307,7 +307,7 @@ def _as_line(box: ExportedBox) -> str:
     return " ".join(map(str, (box.label, *centre, box.xmax - box.xmin, box.ymax - box.ymin))) + "\n"
 
 
-WRITER = Writer(_write, {TaskName.DETECT})
+EXPORT_FORMAT = ExportFormat(_write, {TaskName.DETECT})
 YOLO = AnnotationFormat(
     name="yolo",
     title="YOLO",

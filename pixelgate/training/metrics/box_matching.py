@@ -60,7 +60,7 @@ class Outcomes(NamedTuple):
     confused_with: np.ndarray  # The labelled box of each of those.
 
 
-class Matches:
+class BoxMatches:
     def __init__(self, targets: np.ndarray, answer: np.ndarray) -> None:
         self.labelled, self.detected = box_rows.labelled(targets), box_rows.detected(answer)
         self._matched = matched_boxes(self.labelled, self.detected)

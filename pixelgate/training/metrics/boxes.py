@@ -14,7 +14,7 @@ import numpy as np
 
 from pixelgate.training import box_rows
 from pixelgate.training.metrics.base import Figures, Metric, Tally, mean
-from pixelgate.training.metrics.box_matching import IOU_LEVELS, Matches
+from pixelgate.training.metrics.box_matching import IOU_LEVELS, BoxMatches
 from pixelgate.training.metrics.class_counts import ClassCounts
 
 MATCH_COLUMNS = 2 + IOU_LEVELS
@@ -35,10 +35,10 @@ class BoxTally(Tally):
 
     def __init__(self, classes: Sequence[str], threshold: float) -> None:
         self._classes, self._threshold = classes, threshold
-        self._images: list[Matches] = []
+        self._images: list[BoxMatches] = []
 
     def add(self, targets: np.ndarray, answers: np.ndarray) -> None:
-        self._images += map(Matches, targets, answers)
+        self._images += map(BoxMatches, targets, answers)
         vars(self).pop("_guessed", None)
 
     @property
@@ -105,7 +105,7 @@ class BoxTally(Tally):
         guess = np.reshape([np.median(rows[labels == x], 0) for x in np.unique(labels)], (-1, 6))
         guess[:, box_rows.SCORE] = 1
         tally = BoxTally(self._classes, self._threshold)
-        tally._images = [Matches(each.labelled, guess) for each in self._images]
+        tally._images = [BoxMatches(each.labelled, guess) for each in self._images]
         return tally
 
 

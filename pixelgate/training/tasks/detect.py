@@ -16,7 +16,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training import box_rows
 from pixelgate.training.box_rows import EDGES, LABEL, SCORE
 from pixelgate.training.metrics.base import mean
-from pixelgate.training.metrics.box_matching import Matches
+from pixelgate.training.metrics.box_matching import BoxMatches
 from pixelgate.training.metrics.boxes import MATCH_COLUMNS, BoxTally, average_precisions
 from pixelgate.training.options import RESNET, TrainOptions
 from pixelgate.training.recipe import BoxSizes, DataFacts, NetworkFacts, Recipe, Usual, for_boxes
@@ -230,7 +230,7 @@ class Detect(TaskWithClasses):
 
         def row(target: np.ndarray, answer: np.ndarray) -> np.ndarray:
             answer = box_rows.labelled(_relabelled(answer, of_answer))
-            matches = Matches(_relabelled(target, of_target), answer)
+            matches = BoxMatches(_relabelled(target, of_target), answer)
             found = box_rows.class_counts(matches.outcomes(self.threshold).found, count)
             match_rows = matches.match_rows()
             match_rows = np.pad(match_rows, [(0, self.max_detections - len(match_rows)), (0, 0)])
@@ -248,7 +248,7 @@ class Detect(TaskWithClasses):
         return {"recall": (np.nonzero(actual)[1], found[actual > 0] / actual[actual > 0])}
 
     def csv_row(self, target: np.ndarray, answer: np.ndarray) -> dict[str, Any]:
-        outcomes = Matches(target, answer).outcomes(self.threshold)
+        outcomes = BoxMatches(target, answer).outcomes(self.threshold)
         return {f"{name}_boxes": len(getattr(outcomes, name)) for name in _OUTCOMES}
 
     def new_tally(self) -> BoxTally:
@@ -256,7 +256,7 @@ class Detect(TaskWithClasses):
 
     def specimen(self, target: np.ndarray | None, answer: np.ndarray) -> Specimen:
         labelled = answer[:0] if target is None else target
-        outcomes = Matches(labelled, answer).outcomes(self.threshold)
+        outcomes = BoxMatches(labelled, answer).outcomes(self.threshold)
         boxes = {each: self._named(getattr(outcomes, each)) for each in _OUTCOMES}
         boxes["confused"] = [
             (f"{truth} as {guess}", edges)
