@@ -13,7 +13,7 @@ import numpy as np
 
 from pixelgate.audit import alignment
 from pixelgate.audit.images import AuditedImages
-from pixelgate.audit.neighbours import NONE, NeighbourIndex, Neighbours
+from pixelgate.audit.neighbours import NO_NEIGHBOUR, NeighbourIndex, Neighbours
 from pixelgate.audit.results import LIMIT
 from pixelgate.audit.vectors import in_steps, unit, whitened
 from pixelgate.core import progress
@@ -135,9 +135,9 @@ def _search(images: AuditedImages, originals: np.ndarray, *views: np.ndarray) ->
     candidates = [overall.rows[:, :tried]]
     for rows, similarities in (each.first(_CANDIDATES) for each in by_split):
         stands_out = similarities > (crowding + _STANDING_OUT * (1 - crowding))[:, None]
-        candidates.append(np.where(stands_out, rows, NONE))
+        candidates.append(np.where(stands_out, rows, NO_NEIGHBOUR))
     table = np.hstack(candidates)
-    own, column = np.nonzero(table != NONE)
+    own, column = np.nonzero(table != NO_NEIGHBOUR)
     return _CandidatePairs(
         np.stack([own, table[own, column]], 1), overall.rows[:, rank].copy(), crowding
     )

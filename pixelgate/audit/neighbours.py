@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.audit.vectors import in_steps
 from pixelgate.core.threads import map_in_threads
 
-NONE = -1  # The row of a neighbour that there is not.
+NO_NEIGHBOUR = -1  # The row of a neighbour that there is not.
 _LINKS, _BUILDING_EFFORT, _SEARCH_EFFORT = 16, 40, 32  # They find 99% of close neighbours.
 
 
@@ -34,7 +34,7 @@ class NeighbourIndex:
     """A graph of some `rows` of the vectors."""
 
     def __init__(self, vectors: np.ndarray, rows: np.ndarray) -> None:
-        self._rows = np.append(rows, NONE)  # FAISS, too, gives -1 where it finds too few.
+        self._rows = np.append(rows, NO_NEIGHBOUR)  # FAISS, too, gives -1 where it finds too few.
         # A large graph's speed is that of memory, so each number is held in a byte.
         in_bytes = faiss.ScalarQuantizer.QT_8bit_uniform
         self._graph = faiss.IndexHNSWSQ(vectors.shape[1], in_bytes, _LINKS)  # type: ignore[arg-type]
@@ -57,8 +57,10 @@ class NeighbourIndex:
             faiss.omp_set_num_threads(1)  # For this thread alone. OpenMP's own would spin.
             squared_distances, places = self._graph.search(queries[part], count + 1)
             rows = self._rows[places]
-            rows[rows == np.arange(len(queries))[part, None]] = NONE
-            found = Neighbours(rows, np.where(rows == NONE, -np.inf, 1 - squared_distances / 2))
+            rows[rows == np.arange(len(queries))[part, None]] = NO_NEIGHBOUR
+            found = Neighbours(
+                rows, np.where(rows == NO_NEIGHBOUR, -np.inf, 1 - squared_distances / 2)
+            )
             return Neighbours.merged([found]).first(count)
 
         parts = map_in_threads(search, in_steps(len(queries), 1024))

@@ -7,7 +7,7 @@ from scipy import special
 
 from pixelgate.audit.description import Description
 from pixelgate.audit.images import AuditedImages
-from pixelgate.audit.neighbours import NONE, NeighbourIndex
+from pixelgate.audit.neighbours import NO_NEIGHBOUR, NeighbourIndex
 
 _NEIGHBOURS = 16  # Fewer images than this may be foreign together.
 _QUARTILES_APART = 1.349  # In deviations of a normal distribution.
@@ -18,7 +18,7 @@ def outlier_scores(images: AuditedImages, described: Description) -> np.ndarray:
     subject, outlying = described.subject, described.outlying
     distinct = np.unique(images.keys, return_index=True)[1]
     rows, similarities = NeighbourIndex(subject, distinct).nearest(subject, _NEIGHBOURS)
-    distances = np.sqrt((2 - 2 * np.where(rows == NONE, 1, similarities)).clip(0))
+    distances = np.sqrt((2 - 2 * np.where(rows == NO_NEIGHBOUR, 1, similarities)).clip(0))
     ranks = (np.minimum(_rarest_class_sizes(images), len(distinct) // 2) // 2).clip(1, _NEIGHBOURS)
     is_counted = np.arange(_NEIGHBOURS) < ranks[:, None]
     remoteness = (distances * is_counted).max(axis=1)

@@ -14,7 +14,7 @@ from pixelgate.core.errors import DataError
 from pixelgate.core.threads import map_by_size
 from pixelgate.schemas.datasets.manifest import dataset_manifest, dataset_schema, split_folder
 from pixelgate.schemas.gate.check import check_files
-from pixelgate.schemas.reading.previews import preview
+from pixelgate.schemas.reading.previews import image_preview
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import Features, parse_example, scalar
@@ -84,7 +84,7 @@ class AuditedRecords:
         filename = scalar(features, FILENAME_KEY, "bytes_list")
         name = as_name(filename) if filename else stored.place
         try:
-            size, pixels = preview(self.schema, features, _LONGEST_SIDE)
+            size, pixels = image_preview(self.schema, features, _LONGEST_SIDE)
         except ValueError as error:
             raise DataError(
                 f"The image {name!r} cannot be decoded ({error}); audit the output of "

@@ -107,7 +107,7 @@ def plan(arguments: argparse.Namespace, _: Terminal) -> Outcome:
 
 def _summary(found: Preview) -> str:
     counts = count_rows(found.manifest)
-    summary = text.preview(found.layout, found.manifest, counts, found.unused_files)
+    summary = text.preview_text(found.layout, found.manifest, counts, found.unused_files)
     return "\n".join([*_corrected(found.manifest), summary])
 
 

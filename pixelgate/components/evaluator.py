@@ -45,12 +45,12 @@ from pixelgate.training.evaluation.blessing import (
     require_fitting_metrics,
     with_min_top1,
 )
-from pixelgate.training.evaluation.live import BaselineComparison, compare, live_baseline
+from pixelgate.training.evaluation.live import BaselineComparison, compare_with_live, live_baseline
 from pixelgate.training.evaluation.results import Evaluation
 from pixelgate.training.evaluation.scoring import evaluate_records, usual_modes
 from pixelgate.training.options import LATEST, PushOptions, as_names, means_live_model
 from pixelgate.training.saved.model_card import ModelCard, find_model
-from pixelgate.training.saved.seen_images import SeenImages, profile_of
+from pixelgate.training.saved.seen_images import SeenImages, model_profile
 from pixelgate.training.saved.versions import identity
 from pixelgate.training.serving.readiness import unmet_need
 from pixelgate.training.serving.saved_model import SavedModel
@@ -119,7 +119,7 @@ class Executor(base_executor.BaseExecutor):
         requirements = parse_requirements(json.loads(exec_properties["require"]))
         require_fitting_metrics(schema.task, requirements)
         examples, saved = input_dict["examples"], SavedModel(model.uri)
-        records, profile = split_folders(examples, "eval"), profile_of(saved.folder)
+        records, profile = split_folders(examples, "eval"), model_profile(saved.folder)
         seen = SeenImages(profile.inherited, profile.images) if len(profile.inherited) else None
         slice_by = json.loads(exec_properties["slice_by"])
         modes = json.loads(exec_properties["modes"]) or usual_modes(saved)
@@ -131,7 +131,9 @@ class Executor(base_executor.BaseExecutor):
         comparisons = [live.verdict] if live else []
         baselines = [each.uri for each in input_dict.get("baseline_model", [])]
         if baseline := exec_properties.get("baseline") or next(iter(baselines), None):
-            comparisons.append(compare(saved, baseline, records, schema, Bar.BETTER).verdict)
+            comparisons.append(
+                compare_with_live(saved, baseline, records, schema, Bar.BETTER).verdict
+            )
         verdict = judge(evaluation, requirements, None if rule == _NONE else comparisons)
         if need := unmet_need(saved.folder):  # An imported model of release 2 was never checked.
             verdict = False, f"the model {need}"
@@ -178,7 +180,7 @@ def _beside_live(
         return None, {}
     with contextlib.suppress(DataError):  # The comparison names a damaged card.
         changed = changed_options.changed_options(saved.card, ModelCard.load(live))
-    return compare(saved, live, records, schema, bar), changed
+    return compare_with_live(saved, live, records, schema, bar), changed
 
 
 def _score_test_split(

@@ -147,14 +147,14 @@ def typed(each: Option, value: Any) -> Any:
     return value
 
 
-def plain(value: Any) -> Any:
+def as_json_value(value: Any) -> Any:
     """A value as JSON holds it. A nested rule leaves out its defaults."""
     if dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         value = {x.name: own for x in fields if (own := getattr(value, x.name)) != x.default}
     if isinstance(value, Mapping):
-        return {key: plain(each) for key, each in value.items()}
-    return list(map(plain, value)) if isinstance(value, tuple | list) else value
+        return {key: as_json_value(each) for key, each in value.items()}
+    return list(map(as_json_value, value)) if isinstance(value, tuple | list) else value
 
 
 def flag(name: str) -> str:

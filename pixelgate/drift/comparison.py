@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import Finding, counted, listed, merge_findings
 from pixelgate.drift import swaps
-from pixelgate.drift.matching import Changes, match
+from pixelgate.drift.matching import Changes, match_profiles
 from pixelgate.drift.profile import Profile
 from pixelgate.drift.shifts import Shift, find_shift, matching_weights, proven_rises
 from pixelgate.drift.topics import COLOUR, NATURALNESS, SWAPS, TOPICS, Gauge, Topic
@@ -60,7 +60,7 @@ class Comparison:
 
 def compare(old: Profile, new: Profile) -> Comparison:
     """Compares two datasets. New images are tested alone, since old ones would mask a change."""
-    changes = match(old, new)
+    changes = match_profiles(old, new)
     known = old.class_counts()
     new_classes = {name: count for name, count in new.class_counts().items() if name not in known}
     # A new class may look any way it likes. If none was known, there is nothing else to compare.

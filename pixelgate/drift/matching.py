@@ -26,7 +26,7 @@ class Changes:
         return {name: getattr(self, name) for name in ("added", "removed", "relabelled", "changed")}
 
 
-def match(old: Profile, new: Profile) -> Changes:
+def match_profiles(old: Profile, new: Profile) -> Changes:
     """The changes, matched first by content, since a move to another class renames a file."""
     partners = np.full(len(new), _UNMATCHED)
     for keys in (("name", "content"), ("content", "target"), ("content",), ("name",)):

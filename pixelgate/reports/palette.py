@@ -17,7 +17,7 @@ _COLOURS, _LEVELS = 256, 12
 _TO_XYZ = np.array([[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]])
 
 
-def colour_of(number: int) -> str:
+def css_colour(number: int) -> str:
     return f"#{palette()[number % _COLOURS].tobytes().hex()}"
 
 

@@ -47,7 +47,7 @@ def changes(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + "."
 
 
-def preview(
+def preview_text(
     layout: str, manifest: Manifest, counts: Sequence[Sequence[str]], unused_files: Sequence[str]
 ) -> str:
     return (

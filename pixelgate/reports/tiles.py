@@ -13,11 +13,11 @@ from PIL import Image
 from pixelgate.core.codes import Code
 from pixelgate.core.escaping import one_line
 from pixelgate.reports import pages
-from pixelgate.reports.palette import OUTCOME_COLOURS, colour_of, palette
+from pixelgate.reports.palette import OUTCOME_COLOURS, css_colour, palette
 from pixelgate.schemas.fields import BoxesField, MaskField, ValueField
 from pixelgate.schemas.fields.mask import IGNORE
 from pixelgate.schemas.gate.record_check import RecordChecker
-from pixelgate.schemas.reading.previews import preview
+from pixelgate.schemas.reading.previews import image_preview
 from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import Features, scalar
 from pixelgate.schemas.schema import ImageSchema
@@ -83,10 +83,10 @@ def of_record(
     schema: ImageSchema, features: Features, side: int, faults: Sequence[str] = ()
 ) -> Tile:
     """A record's tile, without its target if it has `faults`. Raises ValueError for its image."""
-    size, pixels = preview(schema, features, side)
+    size, pixels = image_preview(schema, features, side)
     names = (scalar(features, key, "bytes_list") for key in _FILENAME_KEYS)
     tile = Tile.of(pixels, side, size=size, name=as_text(next(filter(None, names), b"")))
-    tile.facts = [f"{name}: {value}" for name, value in kept_columns(schema, features).items()]
+    tile.facts = [f"{name}: {value}" for name, value in column_texts(schema, features).items()]
     if faults:
         tile.fault = f"Target not shown: {', '.join(faults)}"
     else:
@@ -94,7 +94,7 @@ def of_record(
     return tile
 
 
-def kept_columns(schema: ImageSchema, features: Features) -> dict[str, str]:
+def column_texts(schema: ImageSchema, features: Features) -> dict[str, str]:
     values = {x: scalar(features, each.key, each.kind) for x, each in schema.meta_fields.items()}
     return {name: as_text(value) for name, value in values.items() if value is not None}
 
@@ -109,7 +109,7 @@ def _add_target(tile: Tile, schema: ImageSchema, features: Features, side: int) 
         legend, boxes = _legend(value["labels"], schema.classes), []
         for index, (edges, label) in enumerate(zip(value["boxes"], value["labels"], strict=True)):
             said = "".join(f", {flag}" for flag in flags if flags[flag][index])
-            boxes.append(DrawnBox(edges, colour_of(label), _name(label, schema.classes) + said))
+            boxes.append(DrawnBox(edges, css_colour(label), _name(label, schema.classes) + said))
         tile.frames, tile.groups = [Panel("", None, boxes, legend)], list(legend.values())
         tile.label = "" if boxes else "no box"
     elif isinstance(target, ValueField):
@@ -165,7 +165,7 @@ def outcome_frame(title: str, specimen: Specimen) -> Panel:
 
 
 def _legend(ids: Iterable[int], classes: Sequence[str]) -> Legend:
-    return {colour_of(each): _name(each, classes) for each in sorted(ids)}
+    return {css_colour(each): _name(each, classes) for each in sorted(ids)}
 
 
 def _name(number: int, classes: Sequence[str]) -> str:

@@ -42,7 +42,7 @@ from pixelgate.sources.read import coco, folders_writer, parquet_writer, voc, yo
 from pixelgate.sources.rules import NONE, TableRule, as_glob
 from pixelgate.sources.text import as_name
 
-FORMATS: Mapping[str, ExportFormat] = {
+DATASET_FORMATS: Mapping[str, ExportFormat] = {
     "coco": coco.EXPORT_FORMAT,
     "yolo": yolo.EXPORT_FORMAT,
     "voc": voc.EXPORT_FORMAT,
@@ -63,8 +63,11 @@ def export_dataset(dataset: files.PathLike, out: files.PathLike, format: str) ->
 
     `format` is coco, yolo, voc, folders or parquet. Gives the number of images in each split.
     """
-    require(format in FORMATS, f"--format must be one of {', '.join(FORMATS)} for a dataset.")
-    dataset, out, chosen = files.absolute(dataset), files.absolute(out), FORMATS[format]
+    require(
+        format in DATASET_FORMATS,
+        f"--format must be one of {', '.join(DATASET_FORMATS)} for a dataset.",
+    )
+    dataset, out, chosen = files.absolute(dataset), files.absolute(out), DATASET_FORMATS[format]
     require(
         not files.contains(files.resolved(dataset), files.resolved(out)),
         f"The output {out} lies inside the dataset; name another folder.",
@@ -73,7 +76,7 @@ def export_dataset(dataset: files.PathLike, out: files.PathLike, format: str) ->
     if not (manifest := Manifest.find(dataset)):
         raise DataError(f"{dataset} is not a converted dataset; make one with `pixelgate convert`.")
     task = schema.task if schema.has_target else None
-    able = [name for name, each in FORMATS.items() if task in each.tasks]
+    able = [name for name, each in DATASET_FORMATS.items() if task in each.tasks]
     held = f"the task {task}" if task else "images without targets"
     require(
         format in able,

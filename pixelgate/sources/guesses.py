@@ -23,13 +23,13 @@ class Guess(NamedTuple):
 Guesses = Mapping[str, Guess]  # By the name of an option.
 
 
-def values_of(guesses: Guesses) -> dict[str, Any]:
+def guessed_values(guesses: Guesses) -> dict[str, Any]:
     return {name: guess.value for name, guess in guesses.items()}
 
 
 def completed(options: ConvertOptions, guesses: Guesses) -> ConvertOptions:
     """The options with the guesses in them. Guessed globs to exclude add to the stated ones."""
-    values = values_of(guesses)
+    values = guessed_values(guesses)
     if "exclude" in values:
         values["exclude"] = (*values["exclude"], *options.exclude)  # A stated "!" comes last.
     return dataclasses.replace(options, **values)

@@ -18,7 +18,7 @@ def labelled(rows: np.ndarray) -> np.ndarray:
     return rows[rows[:, LABEL] >= 0]
 
 
-def plain(rows: np.ndarray) -> np.ndarray:
+def plain_boxes(rows: np.ndarray) -> np.ndarray:
     return rows[rows[:, KIND] == PLAIN]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pixelgate.core import files, progress
 from pixelgate.training.fitting.checkpoint import Checkpoint
 from pixelgate.training.fitting.linear_probe import RIDGE_IMAGES, LinearProbe, shuffled
-from pixelgate.training.fitting.loop import Batch, EpochBatches, fit
+from pixelgate.training.fitting.loop import EpochBatches, TensorBatch, fit
 from pixelgate.training.fitting.optimizers import make_optimizer
 from pixelgate.training.inputs.feed import Feed
 from pixelgate.training.inputs.record_files import RecordFiles
@@ -95,14 +95,16 @@ class TrainingProcedure:
     def _fit_on_crops(self) -> list[Epoch]:
         return self._fit(self.logits, self.feed.crops, self._held_out())
 
-    def _fit(self, logits: Logits, batches: EpochBatches, held_out: list[Batch]) -> list[Epoch]:
+    def _fit(
+        self, logits: Logits, batches: EpochBatches, held_out: list[TensorBatch]
+    ) -> list[Epoch]:
         recipe, smoothing = self.feed.recipe, self.network.smoothing
         optimizer = make_optimizer(self.network, self.options.learning_rate, recipe)
         return fit(
             logits, optimizer, recipe, smoothing, batches, held_out, self.checkpoint, self.log_dir
         )
 
-    def _held_out(self) -> list[Batch]:
+    def _held_out(self) -> list[TensorBatch]:
         """Crops of a sample of the eval split."""
         if not self.eval_files:
             return []

@@ -96,7 +96,7 @@ def test_a_mistake_in_any_section_stops_a_command_before_its_work(tmp_path, cli,
 
 
 def test_an_export_is_read_back_by_its_own_plan(tmp_path, cli, source):
-    assert set(_DATASET_FORMATS) == exporting.FORMATS.keys()
+    assert set(_DATASET_FORMATS) == exporting.DATASET_FORMATS.keys()
     cli("convert", source, tmp_path / "data")
     ran = cli("export", tmp_path / "data", tmp_path / "export", "--format=parquet", "--json")
     assert ran.json["splits"] == {"train": 5, "eval": 3}

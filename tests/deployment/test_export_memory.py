@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pixelgate.sources import convert
-from pixelgate.sources.exporting import FORMATS
+from pixelgate.sources.exporting import DATASET_FORMATS
 
 pytestmark = pytest.mark.memory
 EXPORT = """
@@ -32,7 +32,9 @@ def datasets(tmp_path_factory):
     return root / "2000", root / "10000"
 
 
-@pytest.mark.parametrize("name", [name for name, x in FORMATS.items() if "detect" in x.tasks])
+@pytest.mark.parametrize(
+    "name", [name for name, x in DATASET_FORMATS.items() if "detect" in x.tasks]
+)
 def test_five_times_the_boxes_need_no_more_memory(datasets, tmp_path, name):
     few, many = (
         int(subprocess.check_output([sys.executable, "-c", EXPORT, x, tmp_path / x.name, name]))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from pixelgate.core.errors import DataError, UsageError
 from pixelgate.schemas import ImageSchema
 from pixelgate.sources import convert
-from pixelgate.sources.exporting import FORMATS, export_dataset
+from pixelgate.sources.exporting import DATASET_FORMATS, export_dataset
 from tests.sources.exports import TARGETS, elements, make_dataset
 from tests.support import FIXTURES, picture, snapshot
 
@@ -37,7 +37,12 @@ def assert_round_trip(dataset, out, export_format):
 
 @pytest.mark.parametrize(
     ("export_format", "task"),
-    [(name, task) for name, writer in FORMATS.items() for task in TARGETS if task in writer.tasks],
+    [
+        (name, task)
+        for name, writer in DATASET_FORMATS.items()
+        for task in TARGETS
+        if task in writer.tasks
+    ],
 )
 def test_an_export_converts_back_to_its_dataset(tmp_path, export_format, task):
     dataset = make_dataset(tmp_path / "data", task)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pixelgate import UsageError
-from pixelgate.core.options import options_of, plain
+from pixelgate.core.options import as_json_value, options_of
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources import ConvertOptions
 from pixelgate.sources.plan.parsing import PlanFile
@@ -89,7 +89,7 @@ def test_names_stay_text_in_values_and_stay_inside_comments(read):
 
 def test_options_survive_json_and_a_plan(read):
     options = ConvertOptions(**read(PLAN, [ConvertOptions]), missing=(), group_column="")
-    for form in (dataclasses.asdict(options), plain(options)):
+    for form in (dataclasses.asdict(options), as_json_value(options)):
         assert ConvertOptions(**json.loads(json.dumps(form))) == options
     assert ConvertOptions(**read(text_of(options.stated()))) == options
 

@@ -14,7 +14,7 @@ from pixelgate.sources import ConvertOptions, convert
 from pixelgate.training import TrainOptions, train
 from pixelgate.training.evaluation.blessing import Bar, judge
 from pixelgate.training.evaluation.changed_options import changed_options, in_words
-from pixelgate.training.evaluation.live import compare, live_baseline
+from pixelgate.training.evaluation.live import compare_with_live, live_baseline
 from pixelgate.training.evaluation.pairing import collapses, pair
 from pixelgate.training.evaluation.results import Evaluation
 from pixelgate.training.saved.model_card import ModelCard
@@ -115,7 +115,7 @@ def test_the_live_model_is_the_one_that_a_server_loads(shapes_dataset, shapes_mo
     live = live_baseline(str(serving), shapes_model)
     assert live == str(serving / "3")
     schema = ImageSchema.load(shapes_dataset)
-    passed, reason = compare(
+    passed, reason = compare_with_live(
         saved, live, shapes_dataset / "Split-eval", schema, Bar.WITHIN_CHANCE
     ).verdict
     assert (passed, "cannot be compared with the live model" in reason) == (False, True)

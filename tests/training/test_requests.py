@@ -19,7 +19,7 @@ from pixelgate.sources.pictures.image_files import prepared_images
 from pixelgate.training.inputs.scale import Scale
 from pixelgate.training.saved.model_card import WARMUP_FILE
 from pixelgate.training.saved.pixel_values import PixelValues
-from pixelgate.training.serving.headers import read_header
+from pixelgate.training.serving.headers import read_graph_header
 from pixelgate.training.serving.requests import decode_example, decode_file
 from pixelgate.training.serving.signatures import signatures as signatures_of
 from pixelgate.training.serving.warmup import warmup_requests
@@ -98,7 +98,7 @@ def test_photos_are_set_upright(orientation):
 
 
 def test_a_broken_header_never_fails_a_request():
-    orientation_of = tf.function(read_header, [tf.TensorSpec([], tf.string)], autograph=False)
+    orientation_of = tf.function(read_graph_header, [tf.TensorSpec([], tf.string)], autograph=False)
     for content in (
         jpeg_with(jpeg_segment(0xE1, exif_block(6))),
         encode(PIXELS, exif=exif_block(6)),

@@ -14,7 +14,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from pixelgate.core import files
-from pixelgate.core.atomic.ownership import FolderKind, names_in, own_files
+from pixelgate.core.atomic.ownership import FolderKind, output_files, own_files
 from pixelgate.core.errors import PixelgateError
 from pixelgate.core.files import objects
 
@@ -33,7 +33,7 @@ def replacing(out: str, work: str, kind: FolderKind) -> Iterator[str]:
         if not files.is_url(new):
             os.makedirs(new)
         yield new
-        outdated = set(own_files(out, kind)).difference(names_in(new))
+        outdated = set(own_files(out, kind)).difference(output_files(new))
         with files.create(journal, scratch=new) as file:
             file.write(json.dumps(sorted(outdated)).encode())
     except BaseException:
@@ -81,11 +81,11 @@ def _exchange(out: str, work: str, kind: FolderKind) -> None:
         return 2 if name == kind.marker else 0 if "/" in name else 1
 
     new = files.join(work, _NEW)
-    waiting = sorted(names_in(new), key=turn)
+    waiting = sorted(output_files(new), key=turn)
     if kind.marker not in waiting:
         return
     outdated = json.loads(files.read(files.join(work, _JOURNAL)))
-    leaving = sorted({*outdated, *waiting}.intersection(names_in(out)), key=turn, reverse=True)
+    leaving = sorted({*outdated, *waiting}.intersection(output_files(out)), key=turn, reverse=True)
     for _, names in itertools.groupby(leaving, turn):
         _delete(out, list(names))
     for name in waiting:

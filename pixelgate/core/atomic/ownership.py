@@ -48,7 +48,7 @@ class FolderKind:
 def own_files(out: str, kind: FolderKind) -> list[str]:
     """The files that replacing `out` will delete. Raises UsageError if one is not ours."""
     require(not files.is_file(out), f"{out} is a file; name a folder for the {kind.noun}.")
-    names = names_in(out)
+    names = output_files(out)
     at_risk = [
         name
         for name in names
@@ -77,13 +77,13 @@ def record_checksums(staging: str, out: str, kind: FolderKind) -> None:
     theirs = _changed(out, list(kind.carried_over), kind)
     checksums = {
         name: _checksum_of(files.join(staging, name))
-        for name in sorted(names_in(staging))
+        for name in sorted(output_files(staging))
         if name not in theirs and not _fits(name, kind.unhashed)
     }
     files.write(files.join(staging, CHECKSUMS_FILE), json.dumps(checksums, indent=1) + "\n")
 
 
-def names_in(out: str) -> list[str]:
+def output_files(out: str) -> list[str]:
     """All files of an output, but for those in the two folders that a replacement leaves alone."""
     try:
         found = list(files.walk(out)) if files.is_folder(out) else []

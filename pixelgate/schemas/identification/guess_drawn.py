@@ -22,7 +22,7 @@ _EDGE_NAMES = ("y_?min", "x_?min", "y_?max", "x_?max")
 _LARGEST_ID = 15_000  # The bytes of 1.0, read as an integer, give more in every width.
 
 
-def find_masks(
+def find_mask_fields(
     image: ImageField, free: Sequence[str], samples: Sequence[Features], asked: str | None
 ) -> Iterator[MaskField]:
     """What is named as a mask, and has its image's size. DeepLab's own comes first.

@@ -14,7 +14,7 @@ from pixelgate.schemas.identification.conventions import (
     best_first,
     rank,
 )
-from pixelgate.schemas.identification.guess_drawn import find_boxes, find_masks, holds_ids
+from pixelgate.schemas.identification.guess_drawn import find_boxes, find_mask_fields, holds_ids
 from pixelgate.schemas.identification.guess_label import guess_label
 from pixelgate.schemas.identification.own_target import own_target
 from pixelgate.schemas.identification.stored_classes import are_one_to_one, stored_classes
@@ -48,7 +48,7 @@ def find_targets(image: ImageField, samples: Sequence[Features], wish: Wish) -> 
     found = {key for each in samples for key in each if not key.startswith(keys.META_PREFIX)}
     free = sorted(found - image.feature_kinds.keys())
     labels = _labels(image, free, samples, wish)
-    masks = list(find_masks(image, free, samples, wish.key))
+    masks = list(find_mask_fields(image, free, samples, wish.key))
     plain_masks = [each for each in masks if holds_ids(each, samples)]
     ranked = [
         *(each for each in labels if each.task != TaskName.MULTILABEL),

@@ -28,12 +28,12 @@ def own_target(samples: Sequence[Features]) -> TargetField | None:
         return next((each for each in kinds if each.feature_kinds.keys() <= first.keys()), None)
     is_single = all(scalar(each, keys.LABEL_KEY, "int64_list") is not None for each in samples)
     # One class an image needs version 2 only for the sake of kept columns.
-    if is_single and kept_columns(first):
+    if is_single and column_fields(first):
         return LabelField(keys.LABEL_KEY, keys.CLASS_NAME_KEY)
     return LabelListField()
 
 
-def kept_columns(features: Features) -> tuple[Field, ...]:
+def column_fields(features: Features) -> tuple[Field, ...]:
     """The kept columns in the order of a loaded schema, which has numbers before text."""
     kinds = {
         key: features[key].kind

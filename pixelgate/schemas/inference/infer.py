@@ -20,7 +20,7 @@ from pixelgate.schemas.identification.guess_target import (
     find_targets,
 )
 from pixelgate.schemas.identification.identify import find_images
-from pixelgate.schemas.identification.own_target import kept_columns
+from pixelgate.schemas.identification.own_target import column_fields
 from pixelgate.schemas.identification.readings import Identification
 from pixelgate.schemas.identification.stored_classes import StoredClass
 from pixelgate.schemas.inference.census import Census, FeatureSummary
@@ -165,7 +165,7 @@ def _with_what_is_written(
     image: ImageSchema, sample: RecordSample, inventory: Inventory
 ) -> ImageSchema:
     """The draft with what only a dataset's schema knows: masks' names, and unused classes."""
-    draft = dataclasses.replace(image, extra_fields=kept_columns(sample.features[0]))
+    draft = dataclasses.replace(image, extra_fields=column_fields(sample.features[0]))
     with contextlib.suppress(DataError):
         written = ImageSchema.load(folder) if (folder := inventory.only_dataset) else None
         if written and written.key == draft.key:

@@ -27,7 +27,7 @@ def resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.dstack(list(map(np.asarray, scaled)))
 
 
-def preview(schema: ImageSchema, features: Features, longest_side: int) -> ImagePreview:
+def image_preview(schema: ImageSchema, features: Features, longest_side: int) -> ImagePreview:
     """A record's image at a small size. Raises ValueError if it does not fit the schema."""
     content = schema.image.content(features)
     if (

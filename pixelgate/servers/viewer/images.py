@@ -30,7 +30,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_image, read_file
 from pixelgate.sources.text import as_name
 
-UNLABELLED = "unlabelled"  # In place of a split.
+UNLABELLED_SPLIT = "unlabelled"  # In place of a split.
 FULL_SIDE = 8192  # Browsers draw no more.
 _MASK_SIDE = 2048  # Over a file that the browser decodes by itself.
 _NO_COLUMNS: Mapping[str, str] = {}  # One for all entries.
@@ -59,14 +59,14 @@ class ViewedImages:
         with progress.bar("Listing", sum(manifest.splits.values()), "images"):
             self.entries = list(self._records())
         names = self.unlabelled.names if self.source else ()
-        self.entries += [ViewedImage(name, UNLABELLED, (), {}, None) for name in names]
+        self.entries += [ViewedImage(name, UNLABELLED_SPLIT, (), {}, None) for name in names]
         counts = collections.Counter(each.name for each in self.entries)
         self._shared = {name for name, count in counts.items() if count > 1}
         self._shared.update(each["file"] for each in manifest.corrections if "split" in each)
         places = collections.Counter(self.place(x) for x in self.entries if x.name in self._shared)
         self._ambiguous = {place for place, count in places.items() if count > 1}
         self.stored_identity = findings.identity(dataset)
-        self.identity = f"{self.stored_identity}-{digest_of(ascii(names).encode()).hex()}"
+        self.identity = f"{self.stored_identity}-{short_digest(ascii(names).encode()).hex()}"
 
     @property
     def takes_new_classes(self) -> bool:
@@ -89,10 +89,10 @@ class ViewedImages:
                     end += len(record) + tfrecord.FRAME_BYTES
                     name = as_name(scalar(features, FILENAME_KEY, "bytes_list") or b"")
                     classes = tuple(schema.target.classes_in(features))
-                    columns = tiles.kept_columns(schema, features) or _NO_COLUMNS
+                    columns = tiles.column_texts(schema, features) or _NO_COLUMNS
                     classes = same.setdefault(classes, classes)
                     yield ViewedImage(
-                        name, split, classes, columns, shard, start, end, digest_of(record)
+                        name, split, classes, columns, shard, start, end, short_digest(record)
                     )
                     progress.advance()
 
@@ -120,7 +120,7 @@ class ViewedImages:
 
     def _features(self, entry: ViewedImage) -> Features:
         record = tfrecord.read_record_at(entry.shard or "", entry.start, entry.end, 0)
-        if digest_of(record) != entry.digest:
+        if short_digest(record) != entry.digest:
             raise DataError("the dataset has changed; reload the page.")
         return parse_example(record)
 
@@ -143,7 +143,7 @@ class ViewedImages:
         return Tile(_as_it_is(shown) or "", (round(height * zoom), round(width * zoom)))
 
 
-def digest_of(record: bytes) -> bytes:
+def short_digest(record: bytes) -> bytes:
     return hashlib.sha256(record).digest()[:8]
 
 

@@ -18,7 +18,7 @@ from pixelgate.reports import tiles
 from pixelgate.reports.tiles import Tile
 from pixelgate.schemas.datasets.manifest import split_folder
 from pixelgate.schemas.fields.mask import IGNORE
-from pixelgate.servers.viewer.images import UNLABELLED, ViewedImages, digest_of
+from pixelgate.servers.viewer.images import UNLABELLED_SPLIT, ViewedImages, short_digest
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import prepared_image
 from pixelgate.training.saved.model_card import ModelCard
@@ -28,7 +28,7 @@ from pixelgate.training.tasks.galleries import Specimen
 if TYPE_CHECKING:
     from pixelgate.training.serving.saved_model import SavedModel
 
-_IN_ORDER = ("eval", "test", UNLABELLED, "train")  # The model has learnt the last by heart.
+_IN_ORDER = ("eval", "test", UNLABELLED_SPLIT, "train")  # The model has learnt the last by heart.
 _BATCH_SIZE = 32  # So that it can be stopped soon.
 
 
@@ -86,7 +86,7 @@ class Scoring:
 
         saved = SavedModel(self.model)
         for split in _IN_ORDER:
-            if split == UNLABELLED:
+            if split == UNLABELLED_SPLIT:
                 yield from self._of_files(saved)
             elif self._images.manifest.splits.get(split):
                 yield from self._of_split(saved, split)
@@ -105,7 +105,7 @@ class Scoring:
             answers = getattr(saved.endpoints, self.card.served_mode)(batch).numpy()
             for target, answer, record in zip(targets, answers, records, strict=True):
                 specimen = _specimen(saved, mapping, target, answer)
-                yield from ((number, specimen) for number in numbers[digest_of(record)])
+                yield from ((number, specimen) for number in numbers[short_digest(record)])
 
     def _of_files(self, saved: SavedModel) -> Iterator[tuple[int, Specimen]]:
         values = self.card.pixel_values

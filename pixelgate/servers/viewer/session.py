@@ -14,11 +14,11 @@ from pixelgate.core.threads import map_in_threads
 from pixelgate.history.folder import RunFolder
 from pixelgate.history.runs import dataset_of
 from pixelgate.reports import audit_text, pages
-from pixelgate.reports.palette import OUTCOME_COLOURS, colour_of
+from pixelgate.reports.palette import OUTCOME_COLOURS, css_colour
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.servers.options import ViewOptions
 from pixelgate.servers.viewer.decisions import Decisions
-from pixelgate.servers.viewer.images import FULL_SIDE, UNLABELLED, ViewedImages
+from pixelgate.servers.viewer.images import FULL_SIDE, UNLABELLED_SPLIT, ViewedImages
 from pixelgate.servers.viewer.scoring import Scoring
 from pixelgate.sources.corrections.editing import Decision
 from pixelgate.sources.tables.corrections import DROP, RELABEL
@@ -61,7 +61,7 @@ class Session:
         self._findings = findings.load(images.dataset, self._options.cache)
         decisions.file.refresh()
         classes = scoring.classes if scoring else images.schema.classes
-        colours = {colour_of(n): name for n, name in enumerate(classes) if images.is_drawn_on}
+        colours = {css_colour(n): name for n, name in enumerate(classes) if images.is_drawn_on}
         has_outcomes = scoring and images.schema.task == TaskName.DETECT
         outcomes = {colour: name for name, colour in OUTCOME_COLOURS.items() if has_outcomes}
         for_script = {
@@ -184,7 +184,7 @@ class Session:
             if self.scoring:
                 is_scored = number in self.scoring.answers
                 self.scoring.add_answer(tile, number, side)
-            if entry.split == UNLABELLED:
+            if entry.split == UNLABELLED_SPLIT:
                 tile.label = "no label yet"
             classes = (decision or {}).get("label", entry.classes)
             tile.data = {"id": number, "classes": classes, "isScored": is_scored}

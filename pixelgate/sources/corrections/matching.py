@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, counted, listed
-from pixelgate.core.options import plain
+from pixelgate.core.options import as_json_value
 from pixelgate.sources.corrections import cells
 from pixelgate.sources.corrections.new_labels import NewLabels
 from pixelgate.sources.corrections.sheet import Corrections, Request, loose
@@ -164,7 +164,7 @@ def _entry(image: CorrectableImage, label: Label | None, needs_split: bool) -> d
     return {
         FILE: image.name,
         ACTION: DROP if label is None else RELABEL,
-        LABEL: plain(label),
-        "was": plain(image.label),
+        LABEL: as_json_value(label),
+        "was": as_json_value(image.label),
         **({SPLIT: image.split} if needs_split else {}),
     }

@@ -16,7 +16,7 @@ from pixelgate.sources.corrections import cells
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.tables.corrections import ACTION, ACTIONS, COLUMNS, FILE, SPLIT, is_action
 from pixelgate.sources.tables.files import read_tables
-from pixelgate.sources.tables.header import headed, plain
+from pixelgate.sources.tables.header import headed, heading_key
 from pixelgate.sources.tables.rows import Table
 from pixelgate.sources.text import tidy
 
@@ -90,7 +90,7 @@ def _table(path: str, options: ConvertOptions) -> Table:
         raise DataError(f"The corrections file {path} does not exist; check the path.")
     # An image's name need not look like one, so the actions show where the rows are.
     tables = read_tables(path, path, options, is_action)
-    fitting = [each for each in tables if {FILE, ACTION} <= set(map(plain, each.header))]
+    fitting = [each for each in tables if {FILE, ACTION} <= set(map(heading_key, each.header))]
     for table in fitting or tables:
         if table.fault:
             raise DataError(table.fault)
@@ -102,7 +102,7 @@ def _table(path: str, options: ConvertOptions) -> Table:
     if len(fitting) > 1:
         sheets = listed(each.sheet for each in fitting)
         raise DataError(f"{path} has corrections in the sheets {sheets}; keep them in one.")
-    headings = list(map(plain, fitting[0].header))
+    headings = list(map(heading_key, fitting[0].header))
     if repeated := [name for name in (*COLUMNS, SPLIT) if headings.count(name) > 1]:
         raise DataError(f"{path} has more than one column {listed(repeated)}; keep one.")
     return fitting[0]

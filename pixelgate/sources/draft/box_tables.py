@@ -40,7 +40,7 @@ from pixelgate.sources.read.matching import image_lookup
 from pixelgate.sources.read.tables import Tables, TableSheet
 from pixelgate.sources.rules import NONE, TableRule, matcher
 from pixelgate.sources.survey import Survey, SurveyEntry, SurveyImages
-from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.header import heading_key
 from pixelgate.sources.tables.rows import Row
 from pixelgate.sources.text import in_brief
 
@@ -158,7 +158,7 @@ def _by_look(survey: Survey, options: ConvertOptions) -> dict[TaskName, list[str
 
 def _roles(header: Sequence[str]) -> dict[str, int]:
     """The column for each role that a heading names."""
-    headings = list(map(plain, header))
+    headings = list(map(heading_key, header))
     if "x0" in headings:  # Then x1 is the second corner's.
         headings = [re.sub(r"(?<=^[xy])\d$", lambda n: str(int(n[0]) + 1), x) for x in headings]
     roles = {each: headings.index(each) for each in _POINTS if each in headings}
@@ -269,7 +269,7 @@ def _column_of_images(survey: Survey, sheet: TableSheet, free: Sequence[int]) ->
 
 def _column_of_classes(sheet: TableSheet, free: Sequence[int]) -> dict[str, int]:
     """The column headed "name", or the one that is left in a table with no header."""
-    found = [at for at in free if plain(sheet.heading(at)) == "name" or not sheet.header]
+    found = [at for at in free if heading_key(sheet.heading(at)) == "name" or not sheet.header]
     if len(titles := list(map(sheet.title, found))) > 1:
         choices = {f"If {each} does": f"label_column: {each}" for each in titles}
         raise undecided(

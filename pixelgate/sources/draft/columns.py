@@ -16,7 +16,7 @@ from pixelgate.sources.draft import words
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.read.sheets import Sheet
-from pixelgate.sources.tables.header import HeadingRole, plain, role_of
+from pixelgate.sources.tables.header import HeadingRole, heading_key, role_of
 from pixelgate.sources.tables.lists import ListForm, is_yes_or_no
 from pixelgate.sources.tables.spelling import as_plain_numbers
 from pixelgate.sources.targets import labels
@@ -148,7 +148,7 @@ def _describe(sheet: Sheet, number: int, is_list_of_sizes: bool) -> Column:
 
 def has_corners(sheet: Sheet) -> bool:
     """Whether each row has a box, in four columns or in one."""
-    headings = list(map(plain, sheet.header))
+    headings = list(map(heading_key, sheet.header))
     corners = sum(1 for each in headings if _CORNER.fullmatch(each))
     return corners >= 4 or "bbox" in headings or {"x", "y", "width", "height"} <= set(headings)
 
@@ -165,7 +165,7 @@ def _bookkeeping(
         content = MEASURES  # A "size" of S, M or L is a class.
     elif all(URL.match(cell) or is_named_as_image(cell) for cell in cells):
         content = "addresses"
-    elif heading and _CORNER.fullmatch(plain(heading)):
+    elif heading and _CORNER.fullmatch(heading_key(heading)):
         content = "coordinates"
     elif heading == "" or _identifies_rows(heading, role, cells):
         content = IDS
@@ -195,7 +195,7 @@ def _facts(heading: str | None, cells: Mapping[str, int]) -> tuple[ColumnContent
         return ColumnContent.RECURRING_IDS, IDS
     if _are_lists(cells) or _are_fractions(cells):
         return ColumnContent.LABELS, ""
-    if _CAPTION.fullmatch(plain(heading)):
+    if _CAPTION.fullmatch(heading_key(heading)):
         return ColumnContent.OTHER_FACTS, "captions"
     if kind := labels.lookalike(cells):
         return ColumnContent.OTHER_FACTS, kind

@@ -17,7 +17,7 @@ from pixelgate.sources.draft.offer import TARGETS_IN_WORDS, Offer
 from pixelgate.sources.guesses import Draft, prefer
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, coco
-from pixelgate.sources.read.annotation_formats import FORMATS, MASKS, NO_ANNOTATIONS
+from pixelgate.sources.read.annotation_formats import ANNOTATION_FORMATS, MASKS, NO_ANNOTATIONS
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_tables import TABLE
 from pixelgate.sources.read.gathering import AnnotationFormat
@@ -36,13 +36,15 @@ def find_offers(survey: Survey, draft: Draft) -> list[Offer]:
     options = draft.options
     if options.annotations == NO_ANNOTATIONS:
         return []
-    if options.annotations in FORMATS and options.annotation_files:
-        of = FORMATS[options.annotations]
+    if options.annotations in ANNOTATION_FORMATS and options.annotation_files:
+        of = ANNOTATION_FORMATS[options.annotations]
         if of is TABLE:
             return list(find_box_tables(survey, options))
         return [_stated(survey, draft, of)]
     is_stated = options.annotations == MASKS and options.annotation_files
-    offers = [x for of in FORMATS.values() if not is_stated for x in _find(survey, draft, of)]
+    offers = [
+        x for of in ANNOTATION_FORMATS.values() if not is_stated for x in _find(survey, draft, of)
+    ]
     has_rule = any(rule.has_shapes for rule in options.tables)
     # A table beside other files of boxes was made from them.
     if options.annotations == TABLE.name or (not is_stated and (has_rule or not offers)):

@@ -17,7 +17,12 @@ from pixelgate.sources.draft.columns import MEASURES, Column, ColumnContent, Col
 from pixelgate.sources.guesses import Draft, prefer, undecided
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read.sheets import Sheet, marked_split
-from pixelgate.sources.tables.header import LABEL_HEADINGS, SPLIT_HEADINGS, TARGET_WORDS, plain
+from pixelgate.sources.tables.header import (
+    LABEL_HEADINGS,
+    SPLIT_HEADINGS,
+    TARGET_WORDS,
+    heading_key,
+)
 from pixelgate.sources.tables.lists import truth_of
 
 # Unlike "set" and "usage", these words can mean nothing else.
@@ -59,10 +64,10 @@ def choose_labels(
     named = _named_as_labels(profile, options)
     if named and not (set(named) <= set(marks) and _mark_one_each(profile.sheet, marks)):
         named = prefer(named, known.__contains__)
-        is_clear = len(named) == 1 or plain(named[0].title) in LABEL_HEADINGS
+        is_clear = len(named) == 1 or heading_key(named[0].title) in LABEL_HEADINGS
         return ColumnChoice(named[:1]) if is_clear else ColumnChoice((), why_none=_UNCLEAR)
-    is_filled = any(plain(column.title) in LABEL_HEADINGS for column in profile.columns)
-    if not is_filled and any(plain(each) in LABEL_HEADINGS for each in profile.sheet.header):
+    is_filled = any(heading_key(column.title) in LABEL_HEADINGS for column in profile.columns)
+    if not is_filled and any(heading_key(each) in LABEL_HEADINGS for each in profile.sheet.header):
         return ColumnChoice((), why_none="has an empty column of labels")
     if len(known) == 1 and not (known[0] in marks and len(marks) > 1):
         return ColumnChoice(known)
@@ -81,11 +86,11 @@ def choose_labels(
 def _named_as_labels(profile: ColumnProfile, options: ConvertOptions) -> list[Column]:
     """The best first. A heading such as "label" outranks one such as "fine_label" or "y"."""
     sheet = profile.sheet
-    has_points = "x" in map(plain, sheet.header)
+    has_points = "x" in map(heading_key, sheet.header)
     found = [
         column
         for column in profile.columns
-        if plain(column.title) in LABEL_HEADINGS
+        if heading_key(column.title) in LABEL_HEADINGS
         or (
             column in profile.free
             and column.is_notable
@@ -99,8 +104,10 @@ def _named_as_labels(profile: ColumnProfile, options: ConvertOptions) -> list[Co
         if not found:
             raise DataError(f"{sheet.name} has no coarse labels; leave --labels out.")
     found = prefer(found, profile.free.__contains__)
-    found = prefer(found, lambda column: plain(column.title) in (*LABEL_HEADINGS, "y"))
-    return sorted(found, key=lambda x: (*LABEL_HEADINGS, plain(x.title)).index(plain(x.title)))
+    found = prefer(found, lambda column: heading_key(column.title) in (*LABEL_HEADINGS, "y"))
+    return sorted(
+        found, key=lambda x: (*LABEL_HEADINGS, heading_key(x.title)).index(heading_key(x.title))
+    )
 
 
 def _ends_as_target(heading: str, has_points: bool) -> bool:
@@ -180,7 +187,7 @@ def choose_splits(
         state_codes(sheet, options.split_column, draft)
         return None
     kept = {number for each in options.keep_column for number in sheet.find(each)}
-    named = prefer(named, lambda column: plain(column.title) in SPLIT_HEADINGS)
+    named = prefer(named, lambda column: heading_key(column.title) in SPLIT_HEADINGS)
     named = prefer(named, lambda column: column.number not in kept)
     if named and not _disagree(sheet, named):
         return named[0].title
@@ -221,7 +228,7 @@ def _names_splits(sheet: Sheet, column: Column, named_for: Collection[str]) -> b
     named = set(map(splits.named_by, itertools.islice(column.cells, 100)))
     if _is_about_splits(heading):
         return any(named)
-    if plain(heading) in (*SPLIT_HEADINGS, "phase"):  # Alone, such a column may be the labels.
+    if heading_key(heading) in (*SPLIT_HEADINGS, "phase"):  # Alone, it may be the labels.
         return any(named if sheet.width > 2 else named - {"train"})
     return None not in named and (len(named) > 1 or named == set(named_for))
 
@@ -239,7 +246,7 @@ def _holds_codes(sheet: Sheet, column: Column, named_for: Collection[str]) -> bo
     heading, name = sheet.heading(column.number), sheet.name.rpartition("/")[2].casefold()
     if _is_about_splits(heading):
         return True
-    if plain(heading) in SPLIT_HEADINGS:
+    if heading_key(heading) in SPLIT_HEADINGS:
         return all(map(str.isdecimal, column.cells))
     # The second column of "train_split.txt" is a label, but not that of "partition.txt".
     is_called_so = ABOUT_SPLITS.search(name) and not re.search("label|class", name)

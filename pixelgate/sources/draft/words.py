@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from pixelgate.core.escaping import shell_flag
 from pixelgate.sources import splits
-from pixelgate.sources.tables.header import TARGET_WORDS, plain
+from pixelgate.sources.tables.header import TARGET_WORDS, heading_key
 
 INNERMOST_PATTERN = "([^/]+)/[^/]+$"
 INNERMOST_FOLDER = shell_flag("--label-pattern", INNERMOST_PATTERN)
@@ -88,19 +88,19 @@ def mentions_target(heading: str) -> bool:
 
 def is_id_heading(heading: str) -> bool:
     """Whether a column numbers things, as "image_id" and "PatientNo" do."""
-    group = _GROUP.fullmatch(plain(heading))
+    group = _GROUP.fullmatch(heading_key(heading))
     is_of_group = group and group[2] not in (None, "name", "code")
     return bool(is_of_group) or splits.words_of(heading)[-1:] in (["id"], ["uid"], ["uuid"])
 
 
 def group_rank(heading: str) -> int | None:
     """A heading's rank, which is lower for a coarser group. None unless it surely names one."""
-    match = _GROUP.fullmatch(plain(heading.rpartition("/")[2]))
+    match = _GROUP.fullmatch(heading_key(heading.rpartition("/")[2]))
     return list(_GROUPS).index(match[1]) if match and (match[2] or not _GROUPS[match[1]]) else None
 
 
 def may_be_group(heading: str) -> bool:
     """Whether a heading may name groups, as even a bare "lesion" or "user" may."""
-    name = plain(heading)
+    name = heading_key(heading)
     is_loose = re.fullmatch("user(id|uid|no|number)?|groupid", name)
     return bool(is_loose or (_GROUP.fullmatch(name) and not re.match("product(?!id)", name)))

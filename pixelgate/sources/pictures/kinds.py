@@ -27,7 +27,7 @@ from pixelgate.sources.pictures import (
 )
 from pixelgate.sources.pictures.value_ranges import Depth
 
-Content = bytes | np.ndarray
+PictureContent = bytes | np.ndarray
 
 
 class Prepared(NamedTuple):
@@ -58,7 +58,7 @@ class Picture(abc.ABC):
         return self
 
     @property
-    def identity(self) -> Content:
+    def identity(self) -> PictureContent:
         """What is equal for identical images. Its hash decides which ones are held out."""
         raise NotImplementedError
 
@@ -192,10 +192,10 @@ class RawPixels(Picture):
 
     pixels: np.ndarray
     value_range: ValueRange | None
-    stored_as: Content
+    stored_as: PictureContent
 
     @property
-    def identity(self) -> Content:
+    def identity(self) -> PictureContent:
         return self.stored_as
 
     @property
@@ -214,11 +214,11 @@ class WholeRecord(Picture):
     """A record that is copied as it is, with its image inside."""
 
     record: bytes
-    stored_as: Content
+    stored_as: PictureContent
     decode: Callable[[], Iterable[np.ndarray]]  # Gives its image, if that can be read.
 
     @property
-    def identity(self) -> Content:
+    def identity(self) -> PictureContent:
         return self.stored_as
 
     @property

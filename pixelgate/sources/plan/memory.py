@@ -22,7 +22,7 @@ from pixelgate.schemas.datasets.manifest import (
 from pixelgate.sources.draft.layout import Layout, Source
 from pixelgate.sources.draft.recognise import recognise
 from pixelgate.sources.exported import EXPORT_FILE
-from pixelgate.sources.guesses import Guess, Guesses, values_of
+from pixelgate.sources.guesses import Guess, Guesses, guessed_values
 from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.plan import record as records
@@ -58,7 +58,7 @@ class StartingPlan:
 
     def applied_to(self, job: Job) -> Job:
         """The job with lasting guesses as stated options, and the others as precedent."""
-        again = values_of(self.remembered)
+        again = guessed_values(self.remembered)
         # A curated schema may have given a value since.
         lasting = {name: getattr(job.options, name) or again[name] for name in self.lasting}
         guesses = {name: value for name, value in again.items() if name not in lasting}
@@ -115,7 +115,7 @@ def start(
     of_plans = [_anchored(each.values(ConvertOptions), root) for each in plans]
     flags = _anchored(options.stated(), root, is_flag=True)
     later: Values = functools.reduce(overridden, [*of_plans, flags])
-    whole = {**_anchored(values_of(old.guesses), root), **old.stated}
+    whole = {**_anchored(guessed_values(old.guesses), root), **old.stated}
     # What has left a named plan must not live on in the stored one.
     kept = {x: value for x, value in old.stated.items() if not (plans and x in old.from_named)}
     values = overridden(kept, later, whole)
@@ -256,7 +256,7 @@ def _withdrawn(earlier: Values, later: Values) -> Values:
 
 
 def _still_holding(guesses: Guesses, earlier: Values, later: Values) -> Guesses:
-    held = without_outdated(values_of(guesses), earlier, later)
+    held = without_outdated(guessed_values(guesses), earlier, later)
     return {
         name: guesses[name]._replace(value=value)
         for name, value in held.items()

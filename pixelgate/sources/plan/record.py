@@ -9,9 +9,9 @@ from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import DataError
-from pixelgate.core.options import options_of, plain, typed
+from pixelgate.core.options import as_json_value, options_of, typed
 from pixelgate.schemas.datasets.manifest import PLAN_FOLDER, Manifest
-from pixelgate.sources.guesses import Guess, Guesses, values_of
+from pixelgate.sources.guesses import Guess, Guesses, guessed_values
 from pixelgate.sources.options import SOURCE, ConvertOptions
 
 # By key: the `value` that was written, the `reason` for a guess, the `guessed` part of a value
@@ -31,7 +31,7 @@ def load(folder: str) -> Record:
         else:
             stored = manifest.reading if (manifest := Manifest.find(folder)) else {}
         record = {name: dict(entry) for name, entry in stored.items() if name in OPTIONS}
-        ConvertOptions(**written_in(record) | values_of(guesses_in(record)))
+        ConvertOptions(**written_in(record) | guessed_values(guesses_in(record)))
         return record
     return {}
 
@@ -49,4 +49,7 @@ def guesses_in(record: Record) -> Guesses:
 
 
 def of_guesses(guesses: Guesses) -> Record:
-    return {x: {"value": plain(value), "reason": reason} for x, (value, reason) in guesses.items()}
+    return {
+        x: {"value": as_json_value(value), "reason": reason}
+        for x, (value, reason) in guesses.items()
+    }

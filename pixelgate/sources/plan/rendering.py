@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from pixelgate.core.escaping import one_line
-from pixelgate.core.options import plain
+from pixelgate.core.options import as_json_value
 from pixelgate.schemas.datasets.manifest import Manifest
 from pixelgate.sources.plan.parsing import SECTIONS, VERSION, PlanFile
 from pixelgate.sources.rules import NONE
@@ -110,7 +110,7 @@ def _entry(name: str, value: Any) -> Iterator[str]:
         yield f"{name}:"
         for rule in value:
             yield from (f"  {line}" for line in _reason(rule.reason))
-            fields = {key: x for key, x in plain(rule).items() if key != "reason"}
+            fields = {key: x for key, x in as_json_value(rule).items() if key != "reason"}
             first, *rest = (line for key, x in fields.items() for line in _entry(key, x))
             yield from [f"  - {first}", *(f"    {line}" for line in rest)]
     elif isinstance(value, Mapping):

@@ -11,7 +11,7 @@ from typing import Any
 
 from pixelgate.core import files
 from pixelgate.core.errors import listed
-from pixelgate.core.options import Options, options_of, plain, typed
+from pixelgate.core.options import Options, as_json_value, options_of, typed
 from pixelgate.schemas.datasets.manifest import (
     CORRECTIONS_FILE,
     PLAN_FILE,
@@ -60,16 +60,16 @@ def _entry(name: str, start: StartingPlan, guess: Guess | None) -> dict[str, Any
     if name == "masks" and stated and os.path.isabs(stated) and isinstance(start.source, Layout):
         stated = _relative(stated, start.source.path)
     if guess is None or (guessed := typed(option, guess.value)) in (stated, option.default):
-        return {} if stated == option.default else {"value": plain(stated)}
+        return {} if stated == option.default else {"value": as_json_value(stated)}
     if stated == option.default:
-        return {"value": plain(guessed), "reason": guess.reason}
+        return {"value": as_json_value(guessed), "reason": guess.reason}
     if name == "exclude":  # The last glob that matches decides, so the stated ones come last.
         added = [each for each in guessed if each not in stated]
         return {"value": [*added, *stated], "guessed": added, "reason": guess.reason}
     # Drafts complete what is stated of tables and of lists, such as by a new class.
     if isinstance(stated, Mapping):
         return {"value": {**guessed, **stated}}
-    return {"value": plain(guessed if option.item_type else stated)}
+    return {"value": as_json_value(guessed if option.item_type else stated)}
 
 
 def _with_named(reading: records.Record, start: StartingPlan) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,9 @@ from pixelgate.sources.survey import Survey
 
 # Of two that cover the same images, the earlier is read.
 _TOOLS = (labelme.LABELME, cvat.CVAT, label_studio.LABEL_STUDIO)
-FORMATS = {each.name: each for each in (voc.VOC, coco.COCO, yolo.YOLO, *_TOOLS, box_tables.TABLE)}
+ANNOTATION_FORMATS = {
+    each.name: each for each in (voc.VOC, coco.COCO, yolo.YOLO, *_TOOLS, box_tables.TABLE)
+}
 MASKS, NO_ANNOTATIONS = "masks", "none"
 
 
@@ -30,7 +32,7 @@ def gathered(survey: Survey, options: ConvertOptions) -> Gathering:
     """What the files say, which the draft and the reader share if their options agree."""
 
     def gather() -> Gathering:
-        of = FORMATS[str(options.annotations)]
+        of = ANNOTATION_FORMATS[str(options.annotations)]
         of.gather(gathering := Gathering(survey, options, of))
         gathering.finish()
         return gathering

@@ -77,7 +77,7 @@ def read_small(root: str, entry: SurveyEntry) -> bytes:
         raise BadFileError(f"cannot be read ({error.strerror})") from None
 
 
-def require_small(entry: SurveyEntry, options: ConvertOptions) -> None:
+def require_small_annotations(entry: SurveyEntry, options: ConvertOptions) -> None:
     if entry.size > options.max_annotation_mb << 20:
         raise DataError(
             f"{tidy(entry.name)} holds {entry.size / 2**20:,.1f} MB, and a file of annotations may "
@@ -87,7 +87,7 @@ def require_small(entry: SurveyEntry, options: ConvertOptions) -> None:
 
 
 def read_list(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> str:
-    require_small(entry, options)
+    require_small_annotations(entry, options)
     return decode(files.read(survey.path(entry.name)), entry.name, options.encoding).content
 
 

@@ -21,7 +21,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.read import box_files, drawings
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_files import BadFileError
-from pixelgate.sources.read.drawings import RECTANGLE, Collector, Drawing, Shape, numbers
+from pixelgate.sources.read.drawings import RECTANGLE, Collector, Drawing, DrawnShape, numbers
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import tidy
@@ -45,7 +45,7 @@ class _Document:
     """Streams a file's images, so that memory does not grow with them."""
 
     def __init__(self, survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> None:
-        box_files.require_small(entry, options)
+        box_files.require_small_annotations(entry, options)
         self._file, self._origin = survey.path(entry.name), tidy(entry.name)
         self.labels: list[dict[str, str]] = []  # Each has a name, and may have a type.
         self._subset = ""  # Of a file with one task.
@@ -118,14 +118,14 @@ def _drawing(image: _Attributes, parts: Sequence[tuple[str, _Attributes]]) -> Dr
     return Drawing(shapes, tuple(dict.fromkeys(tags)), size)
 
 
-def _shape(kind: str, part: _Attributes, size: Size | None) -> Shape | None:
+def _shape(kind: str, part: _Attributes, size: Size | None) -> DrawnShape | None:
     """An element's shape. A box and an ellipse are stated before their rotation."""
     name, [degrees] = drawings.class_name(part.get("label")), numbers([part.get("rotation", 0)])
     if kind == "box":
         left, top, right, bottom = numbers(map(part.get, ("xtl", "ytl", "xbr", "ybr")))
         corners = drawings.rectangle(left, top, right, bottom)
         centre = (left + right) / 2, (top + bottom) / 2
-        return Shape(name, RECTANGLE, drawings.turned(corners, degrees, *centre))
+        return DrawnShape(name, RECTANGLE, drawings.turned(corners, degrees, *centre))
     if kind == "ellipse":
         x, y, across, down = numbers(map(part.get, ("cx", "cy", "rx", "ry")))
         outline = drawings.turned(drawings.ellipse(x, y, across, down), degrees, x, y)
@@ -138,7 +138,7 @@ def _shape(kind: str, part: _Attributes, size: Size | None) -> Shape | None:
         return drawings.painted(name, runs.cumsum(), patch, size)
     pairs = [each.split(",") for each in part.get("points", "").split(";") if each.strip()]
     points = drawings.flat_points(pairs)
-    return drawings.polygon(name, points) if kind == "polygon" else Shape(name, kind, points)
+    return drawings.polygon(name, points) if kind == "polygon" else DrawnShape(name, kind, points)
 
 
 def _is_cvat(survey: Survey, entry: SurveyEntry) -> bool:

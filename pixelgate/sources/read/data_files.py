@@ -42,7 +42,7 @@ PART_ROWS = 10_000
 UNREAD_PICTURE, UNREAD_MASK = FileContent(b""), b"unread"
 _SAMPLED_NAMES = 100_000  # Rows are often sorted by class.
 
-Row = Mapping[str, Any]  # Typed values, by column.
+TypedRow = Mapping[str, Any]  # Typed values, by column.
 
 
 class CellKind(enum.Enum):
@@ -148,7 +148,9 @@ class RowReader:
     def wanted(self) -> list[str]:
         return [name for name, _ in self.columns.values()]
 
-    def example(self, file: DataFile, name: str, picture: Picture, row: Row) -> Example[Picture]:
+    def example(
+        self, file: DataFile, name: str, picture: Picture, row: TypedRow
+    ) -> Example[Picture]:
         cell = _Cells(self.columns, row)
         example = Example(name, picture, self.split(file, name, cell))
         if self.rules.labels:
@@ -180,7 +182,7 @@ class RowReader:
 @dataclasses.dataclass(slots=True)
 class _Cells:
     columns: Mapping[int, tuple[str, ColumnType]]
-    row: Row
+    row: TypedRow
 
     def value(self, number: int) -> Any:
         name, column = self.columns[number]

@@ -33,7 +33,7 @@ _LABEL_TASKS = (TaskName.CLASSIFY, TaskName.MULTILABEL)
 _Kind = TypeVar("_Kind")
 
 
-class Shape(NamedTuple):
+class DrawnShape(NamedTuple):
     name: str  # Of its class.
     kind: str
     points: Sequence[float] = ()  # x, y, x, y and so on. Of a painted shape, its far corners.
@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 class Drawing(NamedTuple):
     """All that was marked on one image."""
 
-    shapes: Sequence[Shape] = ()
+    shapes: Sequence[DrawnShape] = ()
     tags: tuple[str, ...] = ()  # The classes of the whole image.
     size: Size | None = None
     fault: str = ""  # Completes "The file has an annotation that ...".
@@ -112,7 +112,7 @@ def turned(points: list[float], degrees: float, x: float, y: float) -> list[floa
 
 def painted(
     name: str, edges: np.ndarray, patch: Sequence[float], size: Size | None
-) -> Shape | None:
+) -> DrawnShape | None:
     """The shape of the pixels in a `patch`, which is a left, a top, a width and a height.
 
     Counted along the patch's rows, they lie from the first edge to the second, the third to the
@@ -137,7 +137,7 @@ def painted(
         return None
     pairs = array("d", np.c_[rows * size[1] + starts + 1, ends - starts].ravel().tolist())
     corners = [float(x) for x in (starts.min(), rows[0], ends.max(), rows[-1] + 1)]
-    return Shape(name, PAINTED, corners, RunPairs(pairs, along_rows=True))
+    return DrawnShape(name, PAINTED, corners, RunPairs(pairs, along_rows=True))
 
 
 def tasks_for(drawings: Iterable[Drawing], options: ConvertOptions) -> Collection[TaskName]:
@@ -193,7 +193,7 @@ class Collector:
                 boxes = Boxes(self._boxes(shapes), origin, self._in_pixels, drawing.size)
                 gathering.add(found, boxes, origin)
 
-    def _with_area(self, found: Matches, shapes: Sequence[Shape]) -> list[Shape]:
+    def _with_area(self, found: Matches, shapes: Sequence[DrawnShape]) -> list[DrawnShape]:
         """Notes the others. One that lies on an object of its own class only adds detail to it."""
         kept = [shape for shape in shapes if shape.has_area]
         covered: dict[str, list[float]] = collections.defaultdict(list)
@@ -208,13 +208,13 @@ class Collector:
                     self._unmarked.setdefault(image, {})[shape.name] = shape.kind
         return kept
 
-    def _region(self, shape: Shape) -> Region:
+    def _region(self, shape: DrawnShape) -> Region:
         outline = shape.pixels or Polygons([array("d", shape.points)])
         if shape.kind == RECTANGLE and not self._fills_rectangles:
             return Region(None, outline, -math.inf)
         return Region(None if shape.name == IGNORED else shape.name, outline, shape.layer)
 
-    def _boxes(self, shapes: Sequence[Shape]) -> list[Box]:
+    def _boxes(self, shapes: Sequence[DrawnShape]) -> list[Box]:
         """The outlines of a group give one box, unless the group has a rectangle."""
         boxed = {(x.name, x.group) for x in shapes if x.kind == RECTANGLE and x.group is not None}
         objects: dict[tuple[str, Hashable, int], list[float]] = collections.defaultdict(list)
@@ -265,12 +265,12 @@ class Collector:
             gathering.warn(Code.IGNORED_REGIONS, message, fix, count)
 
 
-def polygon(name: str, points: list[float]) -> Shape:
+def polygon(name: str, points: list[float]) -> DrawnShape:
     """A polygon's shape. With fewer than three points it is a stray click, or a line."""
-    return Shape(name, POLYGON if len(points) >= 6 else "line", points)
+    return DrawnShape(name, POLYGON if len(points) >= 6 else "line", points)
 
 
-def _lies_in(shape: Shape, extent: Corners) -> bool:
+def _lies_in(shape: DrawnShape, extent: Corners) -> bool:
     top, left, bottom, right = extent
     pairs = zip(shape.points[::2], shape.points[1::2], strict=True)
     return not shape.points or any(left <= x <= right and top <= y <= bottom for x, y in pairs)

@@ -15,7 +15,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError, cause_of
 from pixelgate.core.lazy import lazy_module
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.read.box_files import MAX_DEPTH, require_small
+from pixelgate.sources.read.box_files import MAX_DEPTH, require_small_annotations
 from pixelgate.sources.survey import Survey, SurveyEntry
 from pixelgate.sources.text import tidy
 
@@ -37,7 +37,7 @@ def items(
 
     The key "" stands for a file that is itself a list.
     """
-    require_small(entry, options)
+    require_small_annotations(entry, options)
     path, name, encoding = survey.path(entry.name), tidy(entry.name), options.encoding
     start = files.read(path, 4)
     encoding = encoding if encoding and not start.startswith(codecs.BOM_UTF8) else "utf-8-sig"

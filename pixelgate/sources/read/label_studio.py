@@ -24,7 +24,14 @@ from pixelgate.sources.read import box_files, drawings, json_stream
 from pixelgate.sources.read.annotations import stated_files
 from pixelgate.sources.read.box_files import BadFileError
 from pixelgate.sources.read.box_formats import FRACTIONS
-from pixelgate.sources.read.drawings import RECTANGLE, Collector, Drawing, Shape, checked, numbers
+from pixelgate.sources.read.drawings import (
+    RECTANGLE,
+    Collector,
+    Drawing,
+    DrawnShape,
+    checked,
+    numbers,
+)
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
 from pixelgate.sources.read.matching import Matches
 from pixelgate.sources.survey import Survey, SurveyEntry
@@ -152,7 +159,7 @@ def _drawing(annotation: _TaskResults, names_controls: bool) -> Drawing:
             for control, choices in _controls(annotation).items()
             for choice in choices
         }
-        shapes, size = list[Shape](), None
+        shapes, size = list[DrawnShape](), None
         for value, names in _regions(annotation.values):
             sides = value.get("original_height"), value.get("original_width")
             size = box_files.as_size(*sides) or size
@@ -176,7 +183,7 @@ def _regions(values: Iterable[tuple[str, _Value]]) -> Iterator[tuple[_Value, lis
         yield parts[0][1], list(dict.fromkeys(map(drawings.class_name, names)))
 
 
-def _shape(name: str, value: _Value, size: Size | None) -> Shape | None:
+def _shape(name: str, value: _Value, size: Size | None) -> DrawnShape | None:
     """A shape in fractions. A rectangle turns about its corner, and an ellipse its centre."""
     height, width = size or (1, 1)
     if "points" in value:
@@ -190,7 +197,7 @@ def _shape(name: str, value: _Value, size: Size | None) -> Shape | None:
         point = (
             [each / 100 for each in numbers([value["x"], value.get("y")])] if "x" in value else []
         )
-        return Shape(name, "keypoint" if point else "other region", point)
+        return DrawnShape(name, "keypoint" if point else "other region", point)
     is_ellipse = "radiusX" in value
     keys = ("x", "y", "radiusX", "radiusY") if is_ellipse else ("x", "y", "width", "height")
     x, y, across, down = np.multiply(numbers(map(value.get, keys)), [width, height] * 2) / 100
@@ -201,7 +208,7 @@ def _shape(name: str, value: _Value, size: Size | None) -> Shape | None:
         outline = drawings.turned(drawings.ellipse(x, y, across, down), degrees, x, y)
         return drawings.polygon(name, _fractions(outline, height, width))
     corners = drawings.turned(drawings.rectangle(x, y, x + across, y + down), degrees, x, y)
-    return Shape(name, RECTANGLE, _fractions(corners, height, width))
+    return DrawnShape(name, RECTANGLE, _fractions(corners, height, width))
 
 
 def _fractions(points: Sequence[float], height: int, width: int) -> list[float]:

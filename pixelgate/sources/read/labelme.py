@@ -25,7 +25,7 @@ from pixelgate.sources.read.drawings import (
     RECTANGLE,
     Collector,
     Drawing,
-    Shape,
+    DrawnShape,
     checked,
 )
 from pixelgate.sources.read.gathering import AnnotationFormat, Gathering
@@ -69,7 +69,7 @@ def _gather(gathering: Gathering) -> None:
 
 def _load(survey: Survey, entry: SurveyEntry, options: ConvertOptions) -> tuple[Drawing, str]:
     """A file's drawing, and what it calls its image. It may be large, as it may hold the image."""
-    box_files.require_small(entry, options)
+    box_files.require_small_annotations(entry, options)
     try:
         content = files.read(survey.path(entry.name)) if entry.size > 0 else b""
         document = checked(
@@ -94,7 +94,9 @@ def _drawing(document: Mapping[str, Any], options: ConvertOptions) -> Drawing:
     return Drawing(shapes, () if IGNORED in tags else tuple(tags), size)
 
 
-def _shape(shape: Mapping[str, Any], size: Size | None, options: ConvertOptions) -> Shape | None:
+def _shape(
+    shape: Mapping[str, Any], size: Size | None, options: ConvertOptions
+) -> DrawnShape | None:
     name, points = (
         drawings.class_name(shape.get("label")),
         drawings.flat_points(shape.get("points")),
@@ -103,13 +105,13 @@ def _shape(shape: Mapping[str, Any], size: Size | None, options: ConvertOptions)
     if kind == "polygon":
         return drawings.polygon(name, points)
     if kind in ("rectangle", *_RECTANGLES) and len(points) == 8:
-        return Shape(name, RECTANGLE, points)
+        return DrawnShape(name, RECTANGLE, points)
     if kind not in ("rectangle", "circle", "mask", *_RECTANGLES):
-        return Shape(name, kind, points)
+        return DrawnShape(name, kind, points)
     if len(points) != 4 or kind in _RECTANGLES:
         raise BadFileError(f"has a {kind} of {counted(len(points) // 2, 'point')}")
     if kind == "rectangle":
-        return Shape(name, RECTANGLE, drawings.rectangle(*points))
+        return DrawnShape(name, RECTANGLE, drawings.rectangle(*points))
     if kind == "circle":  # Its centre, and a point on it.
         radius = math.dist(points[:2], points[2:])
         return drawings.polygon(name, drawings.ellipse(points[0], points[1], radius, radius))

@@ -60,7 +60,7 @@ class TableSheet(Sheet):
         return zip(self.images, self.rows, strict=True)
 
 
-Listing = tuple[TableRule, TableSheet]
+RuledSheet = tuple[TableRule, TableSheet]
 
 
 class Tables:
@@ -167,7 +167,7 @@ def _as_stated(table: Table, rule: TableRule) -> Table:
     return table
 
 
-def columns_for(option: str, listing: Listing, options: ConvertOptions) -> tuple[int, ...]:
+def columns_for(option: str, listing: RuledSheet, options: ConvertOptions) -> tuple[int, ...]:
     """A table's label or split columns. An option of the whole plan outranks the table's own."""
     rule, sheet = listing
     own, general = getattr(rule, option), getattr(options, option)
@@ -188,7 +188,7 @@ class LabelCells:
     files: list[str] = dataclasses.field(default_factory=list)
 
 
-def label_cells(listings: Sequence[Listing], options: ConvertOptions) -> LabelCells:
+def label_cells(listings: Sequence[RuledSheet], options: ConvertOptions) -> LabelCells:
     """A model's predictions label only what no person has. Raises DataError for a conflict."""
     found, given_by = LabelCells(), dict[str, str]()
     for rule, sheet in sorted(listings, key=lambda each: bool(each[0].train_only)):
@@ -228,7 +228,7 @@ def _one_hot(rule: TableRule, sheet: Sheet, columns: Sequence[int]) -> dict[str,
 
 
 def rows_with_labels(
-    listing: Listing, columns: Sequence[int], options: ConvertOptions
+    listing: RuledSheet, columns: Sequence[int], options: ConvertOptions
 ) -> Iterator[tuple[str, Row, Label]]:
     """Each image with its row and label. Under --task multilabel, its rows are one list."""
     rule, sheet = listing
@@ -303,12 +303,12 @@ def read_facts(tables: Tables, options: ConvertOptions, wants_labels: bool) -> T
     )
 
 
-def split_reader(listing: Listing, options: ConvertOptions) -> SplitColumns | None:
+def split_reader(listing: RuledSheet, options: ConvertOptions) -> SplitColumns | None:
     columns = columns_for("split_column", listing, options)
     return SplitColumns.of(listing[1], columns, options) if columns else None
 
 
-def stated_splits(listings: Iterable[Listing], options: ConvertOptions) -> StatedSplits:
+def stated_splits(listings: Iterable[RuledSheet], options: ConvertOptions) -> StatedSplits:
     stated = StatedSplits()
     for rule, sheet in listings:
         if rule.has_shapes or rule.train_only:  # Shapes bring their splits with them.

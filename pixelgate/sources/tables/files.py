@@ -13,7 +13,7 @@ from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.tables.header import NamesImage, with_header
 from pixelgate.sources.tables.json_tables import read_json
-from pixelgate.sources.tables.rows import Table, make_row, require_small
+from pixelgate.sources.tables.rows import Table, make_row, require_small_table
 from pixelgate.sources.tables.separated import read_separated
 from pixelgate.sources.tables.workbooks import read_workbook
 from pixelgate.sources.text import Text, decode_unless_unicode, tidy
@@ -53,7 +53,7 @@ def read_tables(
     Raises DataError if nothing can be read; a table that is read in part has a `fault`.
     """
     name, size = tidy(name), files.info(path).size
-    require_small(name, size, options)
+    require_small_table(name, size, options)
     start = files.read(path, 4)
     if start == _PARQUET:
         tables = [_read_parquet(path, name, options)]
@@ -84,7 +84,7 @@ def _read_parquet(path: str, name: str, options: ConvertOptions) -> Table:
             about = reader.metadata
             stated = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
             # Runs of one value are stated as next to nothing, so each cell counts as a byte.
-            require_small(name, max(stated, about.num_rows * about.num_columns), options)
+            require_small_table(name, max(stated, about.num_rows * about.num_columns), options)
             records = (
                 values
                 for batch in reader.iter_batches(_BATCH_ROWS, use_threads=False)

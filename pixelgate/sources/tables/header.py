@@ -45,12 +45,12 @@ class HeadingRole(enum.Enum):
 _IMAGE_ROLES = (HeadingRole.FILE, HeadingRole.ID)  # Such a column may name the images.
 
 
-def plain(heading: str) -> str:
+def heading_key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
 def role_of(heading: str) -> HeadingRole:
-    return next(role for role in HeadingRole if re.fullmatch(role.value, plain(heading)))
+    return next(role for role in HeadingRole if re.fullmatch(role.value, heading_key(heading)))
 
 
 def find_column(header: Sequence[str], wanted: str, width: int = 0) -> int | None:
@@ -60,7 +60,7 @@ def find_column(header: Sequence[str], wanted: str, width: int = 0) -> int | Non
     """
     if wanted in header:
         return header.index(wanted)
-    if plain(wanted) and (found := headed(header, [plain(wanted)])) is not None:
+    if heading_key(wanted) and (found := headed(header, [heading_key(wanted)])) is not None:
         return found
     is_number = wanted.isdecimal() and 1 <= int(wanted) <= (len(header) or width)
     return int(wanted) - 1 if is_number else None
@@ -68,7 +68,7 @@ def find_column(header: Sequence[str], wanted: str, width: int = 0) -> int | Non
 
 def headed(header: Sequence[str], usual: Sequence[str]) -> int | None:
     """The column with the first of the `usual` headings that is there, such as LABEL_HEADINGS."""
-    headings = list(map(plain, header))
+    headings = list(map(heading_key, header))
     return next((headings.index(each) for each in usual if each in headings), None)
 
 

@@ -91,7 +91,7 @@ def _typed(value: object) -> str:
     return _text(as_name(value))
 
 
-def require_small(name: str, size: int, options: ConvertOptions) -> None:
+def require_small_table(name: str, size: int, options: ConvertOptions) -> None:
     if size > options.max_table_mb << 20:
         raise DataError(
             f"{name} takes {size / 2**20:,.1f} MB, and a table may take {options.max_table_mb:,}; "

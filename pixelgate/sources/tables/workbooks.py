@@ -14,7 +14,7 @@ from pixelgate.core import files
 from pixelgate.core.errors import DataError
 from pixelgate.core.lazy import lazy_module
 from pixelgate.sources.options import ConvertOptions
-from pixelgate.sources.tables.rows import Row, Table, make_row, require_small
+from pixelgate.sources.tables.rows import Row, Table, make_row, require_small_table
 
 calamine = lazy_module("python_calamine")
 
@@ -64,13 +64,13 @@ def _require_small_unpacked(file: IO[bytes], name: str, options: ConvertOptions)
     """Refuses a huge sheet, for which calamine would make room or abort the process."""
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
-        require_small(f"{name}, unpacked,", sum(each.file_size for each in members), options)
+        require_small_table(f"{name}, unpacked,", sum(each.file_size for each in members), options)
         for member in members:
             if "worksheets/" in member.filename and member.filename.endswith(".xml"):
                 with archive.open(member) as sheet:
                     rows, columns = _extent(sheet)
                 title = f"{name}, with cells as far as row {rows:,} and column {columns:,},"
-                require_small(title, rows * columns * _BYTES_PER_CELL, options)
+                require_small_table(title, rows * columns * _BYTES_PER_CELL, options)
 
 
 def _require_unbroken_chains(content: bytes) -> None:

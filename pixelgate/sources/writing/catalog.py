@@ -23,7 +23,7 @@ from pixelgate.sources.targets.labels import Label
 from pixelgate.sources.text import as_bytes, as_name
 from pixelgate.sources.writing.fingerprints import Fingerprint
 
-Row = tuple[Any, ...]
+CatalogRow = tuple[Any, ...]
 
 
 class PayloadLocation(NamedTuple):
@@ -61,7 +61,7 @@ class Item(NamedTuple):
     depth: Depth | None = None
     loses_frames: bool = False
 
-    def row(self) -> Row:
+    def row(self) -> CatalogRow:
         """The row for `Catalog.add`. Plain values travel far quicker than objects do."""
         example, stored = self.example, self.example.picture
         height, width, _ = stored.type.shape if stored and stored.type else (0, 0, 0)
@@ -88,7 +88,7 @@ class Columns(NamedTuple):
     kept: list[Mapping[str, KeptValue] | None]
 
 
-def columns(rows: Sequence[Row]) -> Columns:
+def columns(rows: Sequence[CatalogRow]) -> Columns:
     """Unpacks some of the rows that `Catalog.in_order` gave."""
     _, names, stored, labels, annotations, kept = zip(*rows, strict=True)
     return Columns(
@@ -128,7 +128,7 @@ class Catalog:
     def close(self) -> None:
         self.db.close()
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, rows: Iterable[CatalogRow]) -> None:
         self.db.executemany(f"INSERT INTO item VALUES ({', '.join('?' * 21)})", rows)
 
     def sort_by_name(self) -> None:

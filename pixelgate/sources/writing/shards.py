@@ -23,7 +23,13 @@ from pixelgate.sources.job import Job
 from pixelgate.sources.options import ConvertOptions
 from pixelgate.sources.pictures import payloads, value_ranges
 from pixelgate.sources.writing import labelling, leakage, resolving, spool, verified
-from pixelgate.sources.writing.catalog import Catalog, PayloadLocation, Row, columns, size_of_row
+from pixelgate.sources.writing.catalog import (
+    Catalog,
+    CatalogRow,
+    PayloadLocation,
+    columns,
+    size_of_row,
+)
 from pixelgate.sources.writing.correcting import Parts, with_labels
 from pixelgate.sources.writing.encoders import ClassEncoder, Encoder
 from pixelgate.sources.writing.outline import Outline, Written, WrittenShard
@@ -71,7 +77,7 @@ class ShardTask:
     """One shard's worth of a catalog."""
 
     shard: Shard
-    rows: Sequence[Row]  # They are unpacked by the worker, which spares the one launcher.
+    rows: Sequence[CatalogRow]  # They are unpacked by the worker, which spares the one launcher.
     value_range: ValueRange | None  # For the payloads that are still unscaled.
     options: ConvertOptions
     number: int  # Among all the dataset's shards.

@@ -32,7 +32,7 @@ from pixelgate.schemas.records.protos import NotAnExampleError, parse_example, s
 from pixelgate.schemas.writer import PayloadType
 from pixelgate.sources import splits
 from pixelgate.sources.options import RAW_DTYPES, ConvertOptions
-from pixelgate.sources.pictures.kinds import Content, Picture, Prepared
+from pixelgate.sources.pictures.kinds import Picture, PictureContent, Prepared
 from pixelgate.sources.writing.fingerprints import PIXELS_BYTES, THUMBNAIL_BYTES, Fingerprint
 
 # The value range is none of them, since no image that it applies to is reused.
@@ -152,7 +152,9 @@ class EarlierImages:
             if is_there[(place := self._place_at(start)).shard]:
                 yield from (self._digest_at(start), place.name)
 
-    def recall(self, digest: bytes, identity: Content) -> tuple[Prepared, Fingerprint] | None:
+    def recall(
+        self, digest: bytes, identity: PictureContent
+    ) -> tuple[Prepared, Fingerprint] | None:
         start = self._start_of(digest)
         if not (image := self._reusable(digest, start)):
             return None

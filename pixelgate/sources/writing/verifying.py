@@ -21,7 +21,7 @@ from pixelgate.sources.targets.annotation import Annotation, place
 from pixelgate.sources.targets.boxes import Boxes
 from pixelgate.sources.text import tidy
 from pixelgate.sources.writing import verified
-from pixelgate.sources.writing.catalog import Catalog, Item, PayloadLocation, Row
+from pixelgate.sources.writing.catalog import Catalog, CatalogRow, Item, PayloadLocation
 from pixelgate.sources.writing.fingerprints import Fingerprint, Sketch, fingerprints, sketch
 from pixelgate.sources.writing.spool import Put, digest_of, left_in_place, spool_at
 
@@ -43,7 +43,7 @@ def reusable(job: Job) -> str | None:
 
 def _verify_part(
     scratch: str, options: ConvertOptions, earlier: str | None, task: tuple[int, Part[Picture]]
-) -> list[Row]:
+) -> list[CatalogRow]:
     number, part = task
     return verify(part(), files.join(scratch, f"spool-{number}"), options, earlier)
 
@@ -53,7 +53,7 @@ def verify(
     spool: str,
     options: ConvertOptions,
     earlier: str | None = None,
-) -> list[Row]:
+) -> list[CatalogRow]:
     """Gives each example's row for the catalog. New payloads wait in the file `spool`."""
     load = functools.partial(_load, verified.EarlierImages(earlier), options)
     loaded = map_reads(load, examples, _size, lambda example: example.picture.is_remote)

@@ -65,7 +65,7 @@ def live_baseline(serving: str, model: str | None) -> str | None:
     return None
 
 
-def compare(
+def compare_with_live(
     saved: SavedModel, baseline: str, records: files.Paths, schema: ImageSchema, bar: Bar
 ) -> BaselineComparison:
     try:

@@ -17,7 +17,12 @@ from pixelgate.training.evaluation.results import Collapse, Pairing
 from pixelgate.training.evaluation.scoring import batches_for, require_scorable
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.metrics.intervals import paired_margin
-from pixelgate.training.saved.seen_images import SeenImages, are_too_few, profile_of, trained_images
+from pixelgate.training.saved.seen_images import (
+    SeenImages,
+    are_too_few,
+    model_profile,
+    trained_images,
+)
 from pixelgate.training.serving.saved_model import SavedModel
 from pixelgate.training.tasks.base import Task
 
@@ -40,7 +45,7 @@ def pair(
     if shared is None:
         raise DataError(f"The model {baseline_path} has none of the new model's classes.")
     models, source = (saved, baseline), RecordFiles(records, schema)
-    profiles = [profile_of(each.folder) for each in models]
+    profiles = [model_profile(each.folder) for each in models]
     trained = np.concatenate([trained_images(each.folder) for each in models])
     seen = SeenImages(trained, profiles[0].images)
     with progress.bar("Comparing", 2 * source.count(), "images"):

@@ -13,7 +13,7 @@ import tensorflow as tf
 from pixelgate.core import files, progress
 from pixelgate.core.codes import Code
 from pixelgate.core.errors import DataError, Finding, listed, require
-from pixelgate.schemas.reading.previews import as_rgb_bytes, preview
+from pixelgate.schemas.reading.previews import as_rgb_bytes, image_preview
 from pixelgate.schemas.records.keys import FILENAME_KEY
 from pixelgate.schemas.records.protos import Features, parse_example, scalar
 from pixelgate.schemas.schema import ImageSchema
@@ -183,7 +183,7 @@ def require_scorable(card: ModelCard, schema: ImageSchema) -> None:
 
 def _picture(schema: ImageSchema, features: Features, as_scored: np.ndarray) -> np.ndarray:
     try:
-        return as_rgb_bytes(preview(schema, features, SHOWN_SIDE).pixels)
+        return as_rgb_bytes(image_preview(schema, features, SHOWN_SIDE).pixels)
     except ValueError:  # TensorFlow decodes some files that Pillow refuses.
         return as_rgb_bytes(as_scored)
 

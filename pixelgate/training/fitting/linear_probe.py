@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from pixelgate.core import progress
 from pixelgate.core.threads import map_in_threads
-from pixelgate.training.fitting.loop import Batch
+from pixelgate.training.fitting.loop import TensorBatch
 from pixelgate.training.networks.network import HEAD
 from pixelgate.training.tasks.base import Task
 
@@ -42,10 +42,10 @@ class LinearProbe:
     def is_trainable(self) -> bool:
         return self._layer.trainable
 
-    def rows(self, batches: Iterable[Batch]) -> Rows:
+    def rows(self, batches: Iterable[TensorBatch]) -> Rows:
         features_of = self._features_of.get_concrete_function()
 
-        def pair(batch: Batch) -> Rows:
+        def pair(batch: TensorBatch) -> Rows:
             return features_of(batch[0]).numpy(), batch[1].numpy()
 
         pairs = []

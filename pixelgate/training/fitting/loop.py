@@ -21,7 +21,7 @@ from pixelgate.training.networks.layers import batch_norms
 from pixelgate.training.recipe import Recipe
 from pixelgate.training.saved.epoch import Epoch
 
-Batch = tuple[tf.Tensor, tf.Tensor]
+TensorBatch = tuple[tf.Tensor, tf.Tensor]
 EpochBatches = Callable[[int], tf.data.Dataset]  # Of an epoch, on which alone they must depend.
 
 _BATCH_NORM_IMAGES, _BATCH_NORM_PIXELS = 2048, 1 << 23  # Either is enough.
@@ -35,7 +35,7 @@ def fit(
     recipe: Recipe,
     smoothing: float,
     batches: EpochBatches,
-    held_out: Sequence[Batch],
+    held_out: Sequence[TensorBatch],
     checkpoint: Checkpoint,
     log_dir: str,
 ) -> list[Epoch]:
@@ -123,7 +123,7 @@ def _measure_function(logits: Logits, smoothing: float) -> Callable[..., tf.Tens
 
 
 def _score_held_out(
-    measure: Callable[..., tf.Tensor], batches: Sequence[Batch]
+    measure: Callable[..., tf.Tensor], batches: Sequence[TensorBatch]
 ) -> tuple[float | None, float | None]:
     """The loss and the running metric."""
     if not batches:
@@ -158,7 +158,7 @@ def _ratio(total: float, count: float) -> float:
     return total / count if count else 0.0
 
 
-def _settle_batch_norm(model: keras.Model, batches: Iterable[Batch]) -> None:
+def _settle_batch_norm(model: keras.Model, batches: Iterable[TensorBatch]) -> None:
     """Measures batch norm's statistics afresh: its running averages lag far behind a short run."""
     norms = [norm for norm in batch_norms(model) if norm.trainable]
     momenta = [norm.momentum for norm in norms]

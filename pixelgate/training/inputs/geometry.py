@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from pixelgate.training.inputs.sizes import Sides, Size, as_size
+from pixelgate.schemas.pixels.turns import Size
+from pixelgate.training.inputs.sizes import Sides, as_size
 from pixelgate.training.recipe import TINY_SIDE, Recipe
 
 _TINY_PADDING = 2

@@ -9,12 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from pixelgate.core.processor import CORES
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.reading.decoder import without_autograph
 from pixelgate.training.inputs.followers import follower_for
 from pixelgate.training.inputs.geometry import centre_crop
 from pixelgate.training.inputs.record_files import RecordFiles
 from pixelgate.training.inputs.scale import Scale, resize
-from pixelgate.training.inputs.sizes import Size
 
 _Batcher = Callable[[tf.data.Dataset], tf.data.Dataset]
 

@@ -20,7 +20,7 @@ from pixelgate.schemas.reading.decoder import Decoder, without_autograph
 from pixelgate.schemas.records import tfrecord
 from pixelgate.schemas.records.protos import Features
 from pixelgate.schemas.schema import ImageSchema
-from pixelgate.training.inputs.shares import ONLY_WORKER, Part, Worker
+from pixelgate.training.inputs.shares import ONLY_WORKER, RecordRange, Worker
 
 Normalization = tuple[Sequence[float], Sequence[float]]  # Mean and standard deviation by channel.
 
@@ -109,7 +109,7 @@ class RecordFiles:
 
     def _parts(self) -> tf.data.Dataset:
         if not self.is_divided:
-            parts = list(map(Part, self.paths))
+            parts = list(map(RecordRange, self.paths))
         elif self._written_counts is None:
             parts = self.worker.parts_of_uncounted(self.paths)
         else:
@@ -122,7 +122,7 @@ class RecordFiles:
     def _opener(self) -> Callable[..., tf.data.Dataset]:
         @without_autograph
         def open_part(compression: tf.Tensor, *fields: tf.Tensor) -> tf.data.Dataset:
-            part = Part(*fields)
+            part = RecordRange(*fields)
             records = tf.data.TFRecordDataset(part.path, compression)
             if not self.is_divided:  # Each further step would cost time for every record.
                 return records

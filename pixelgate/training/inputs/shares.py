@@ -13,7 +13,7 @@ from pixelgate.core.errors import require
 _TO_THE_END = -1  # As `Dataset.take` has it.
 
 
-class Part(NamedTuple):
+class RecordRange(NamedTuple):
     """Of the `length` records from `start` in a file, every `step`th, beginning at `offset`."""
 
     path: str
@@ -49,7 +49,7 @@ class Worker(NamedTuple):
         """Its records, where their number is known. The workers' runs differ by one at most."""
         return range(self.number * total // self.among, (self.number + 1) * total // self.among)
 
-    def parts_of_counted(self, counts: Mapping[str, int]) -> list[Part]:
+    def parts_of_counted(self, counts: Mapping[str, int]) -> list[RecordRange]:
         """One run of records, so that it opens only the files in which that lies."""
         paths = sorted(counts)  # Workers may have listed the files in different orders.
         run = self.run_in(sum(counts.values()))
@@ -57,16 +57,16 @@ class Worker(NamedTuple):
         parts = []
         for path, (first, end) in zip(paths, edges, strict=True):
             if own := range(max(first, run.start), min(end, run.stop)):
-                parts.append(Part(path, own.start - first, len(own)))
-        return parts or [Part(paths[0], length=0)]
+                parts.append(RecordRange(path, own.start - first, len(own)))
+        return parts or [RecordRange(paths[0], length=0)]
 
-    def parts_of_uncounted(self, paths: Sequence[str]) -> list[Part]:
+    def parts_of_uncounted(self, paths: Sequence[str]) -> list[RecordRange]:
         """This worker's records, taken in turn, since whole files may be too few or too uneven.
 
         Each file's turns begin with another worker, so that none gets every odd record.
         """
         return [
-            Part(path, step=self.among, offset=(self.number - place) % self.among)
+            RecordRange(path, step=self.among, offset=(self.number - place) % self.among)
             for place, path in enumerate(sorted(paths))
         ]
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pixelgate.core.errors import require
+from pixelgate.schemas.pixels.turns import Size
 from pixelgate.schemas.task_names import TaskName
 from pixelgate.training.recipe import TINY_SIDE
 
-Size = tuple[int, int]  # Height and width.
 Sides = int | Sequence[int]  # The side of a square, or a height and a width.
 
 _LEAST_SHOWN_SHARE = 0.1  # Of a square of the image's short side. A crop of 32 from 96 passes.

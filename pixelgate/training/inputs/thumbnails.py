@@ -71,7 +71,7 @@ def of_boxes(source: RecordFiles, facts: DataFacts) -> Thumbnails:
     pixels, origins = [], []
     labels: list[float] = []
     for number, (image, rows) in enumerate(records.map(decode, CORES).as_numpy_iterator()):
-        rows = rng.permutation(box_rows.plain(rows))
+        rows = rng.permutation(box_rows.plain_boxes(rows))
         ids = rows[:, box_rows.LABEL]
         chosen = rows[np.tril(ids[:, None] == ids).sum(1) <= _BOXES_OF_A_CLASS]
         if not len(chosen) or len(labels) >= _MOST_IMAGES:

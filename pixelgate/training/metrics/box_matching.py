@@ -67,7 +67,7 @@ class BoxMatches:
 
     def counts(self, class_count: int) -> np.ndarray:
         """How many boxes of each class must be found."""
-        return box_rows.class_counts(box_rows.plain(self.labelled), class_count)
+        return box_rows.class_counts(box_rows.plain_boxes(self.labelled), class_count)
 
     def match_rows(self) -> np.ndarray:
         """Each detection's class and score, and for each level 1 (right), 0 or -1 (ignored)."""

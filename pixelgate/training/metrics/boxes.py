@@ -100,7 +100,7 @@ class BoxTally(Tally):
     @functools.cached_property
     def _guessed(self) -> BoxTally:
         """The tally, had each class's median box been the answer for every image."""
-        rows = box_rows.plain(np.concatenate([each.labelled for each in self._images]))
+        rows = box_rows.plain_boxes(np.concatenate([each.labelled for each in self._images]))
         labels = rows[:, box_rows.LABEL]
         guess = np.reshape([np.median(rows[labels == x], 0) for x in np.unique(labels)], (-1, 6))
         guess[:, box_rows.SCORE] = 1

@@ -37,7 +37,7 @@ def are_too_few(unseen: int, seen: int) -> bool:
     return unseen < min(_ENOUGH_UNSEEN, seen)
 
 
-def profile_of(model: str) -> Profile:
+def model_profile(model: str) -> Profile:
     """A model's profile, which is empty for one of release 1."""
     path = files.join(model, DATA_PROFILE_FILE)
     return Profile.load(path) if files.is_file(path) else Profile.merged([])
@@ -48,7 +48,7 @@ def trained_images(model: str) -> np.ndarray:
     rows: dict[str, np.ndarray] = {}
     earlier: str | None = model
     while earlier and earlier not in rows:
-        rows[earlier] = profile_of(earlier).trained_images()
+        rows[earlier] = model_profile(earlier).trained_images()
         earlier = _started_from(earlier)
     return np.concatenate(list(rows.values()))
 

@@ -30,7 +30,7 @@ class GraphHeader(NamedTuple):
     is_unmarked_cmyk: tf.Tensor  # Without Adobe's block, decoders disagree on which way it runs.
 
 
-def read_header(content: tf.Tensor) -> GraphHeader:
+def read_graph_header(content: tf.Tensor) -> GraphHeader:
     """The header of any bytes. As in a viewer, a broken EXIF block counts as none."""
     is_png = starts_with(content, b"\x89PNG")
     exif, xmp, has_adobe_block, components = _jpeg_blocks(

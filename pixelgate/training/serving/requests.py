@@ -18,7 +18,7 @@ from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.inputs.scale import Scale
 from pixelgate.training.saved.pixel_values import PixelValues
 from pixelgate.training.serving.bitmaps import decode_bmp, decode_gif
-from pixelgate.training.serving.headers import GraphHeader, read_header
+from pixelgate.training.serving.headers import GraphHeader, read_graph_header
 from pixelgate.training.serving.strings import numbers_at, part, refuse_unless, starts_with
 
 _EXAMPLE_START = b"\n"  # The tag of its features. No image format starts so.
@@ -60,7 +60,7 @@ def decode_file(content: tf.Tensor, values: PixelValues, scale: Scale) -> tf.Ten
     """A file's image as `convert` would store it: upright, and on white. It refuses others."""
     if not values.takes_files:
         return _refused(values)
-    header = read_header(content)
+    header = read_graph_header(content)
     if values.has_bands:
         has_them = ~tf.io.is_jpeg(content) & (header.channels == values.channels)
         content = refuse_unless(has_them, content, values.refusal())

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pixelgate.core.errors import require
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.base import Tally
 from pixelgate.training.options import DINOV2, MODES, TrainOptions
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from pixelgate.training.networks.heads.base import Head
     from pixelgate.training.viewers.base import Viewer
 
-Tensor = Any  # TensorFlow's or Keras's, neither of which may be imported here.
 PairingRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
 ClassScores = dict[str, tuple[np.ndarray, np.ndarray]]
 Prediction = dict[str, Any]

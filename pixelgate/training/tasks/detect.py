@@ -12,6 +12,7 @@ import numpy as np
 
 from pixelgate.core.errors import DataError, require
 from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training import box_rows
 from pixelgate.training.box_rows import EDGES, LABEL, SCORE
@@ -27,7 +28,6 @@ from pixelgate.training.tasks.base import (
     ClassScores,
     PairingRows,
     Prediction,
-    Tensor,
 )
 from pixelgate.training.tasks.galleries import NamedBox, Specimen
 from pixelgate.training.tasks.with_classes import (
@@ -77,7 +77,7 @@ class Detect(TaskWithClasses):
 
     def fitted_to(self, targets: Iterable[Any], balance: bool) -> Detect:
         by_image = [
-            (box_rows.plain(rows), size / size.min())
+            (box_rows.plain_boxes(rows), size / size.min())
             for size, rows in itertools.islice(targets, _MEASURED_IMAGES)
         ]
         rows = np.concatenate([rows for rows, _ in by_image])

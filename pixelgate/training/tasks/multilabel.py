@@ -10,10 +10,11 @@ import numpy as np
 
 from pixelgate.core.errors import require
 from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.labels import THRESHOLD, LabelTally, mean_average_precision
 from pixelgate.training.tasks import ranking
-from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction, Tensor
+from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction
 from pixelgate.training.tasks.galleries import Specimen
 from pixelgate.training.tasks.with_classes import (
     LEAST_PROBABILITY,

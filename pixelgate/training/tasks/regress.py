@@ -10,12 +10,13 @@ import numpy as np
 
 from pixelgate.core.errors import DataError, require
 from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.values import ValueTally
 from pixelgate.training.options import TrainOptions
 from pixelgate.training.recipe import DataFacts, NetworkFacts, Usual, for_numbers
 from pixelgate.training.saved.model_card import ModelCard
-from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Task, Tensor
+from pixelgate.training.tasks.base import Asked, PairingRows, Prediction, Task
 from pixelgate.training.tasks.galleries import Specimen
 
 if TYPE_CHECKING:

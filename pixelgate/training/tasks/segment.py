@@ -14,12 +14,13 @@ from PIL import Image
 from pixelgate.core.errors import DataError, require
 from pixelgate.core.lazy import lazy_module
 from pixelgate.schemas.fields.mask import IGNORE
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.metrics.class_counts import ClassCounts
 from pixelgate.training.metrics.pixels import PixelTally, mean_iou
 from pixelgate.training.options import RESNET, TrainOptions
 from pixelgate.training.recipe import DataFacts, NetworkFacts, Recipe, Usual, for_masks
-from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction, Tensor
+from pixelgate.training.tasks.base import Asked, ClassScores, PairingRows, Prediction
 from pixelgate.training.tasks.galleries import SHOWN_SIDE, Specimen
 from pixelgate.training.tasks.with_classes import (
     UNKNOWN,

@@ -10,9 +10,10 @@ import numpy as np
 
 from pixelgate.core.errors import DataError, listed
 from pixelgate.core.lazy import lazy_module
+from pixelgate.schemas.records.graph import Tensor
 from pixelgate.schemas.schema import ImageSchema
 from pixelgate.training.saved.model_card import ModelCard
-from pixelgate.training.tasks.base import Task, Tensor
+from pixelgate.training.tasks.base import Task
 
 keras, tf = lazy_module("keras"), lazy_module("tensorflow")
 

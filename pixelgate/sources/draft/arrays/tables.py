@@ -19,7 +19,7 @@ from pixelgate.sources.read import arrays as stored
 from pixelgate.sources.rules import TableRule
 from pixelgate.sources.tables import header
 from pixelgate.sources.tables.files import read_tables
-from pixelgate.sources.tables.rows import Table, make_row, require_small
+from pixelgate.sources.tables.rows import Table, make_row, require_small_table
 from pixelgate.sources.targets.labels import is_number
 from pixelgate.sources.text import decode
 
@@ -73,7 +73,7 @@ def _tables(path: str, name: str, options: ConvertOptions) -> Iterator[Table]:
 
 def _whole_lines(path: str, name: str, options: ConvertOptions) -> list[Table]:
     """A table of one column, so that "Fat Hen" is one label: no image names show a separator."""
-    require_small(name, files.info(path).size, options)
+    require_small_table(name, files.info(path).size, options)
     text = decode(files.read(path), name, options.encoding)
     rows = (make_row(at, [line.strip('"')]) for at, line in enumerate(text.content.splitlines(), 1))
     return [Table([row for row in rows if row.cells], warnings=text.warnings)]

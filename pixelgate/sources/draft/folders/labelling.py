@@ -27,7 +27,7 @@ from pixelgate.sources.read.labels import read_labels
 from pixelgate.sources.read.paths import found_in
 from pixelgate.sources.read.tables import LabelCells
 from pixelgate.sources.survey import SurveyImages, shown
-from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.header import heading_key
 from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.targets.labels import Label, names_in
 
@@ -222,7 +222,7 @@ class Labelling:
 
     def _pass_over_table(self, compared: _TableAgreement) -> None:
         heading, tables = self._tables.heading, listed(self._cells.files, 3)
-        is_headed = plain(heading) in ("label", "labels", "class", "target")
+        is_headed = heading_key(heading) in ("label", "labels", "class", "target")
         contradicts = compared.differing and compared.renamed is None
         if is_headed and contradicts and not self._draft.options.task:
             raise undecided(

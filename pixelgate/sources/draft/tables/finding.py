@@ -19,7 +19,7 @@ from pixelgate.sources.draft.tables import image_column
 from pixelgate.sources.guesses import Draft, prefer
 from pixelgate.sources.read.tables import (
     LabelCells,
-    Listing,
+    RuledSheet,
     Tables,
     TableSheet,
     columns_for,
@@ -28,7 +28,7 @@ from pixelgate.sources.read.tables import (
 from pixelgate.sources.rules import TableRule
 from pixelgate.sources.survey import Survey
 from pixelgate.sources.tables.corrections import holds_corrections
-from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.header import heading_key
 from pixelgate.sources.tables.rows import Table
 from pixelgate.sources.tables.spelling import class_key
 from pixelgate.sources.text import tidy
@@ -57,7 +57,7 @@ class Candidate:
         self.rule = dataclasses.replace(drafted, reason=reasons.strip())
 
     @property
-    def listing(self) -> Listing:
+    def listing(self) -> RuledSheet:
         """The table as it would be read if its labels were taken."""
         return _filled(self.rule, **self.label_rule), self.sheet
 
@@ -206,7 +206,10 @@ class Candidates:
             tables = self._tables.parsed(rule) if posixpath.dirname(name) == home else []
             if len(tables) != 1 or set(tables[0].column(0)) != ids:
                 continue
-            if len({plain(each.heading(0)) for each in (tables[0], key.sheet.table)} - {""}) < 2:
+            if (
+                len({heading_key(each.heading(0)) for each in (tables[0], key.sheet.table)} - {""})
+                < 2
+            ):
                 self.found = [each for each in self.found if each.rule.path != name]
                 self.unmatched.pop(name, None)
                 self._add_table(rule, tables[0], is_stated=False)

@@ -15,7 +15,7 @@ from pixelgate.sources.pictures.image_files import is_named_as_image
 from pixelgate.sources.read.matching import ImageLookup, name_key
 from pixelgate.sources.read.tables import TableSheet
 from pixelgate.sources.rules import TableRule
-from pixelgate.sources.tables.header import HeadingRole, plain, role_of
+from pixelgate.sources.tables.header import HeadingRole, heading_key, role_of
 from pixelgate.sources.tables.rows import Table
 
 _DISTINCT_SHARE = 0.9  # A column with more distinct cells than this gives each row its own value.
@@ -181,7 +181,7 @@ def _holds_urls(table: Table, column: int) -> bool:
 
 def _is_about_the_image(table: Table, column: _FileColumn, label_column: str | None) -> bool:
     # A column's number may be meant for another table.
-    if label_column and plain(label_column) == plain(table.heading(column.number)):
+    if label_column and heading_key(label_column) == heading_key(table.heading(column.number)):
         return True
     return column.role in (HeadingRole.LABEL, HeadingRole.MEASURE)
 

@@ -19,7 +19,7 @@ from pixelgate.sources.draft.tables.image_column import has_extensions
 from pixelgate.sources.guesses import prefer
 from pixelgate.sources.read.tables import LabelCells, are_alike, rows_with_labels
 from pixelgate.sources.rules import NONE
-from pixelgate.sources.tables.header import plain
+from pixelgate.sources.tables.header import heading_key
 from pixelgate.sources.tables.spelling import class_key
 
 _PRESENCE = re.compile("confidence|(is)?present|presence")
@@ -114,22 +114,22 @@ def _choices(tables: Candidates, candidates: Sequence[Candidate]) -> dict[Candid
     known = {each: _naming_classes(tables, each, each.profile.free) for each in candidates}
     # A heading that names the class folders in one table means the same in the next.
     in_classes = (each for each in known if any(map(tables.classes_in, each.folders)))
-    proven = {plain(column.title) for each in in_classes for column in known[each]}
+    proven = {heading_key(column.title) for each in in_classes for column in known[each]}
     choices = {}
     for each, columns in known.items():
-        columns = prefer(columns, lambda column: plain(column.title) in proven)
+        columns = prefer(columns, lambda column: heading_key(column.title) in proven)
         choices[each] = roles.choose_labels(each.profile, tables.draft.options, columns)
         if has_corners(each.sheet) and len(set(each.sheet.images)) < len(each.sheet.images):
             choices[each] = ColumnChoice((), why_none="has a row for each box, not for each image")
     # A test table often has every column of the training table but its labels.
     passed_over = {
-        plain(heading)
+        heading_key(heading)
         for each, choice in choices.items()
         for heading in (each.sheet.header if choice.columns else ())
         if heading not in [column.title for column in choice.columns]
     }
     for each, choice in choices.items():
-        titles = {plain(column.title) for column in choice.columns}
+        titles = {heading_key(column.title) for column in choice.columns}
         if choice.basis is not Basis.HEADING and titles <= passed_over:
             choices[each] = ColumnChoice((), why_none="lacks the label column of another table")
     return choices
@@ -165,6 +165,6 @@ def _choose_present_columns(tables: Candidates) -> None:
     for each in tables.found:
         labels = tables.label_columns(each)
         for column in each.profile.free if len(labels) == 1 else ():
-            is_presence = column.is_yes_or_no and _PRESENCE.fullmatch(plain(column.title))
+            is_presence = column.is_yes_or_no and _PRESENCE.fullmatch(heading_key(column.title))
             if is_presence and column.number not in labels:
                 each.label_rule["present_column"] = column.title
