@@ -172,12 +172,19 @@ def test_an_exported_file_gives_the_served_boxes(model, serve, cli, tmp_path, na
 
 
 def test_small_objects_in_a_large_image_are_all_found(model, example, cli, tmp_path):
-    """It is several tiles wide, and keeps its scale since its short side is the same."""
-    row = np.tile(example["image"], (1, 30, 1))
-    (prediction,) = cli(
-        "predict", model, make_folder(tmp_path, {"a.png": encode(row)}), "--json"
-    ).json["predictions"]
-    assert len(prediction["detections"]) == 30 * len(example["target"]["labels"])
+    """It is several tiles wide, and keeps its scale since its short side is the same.
+
+    Boxes are taken by rank. A copy beside another may score under the threshold, tiled or not.
+    """
+    copies, (height, width), target = 30, example["image"].shape[:2], example["target"]
+    images = make_folder(tmp_path, {"a.png": encode(np.tile(example["image"], (1, copies, 1)))})
+    (prediction,) = cli("predict", model, images, "--json", "--min-score=0").json["predictions"]
+    best = prediction["detections"][: copies * len(target["labels"])]
+    shifts = np.arange(copies)[:, None] * [width, 0, width, 0]
+    for label, box in zip(target["labels"], target["boxes"], strict=True):
+        found = sorted(each["box"] for each in best if each["class_name"] == COLOURS[label])
+        expected = box[[1, 0, 3, 2]] * ([width, height] * 2) + shifts
+        np.testing.assert_allclose(found, expected, atol=8)
 
 
 @pytest.mark.parametrize("family", ["resnet", "dinov2"])
