@@ -11,6 +11,7 @@ import tensorflow as tf
 from bs4 import BeautifulSoup
 from PIL import Image
 from pycocotools.coco import COCO
+from pycocotools.mask import iou
 
 from pixelgate.schemas import open_dataset
 from pixelgate.sources import ConvertOptions, convert
@@ -182,9 +183,10 @@ def test_small_objects_in_a_large_image_are_all_found(model, example, cli, tmp_p
     best = prediction["detections"][: copies * len(target["labels"])]
     shifts = np.arange(copies)[:, None] * [width, 0, width, 0]
     for label, box in zip(target["labels"], target["boxes"], strict=True):
-        found = sorted(each["box"] for each in best if each["class_name"] == COLOURS[label])
-        expected = box[[1, 0, 3, 2]] * ([width, height] * 2) + shifts
-        np.testing.assert_allclose(found, expected, atol=8)
+        found = np.array([each["box"] for each in best if each["class_name"] == COLOURS[label]])
+        drawn = box[[1, 0, 3, 2]] * ([width, height] * 2) + shifts
+        sized = (np.c_[x[:, :2], x[:, 2:] - x[:, :2]] for x in (found, drawn))
+        assert (iou(*sized, [False] * copies) >= 0.5).sum(0).tolist() == [1] * copies
 
 
 @pytest.mark.parametrize("family", ["resnet", "dinov2"])
